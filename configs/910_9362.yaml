@@ -1,0 +1,13 @@
+version: 1
+extends: families/a3.yaml
+clock: 1500 MHz
+cube: {cores: 20}
+vector: {cores: 40}
+l2: {size: 168 MiB}
+hbm: {size: 64 GiB, bandwidth: 1.6 TB/s}
+
+marks:
+  - published: hicann/runtime, platform_config
+    keys: [clock, cube, vector, l2, hbm.size]
+  - assumed: as on the 64 GiB Atlas A2
+    keys: [hbm.bandwidth]

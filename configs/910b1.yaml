@@ -1,0 +1,14 @@
+version: 1
+extends: families/a2.yaml
+evidence: The engine is held against Add and copy kernels measured on a 48-core A2; library ops are not.
+clock: 1850 MHz
+cube: {cores: 24}
+vector: {cores: 48}
+l2: {size: 192 MiB}
+hbm: {size: 64 GiB, bandwidth: 1.6 TB/s}
+
+marks:
+  - published: hicann/runtime, platform_config
+    keys: [clock, cube, vector, l2, hbm.size]
+  - published: hicann/asc-devkit, guide to L2 tiling
+    keys: [hbm.bandwidth]

@@ -1,0 +1,13 @@
+version: 1
+extends: families/a2.yaml
+clock: 1800 MHz
+cube: {cores: 20}
+vector: {cores: 40}
+l2: {size: 192 MiB}
+hbm: {size: 64 GiB, bandwidth: 1.6 TB/s}
+
+marks:
+  - published: hicann/runtime, platform_config
+    keys: [clock, cube, vector, l2, hbm.size]
+  - published: hicann/asc-devkit, guide to L2 tiling
+    keys: [hbm.bandwidth]

@@ -1,0 +1,15 @@
+version: 1
+extends: families/a2.yaml
+clock: 1650 MHz
+cube: {cores: 20}
+vector: {cores: 40}
+l2: {size: 96 MiB}
+hbm: {size: 32 GiB, bandwidth: 0.8 TB/s}
+
+marks:
+  - published: hicann/runtime, platform_config
+    keys: [cube, vector, l2, hbm.size]
+  - published: Ascend/msmodeling, device profiles
+    keys: [hbm.bandwidth]
+  - fitted: the cycle counters of a profile in Ascend/msinsight; the platform file says 1500 MHz
+    keys: [clock]

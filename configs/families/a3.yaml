@@ -1,0 +1,14 @@
+# One die of an Atlas A3: an A2 chip with other links. A card holds two.
+version: 1
+extends: a2.yaml
+family: a3
+line: Atlas A3, one die
+
+interconnect:
+  chips_per_card: 2
+  card: {bandwidth: 224 GB/s, latency: 0.2 us}
+  network: {bandwidth: 196 GB/s, latency: 5.5 us}
+
+marks:
+  - published: Ascend/msmodeling, device profiles
+    keys: [interconnect]

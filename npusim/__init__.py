@@ -1,0 +1,32 @@
+"""npusim: a cycle-approximate simulator of Huawei Ascend NPUs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from npusim.base.errors import NpusimError
+    from npusim.device import Device
+    from npusim.ops.plan import Tiling
+    from npusim.product import load_product
+    from npusim.trace import load_trace
+
+__all__ = ["Device", "NpusimError", "Tiling", "load_product", "load_trace"]
+
+# Imported on first use, which keeps `import npusim` light.
+_HOMES = {
+    "Device": "npusim.device",
+    "NpusimError": "npusim.base.errors",
+    "Tiling": "npusim.ops.plan",
+    "load_product": "npusim.product",
+    "load_trace": "npusim.trace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'npusim' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Dtypes, units, errors, tensor descriptors, and files as people save them."""

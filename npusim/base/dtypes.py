@@ -1,0 +1,81 @@
+"""Element types, and their names in each ecosystem."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.base.errors import InputError, suggest
+
+Array = NDArray[Any]
+Kind = Literal["bool", "int", "float", "complex"]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class DType:
+    """One element type. There is one instance of each, so compare with `is`."""
+
+    name: str
+    numpy: np.dtype[Any]
+    kind: Kind
+    size_bytes: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype_of, (self.name,)
+
+
+DTYPES: dict[str, DType] = {}
+_SPELLINGS: dict[str, DType] = {}
+
+
+def _define(scalar_type: Any, kind: Kind, spellings: str = "") -> DType:
+    numpy = np.dtype(scalar_type)
+    dtype = DTYPES[numpy.name] = DType(numpy.name, numpy, kind, numpy.itemsize)
+    _SPELLINGS.update(dict.fromkeys([numpy.name, *spellings.split()], dtype))
+    return dtype
+
+
+BOOL = _define(np.bool_, "bool", "bool_ boolean")
+INT8 = _define(np.int8, "int", "i8 char")
+UINT8 = _define(np.uint8, "int", "u8 byte")
+INT16 = _define(np.int16, "int", "i16 short")
+UINT16 = _define(np.uint16, "int", "u16")
+INT32 = _define(np.int32, "int", "i32 int")
+UINT32 = _define(np.uint32, "int", "u32")
+INT64 = _define(np.int64, "int", "i64 long")
+UINT64 = _define(np.uint64, "int", "u64")
+FLOAT16 = _define(np.float16, "float", "f16 fp16 half")
+BFLOAT16 = _define(ml_dtypes.bfloat16, "float", "bf16")
+FLOAT32 = _define(np.float32, "float", "f32 fp32 float single")
+FLOAT64 = _define(np.float64, "float", "f64 fp64 double")
+COMPLEX64 = _define(np.complex64, "complex", "c64 cfloat")
+COMPLEX128 = _define(np.complex128, "complex", "c128 cdouble")
+FLOAT8_E4M3 = _define(ml_dtypes.float8_e4m3fn, "float", "float8_e4m3 fp8e4m3fn fp8 float8")
+FLOAT8_E5M2 = _define(ml_dtypes.float8_e5m2, "float", "fp8e5m2")
+
+_PREFIXES = ("torch.", "numpy.", "np.", "acl_", "dt_")
+
+
+def dtype_of(spec: object) -> DType:
+    """The dtype for a DType, a NumPy dtype, or a name as any ecosystem spells it."""
+    if isinstance(spec, DType):
+        return spec
+    if isinstance(spec, np.dtype | type):
+        spec = np.dtype(spec).name
+    name = str(spec).strip().lower()
+    for prefix in _PREFIXES:
+        name = name.removeprefix(prefix)
+    if name not in _SPELLINGS:
+        raise InputError(f"unknown dtype '{spec}'. {suggest(name, DTYPES)}")
+    return _SPELLINGS[name]
+
+
+def widened(values: Array) -> Array:
+    """Floats narrower than 32 bits as float32, which is what the cores compute in."""
+    narrow = values.itemsize < 4 and values.dtype.kind not in "biu"
+    return values.astype(np.float32) if narrow else values

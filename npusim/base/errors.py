@@ -1,0 +1,61 @@
+"""The errors that users see, and the exit status of each."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NpusimError(Exception):
+    """Any error whose message is written for the user."""
+
+    exit_status = 1
+
+
+class InputError(NpusimError, ValueError):
+    """A file, a flag or an argument is wrong."""
+
+    exit_status = 2
+
+
+class RefusedError(InputError):
+    """The device would refuse this call. `status` is the vendor's code for it."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} (status {self.status})"
+
+
+class OutOfMemoryError(RefusedError):
+    """An allocation does not fit the product's HBM."""
+
+
+class ProgramError(NpusimError, RuntimeError):
+    """The simulated program failed."""
+
+
+class DeadlockError(ProgramError):
+    """Pipes wait for flags that nothing will set."""
+
+
+class BufferOverflowError(ProgramError):
+    """A program needs more of an on-chip buffer than the core has."""
+
+
+class NoDataError(NpusimError, RuntimeError):
+    """A value was asked of a timing-only run."""
+
+
+class NpusimWarning(UserWarning):
+    """The simulator went on where the device might not."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the valid word nearest to a mistyped one."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0)
+    if not nearest:
+        return ""
+    listed = f" Valid: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 16 else ""
+    return f"Did you mean '{by_lower[nearest[0]]}'?{listed}"

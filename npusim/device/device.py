@@ -1,0 +1,157 @@
+"""A simulated NPU: a product, its memory, a clock and a growing trace."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from npusim.base.dtypes import Array, dtype_of
+from npusim.base.errors import InputError, NoDataError
+from npusim.base.files import PathLike
+from npusim.base.tensor import Tensor
+from npusim.engine import Engine
+from npusim.ops.plan import Plan, Tiling
+from npusim.ops.registry import find_op
+from npusim.product import Overrides, Product, load_product
+from npusim.product.names import DEFAULT_PRODUCT
+from npusim.program import Kernel
+from npusim.trace import Trace
+from npusim.trace.records import Call
+
+_entered: list["Device"] = []
+_default: list["Device"] = []
+
+
+def current_device() -> "Device":
+    """The innermost device of a `with` block; outside any, one default device."""
+    if not _entered and not _default:
+        _default.append(Device())
+    return (_entered or _default)[-1]
+
+
+class Device:
+    """One chip. As a context manager it makes itself current.
+
+    With `timing_only` no values are computed. Such a run simulates one core for all that are alike
+    and skips steady loops, unless `shortcuts` is false.
+    """
+
+    def __init__(
+        self,
+        product: PathLike | Product = DEFAULT_PRODUCT,
+        *,
+        overrides: Overrides = (),
+        timing_only: bool = False,
+        shortcuts: bool = True,
+    ) -> None:
+        self.product = load_product(product, overrides)
+        self.timing_only = timing_only
+        self.engine = Engine(self.product, shortcuts)
+        self.memory = self.engine.memory
+        self.trace = Trace(self.product, timing_only)
+        self.clock_us = 0.0
+
+    def __enter__(self) -> Self:
+        _entered.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.pop()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.product}{', timing only' if self.timing_only else ''}>"
+
+    def empty(self, shape: Sequence[int], dtype: object) -> Tensor:
+        element = dtype_of(dtype)
+        if any(length < 0 for length in shape):
+            raise InputError(f"the shape {list(shape)} has a negative length")
+        return Tensor.at(self.memory.allocate(prod(shape) * element.size_bytes), element, shape)
+
+    def free(self, tensor: Tensor) -> None:
+        self.memory.free(tensor.origin)
+
+    def upload(self, values: Array) -> Tensor:
+        """A new tensor that holds `values`, outside L2."""
+        tensor = self.empty(np.shape(values), np.asarray(values).dtype)
+        self.write(tensor, values)
+        return tensor
+
+    def write(self, tensor: Tensor, values: Array) -> None:
+        """Fill a tensor from the host, which goes past L2."""
+        self.engine.l2.drop(*tensor.span)
+        if not self.timing_only:
+            self.memory.array(tensor)[...] = values
+
+    def read(self, tensor: Tensor) -> Array:
+        """A copy of a tensor's values."""
+        if self.timing_only:
+            raise NoDataError("a timing-only run holds no values; run without timing-only")
+        return self.memory.array(tensor).copy()
+
+    def warm(self, tensor: Tensor) -> None:
+        """Put a tensor in L2, as if it had just been read."""
+        self.engine.l2.touch(*tensor.span, write=False)
+
+    def call(
+        self,
+        op: str,
+        /,
+        *args: Any,
+        tiling: Tiling | None = None,
+        module: str = "",
+        source: str = "",
+        workspace: Callable[[int], int] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Run an op, and give the tensors that it wrote.
+
+        `module` and `source` label the call in the trace. `workspace` hands out the addresses of
+        temporaries, for a caller that brings its own.
+        """
+        found = find_op(op)
+        arguments = found.bind(*args, **kwargs)
+        with ExitStack() as always, ExitStack() as on_failure:
+
+            def allocate(size_bytes: int, owner: ExitStack) -> int:
+                address = self.memory.allocate(size_bytes)
+                owner.callback(self.memory.free, address)
+                return address
+
+            plan = Plan(
+                self.product,
+                lambda size_bytes: allocate(size_bytes, on_failure),
+                workspace or (lambda size_bytes: allocate(size_bytes, always)),
+                tiling or Tiling(),
+            )
+            result = found.planner(plan, **arguments)
+            self.run_plan(op, plan, arguments, module, source)
+            on_failure.pop_all()
+        return result
+
+    def launch(self, kernel: Kernel, *, source: str = "") -> Call:
+        """Run a program that is no op's, as a call of its own."""
+        plan = Plan(self.product, self.memory.allocate, self.memory.allocate, kernels=[kernel])
+        return self.run_plan(kernel.name, plan, None, "", source)
+
+    def run_plan(
+        self, op: str, plan: Plan, arguments: dict[str, Any] | None, module: str, source: str
+    ) -> Call:
+        with_data = not self.timing_only and plan.values == "schedule"
+        call = Call(
+            op=op,
+            start_us=self.clock_us,
+            kernels=tuple(self.engine.run(kernel, with_data) for kernel in plan.kernels),
+            arguments=arguments,
+            outputs=tuple(plan.outputs),
+            tiling=plan.tiling.chosen(),
+            basis=plan.basis,
+            values=plan.values,
+            module=module,
+            source=source,
+            notes=tuple(plan.notes),
+        )
+        self.trace.calls.append(call)
+        self.clock_us += call.duration_us
+        return call

@@ -1,0 +1,99 @@
+"""A block's cores, and the issue of a stream's instructions to their pipes."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING
+
+from npusim.engine.hazards import History
+from npusim.engine.memory import BlockMemory
+from npusim.engine.pipe import Flag, PipeRunner
+from npusim.engine.skipping import LoopState
+from npusim.program import Instruction, Loop, Stream
+from npusim.program.pipes import Pipe
+
+if TYPE_CHECKING:
+    from npusim.engine.launch import Launch
+
+
+class Block:
+    """One block of a launch, standing for `weight` blocks that are alike."""
+
+    def __init__(self, launch: "Launch", index: int, weight: int) -> None:
+        self.launch, self.index, self.weight = launch, index, weight
+        self.memory: BlockMemory | None = None
+        self.runners: dict[Pipe, PipeRunner] = {}
+        self.issuers: list[Issuer] = []
+        self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
+        self.history = History()
+        # Which physical core runs it; less than `index` once blocks outnumber cores.
+        self.seat = index
+        self.finished = False
+        self.end_us = 0.0
+        # The loops under way, outermost first, and the time that skips have stood for.
+        self.loops: list[LoopState] = []
+        self.skipped_us = 0.0
+
+    def runner(self, pipe: Pipe) -> PipeRunner:
+        runner = self.runners.get(pipe)
+        if runner is None:
+            runner = self.runners[pipe] = PipeRunner(self, pipe, self.launch.new_track(self, pipe))
+        return runner
+
+    def finish_if_drained(self) -> None:
+        if self.finished or not all(issuer.exhausted for issuer in self.issuers):
+            return
+        for runner in self.runners.values():
+            if runner.queue:
+                runner.on_progress = self.finish_if_drained
+                return
+        self.finished = True
+        times_us = (runner.landed_us for runner in self.runners.values())
+        self.end_us = max([self.launch.clock.now_us, *times_us])
+        self.launch.block_finished(self)
+
+
+class Issuer:
+    """Feeds one stream to the pipes. It stops at a full queue, and at each scalar instruction."""
+
+    def __init__(self, block: Block, stream: Stream) -> None:
+        self.block = block
+        self.exhausted = False
+        self.queue_depth = block.launch.costs.product.scalar.queue_depth
+        # The instruction that found its queue full.
+        self.held: Instruction | None = None
+        self._scalar: PipeRunner | None = None
+        self._instructions = self._unroll(stream)
+
+    def advance(self) -> None:
+        if self._scalar is not None:
+            if self._scalar.queue:
+                self._scalar.on_progress = self.advance
+                return
+            self._scalar = None
+        block, instructions = self.block, self._instructions
+        instruction, self.held = self.held or next(instructions, None), None
+        while instruction is not None:
+            runner = block.runners.get(instruction.pipe) or block.runner(instruction.pipe)
+            if len(runner.queue) >= self.queue_depth:
+                self.held, runner.on_progress = instruction, self.advance
+                return
+            runner.push(instruction)
+            if runner.is_scalar:
+                self._scalar, runner.on_progress = runner, self.advance
+                return
+            instruction = next(instructions, None)
+        self.exhausted = True
+        block.finish_if_drained()
+
+    def _unroll(self, stream: Stream) -> Iterator[Instruction]:
+        skipper = self.block.launch.skipper
+        for item in stream:
+            if type(item) is not Loop:
+                yield item  # type: ignore[misc]
+            elif skipper is None or item.count < skipper.MIN_ITERATIONS:
+                for index in range(item.count):
+                    yield from self._unroll(item.body(index))
+            else:
+                state = skipper.enter(self.block, item.count)
+                while (turn := skipper.next_iteration(self.block, state)) is not None:
+                    yield from self._unroll(item.body(turn))

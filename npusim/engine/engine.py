@@ -1,0 +1,89 @@
+"""The engine: runs kernels on a product, one after another."""
+
+from collections.abc import Callable, Hashable
+from functools import cache
+from math import gcd
+
+from npusim.base.errors import BufferOverflowError
+from npusim.base.tensor import Space
+from npusim.engine.costs import Costs
+from npusim.engine.l2 import L2Cache
+from npusim.engine.launch import Launch
+from npusim.engine.memory import BlockMemory, DeviceMemory
+from npusim.engine.summary import summarise
+from npusim.engine.traffic import (
+    Demand,
+    LiveTraffic,
+    PlannedTraffic,
+    measure_demand,
+    operand_indices,
+)
+from npusim.product import Product
+from npusim.program import Kernel
+from npusim.trace.records import KernelRun
+
+
+class Engine:
+    """With `shortcuts`, a run without data folds cores, skips iterations and reuses results."""
+
+    def __init__(self, product: Product, shortcuts: bool = True) -> None:
+        self.product = product
+        self.memory = memory = DeviceMemory(product)
+        self.l2 = L2Cache(product.usable_l2_bytes)
+        # Called now and then with the count of instructions that the current kernel has run.
+        self.on_progress: Callable[[int], None] | None = None
+        self._shortcuts = shortcuts
+        self._costs = Costs(product)
+        self._block_memory = cache(lambda seat: BlockMemory(product, memory))
+        self._demands: dict[Hashable, Demand] = {}
+        self._results: dict[Hashable, KernelRun] = {}
+
+    def run(self, kernel: Kernel, with_data: bool = True) -> KernelRun:
+        self._check_buffers(kernel)
+        if kernel.key is None:
+            return self._simulate(kernel, LiveTraffic(self.l2), with_data)
+        key = self._identify(kernel)
+        if key not in self._demands:
+            self._demands[key] = measure_demand(kernel)
+        traffic = PlannedTraffic(self.l2, kernel, self._demands[key])
+        if with_data or not self._shortcuts:
+            return self._simulate(kernel, traffic, with_data)
+        key = key, traffic.outcome
+        if key not in self._results:
+            self._results[key] = self._simulate(kernel, traffic, with_data)
+        return self._results[key]
+
+    def _simulate(
+        self, kernel: Kernel, traffic: PlannedTraffic | LiveTraffic, with_data: bool
+    ) -> KernelRun:
+        memory_of = self._block_memory if with_data else None
+        shorten = self._shortcuts and not with_data
+        launch = Launch(kernel, self._costs, traffic, memory_of, shorten, self.on_progress)
+        return summarise(launch, launch.run())
+
+    def _identify(self, kernel: Kernel) -> Hashable:
+        """All that decides a keyed kernel's timing, apart from L2."""
+        indices, line_bytes = operand_indices(kernel), self.product.transfers.line_bytes
+        layouts = tuple(
+            (t.dtype, t.shape, t.strides, gcd(t.origin, line_bytes), indices[t.origin])
+            for t in (*kernel.inputs, *kernel.outputs)
+        )
+        return kernel.name, kernel.unit, kernel.key, tuple(kernel.buffers), layouts
+
+    def _check_buffers(self, kernel: Kernel) -> None:
+        needed_bytes: dict[Space, int] = {}
+        for buffer in kernel.buffers:
+            end = buffer.address + buffer.size_bytes * buffer.copies
+            needed_bytes[buffer.space] = max(end, needed_bytes.get(buffer.space, 0))
+        for space, size_bytes in needed_bytes.items():
+            if size_bytes > (capacity_bytes := self.product.capacity_bytes(space)):
+                listed = "".join(
+                    f"\n  {b.name}: {b.copies} x {b.size_bytes} B = {b.copies * b.size_bytes} B"
+                    for b in kernel.buffers
+                    if b.space is space
+                )
+                raise BufferOverflowError(
+                    f"{kernel.name} overflows {space.upper()}: it needs {size_bytes} B, and "
+                    f"{self.product.name} has {capacity_bytes} B:{listed}\n"
+                    "Use smaller tiles or fewer copies."
+                )

@@ -1,0 +1,127 @@
+"""Hazards: two accesses to the same bytes, one a write, that no sync orders.
+
+Each pipe carries a vector clock: for every other pipe, how many of its instructions are known to
+have landed. Flags pass clocks on. What is found so does not depend on this run's timing.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from npusim.base.errors import BufferOverflowError
+from npusim.base.tensor import Space, Tensor
+from npusim.engine.overlap import ViewIndex, shared_bytes
+from npusim.product import Product
+from npusim.program import Kernel
+from npusim.trace.records import Hazard
+
+VectorClock = dict[int, int]
+_MAX_HAZARDS = 100
+
+
+class Access(NamedTuple):
+    track: int
+    serial: int
+    name: str
+    source: str
+    atomic: bool
+
+
+class History:
+    """The latest accesses to each view of some memories, by view number."""
+
+    def __init__(self) -> None:
+        self.writes: dict[Hashable, dict[int, Access]] = {}
+        self.reads: dict[Hashable, dict[int, Access]] = {}
+
+
+class HazardChecker:
+    def __init__(self, product: Product, kernel: Kernel, tracks: list[tuple[str, str]]) -> None:
+        self.hazards: dict[Hashable, Hazard] = {}
+        self._product = product
+        self._kernel = kernel
+        self._tracks = tracks
+        self._gm = History()
+        written = [operand.span for operand in kernel.outputs]
+        self._read_only = {operand.origin for operand in kernel.inputs} - {
+            operand.origin
+            for operand in (*kernel.inputs, *kernel.outputs)
+            for low, high in [operand.span]
+            if any(low < end and start < high for start, end in written)
+        }
+        # Blocks place their tiles alike, so they share the geometry and keep their own history.
+        self._indices: dict[tuple[Space, int], ViewIndex] = {}
+        self._known: dict[Tensor, tuple[ViewIndex, int]] = {}
+        self.peak_bytes: dict[str, int] = {}
+
+    def check(
+        self, view: Tensor, write: bool, access: Access, clock: VectorClock, local: History
+    ) -> None:
+        history = local
+        if view.space is Space.GM:
+            if not write and view.origin in self._read_only:
+                return
+            history = self._gm
+        index, number = self._known.get(view) or self._register(view, access)
+        track = access.track
+        for other in index.neighbours[number]:
+            key = index, other
+            for earlier in history.writes.get(key, _NONE).values():
+                unordered = earlier.track != track and clock.get(earlier.track, 0) < earlier.serial
+                if unordered and not (earlier.atomic and access.atomic):
+                    self._report(view, index.views[other], earlier, True, access, write)
+            if write:
+                for earlier in history.reads.get(key, _NONE).values():
+                    if earlier.track != track and clock.get(earlier.track, 0) < earlier.serial:
+                        self._report(view, index.views[other], earlier, False, access, write)
+        key = index, number
+        if write and not access.atomic:
+            history.writes[key] = {track: access}
+            history.reads.pop(key, None)
+        else:
+            (history.writes if write else history.reads).setdefault(key, {})[track] = access
+
+    def _register(self, view: Tensor, access: Access) -> tuple[ViewIndex, int]:
+        if view.space is not Space.GM:
+            (low, high), size_bytes = view.span, self._product.capacity_bytes(view.space)
+            if low < 0 or high > size_bytes:
+                raise BufferOverflowError(
+                    f"{self._kernel.name}: {self._describe(access)} reaches bytes {low} to {high} "
+                    f"of {view.space.upper()}, which holds {size_bytes}. Move or shrink the tile."
+                )
+            self.peak_bytes[view.space] = max(high, self.peak_bytes.get(view.space, 0))
+        index = self._indices.get((view.space, view.lane))
+        if index is None:
+            index = self._indices[view.space, view.lane] = ViewIndex()
+        known = self._known[view] = index, index.add(view)
+        return known
+
+    def _describe(self, access: Access) -> str:
+        core, pipe = self._tracks[access.track]
+        return f"{access.name} on {core} {pipe}" + (f" ({access.source})" if access.source else "")
+
+    def _report(
+        self, view: Tensor, other: Tensor, first: Access, wrote: bool, second: Access, writes: bool
+    ) -> None:
+        (core_a, pipe_a), (core_b, pipe_b) = self._tracks[first.track], self._tracks[second.track]
+        # One report for each pair of places, however many cores and iterations repeat it.
+        key = frozenset([(pipe_a, first.name, first.source), (pipe_b, second.name, second.source)])
+        if (key, view.space) in self.hazards or len(self.hazards) >= _MAX_HAZARDS:
+            return
+        low, high = shared_bytes(view, other) or view.span
+        kind = f"{'write' if writes else 'read'}-after-{'write' if wrote else 'read'}"
+        fix = (
+            f"Set a flag on {pipe_a} and wait for it on {pipe_b} between them."
+            if core_a == core_b
+            else "Order the two cores with a cross-core flag, or give each its own bytes."
+        )
+        message = (
+            f"{self._kernel.name}: {kind} hazard on bytes {low} to {high} of {view.space.upper()}: "
+            f"no sync orders {self._describe(first)} and {self._describe(second)}. {fix}"
+        )
+        sources = tuple(access.source for access in (first, second) if access.source)
+        self.hazards[key, view.space] = Hazard(
+            kind, message, view.space.upper(), low, high, sources
+        )
+
+
+_NONE: dict[int, Access] = {}

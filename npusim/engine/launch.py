@@ -1,0 +1,154 @@
+"""One launch of a kernel: its blocks, and all that they share."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from npusim.base import limits
+from npusim.base.dtypes import Array
+from npusim.base.errors import DeadlockError, ProgramError
+from npusim.engine.block import Block, Issuer
+from npusim.engine.clock import Clock, SharedLink
+from npusim.engine.costs import Costs
+from npusim.engine.hazards import HazardChecker
+from npusim.engine.memory import BlockMemory
+from npusim.engine.pipe import Flag
+from npusim.engine.skipping import Skipper
+from npusim.engine.traffic import LiveTraffic, PlannedTraffic
+from npusim.product.model import KernelConstants
+from npusim.program import Kernel, WaitFlag
+from npusim.program.pipes import CUBE_CORE, Pipe
+from npusim.trace.records import INSTRUCTION_FIELDS
+
+# After the trace's fields: the time of the instruction alone on its pipe, on HBM and on L2.
+_ROW = np.dtype([*INSTRUCTION_FIELDS, ("own_us", "f8"), ("hbm_us", "f8"), ("l2_us", "f8")])
+_ROWS_PER_CHUNK = 4096
+_LISTED_WAITS = 12
+
+
+class Launch:
+    def __init__(
+        self,
+        kernel: Kernel,
+        costs: Costs,
+        traffic: PlannedTraffic | LiveTraffic,
+        memory_of: Callable[[int], BlockMemory] | None,
+        shorten: bool,
+        on_progress: Callable[[int], None] | None,
+    ) -> None:
+        self.kernel, self.costs, self.traffic = kernel, costs, traffic
+        self.keyed, self.on_aicpu = kernel.key is not None, kernel.unit == "aicpu"
+        self.constants = costs.product.kernels.get(kernel.name) or KernelConstants()
+        self.instruction_scale = self.constants.instruction_scale
+        self.clock = Clock()
+        self.hbm, self.l2 = SharedLink(self.clock), SharedLink(self.clock)
+        self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
+        # A track is one pipe of one block: its (core, pipe) names, and its block.
+        self.tracks: list[tuple[str, str]] = []
+        self.track_blocks: list[int] = []
+        self.labels: dict[tuple[str, str], int] = {}
+        self.checker = HazardChecker(costs.product, kernel, self.tracks)
+        self.row_count = 0
+        self._rows: list[tuple[float, ...]] = []
+        self._chunks: list[Array] = []
+        self._memory_of, self._on_progress = memory_of, on_progress
+
+        self.seats = min(kernel.block_dim, self._physical_blocks())
+        shorten = shorten and self.keyed and self.seats == kernel.block_dim
+        self.skipper = Skipper(self) if shorten else None
+        self.blocks: dict[int, Block] = {}
+        for group in kernel.groups:
+            for index in group.blocks[:1] if shorten else group.blocks:
+                if index not in self.blocks:
+                    self.blocks[index] = Block(self, index, len(group.blocks) if shorten else 1)
+                block = self.blocks[index]
+                block.issuers.append(Issuer(block, group.stream(index)))
+        self.running: list[Block] = []
+        self._queued = deque(block for _, block in sorted(self.blocks.items()))
+
+    def _physical_blocks(self) -> int:
+        product = self.costs.product
+        if self.kernel.unit == "mixed":
+            return min(product.cube.cores, product.vector.cores)
+        cores: int = getattr(product, self.kernel.unit).cores
+        return cores
+
+    def run(self) -> Array:
+        """Run to the end, and give a row for each instruction that did work."""
+        for _ in range(min(self.seats, len(self._queued))):
+            self._start(self._queued.popleft())
+        with np.errstate(all="ignore"):
+            self.clock.run()
+            while self.running:
+                self._deepen_queues()
+                self.clock.run()
+        rows = np.concatenate([*self._chunks, np.array(self._rows, _ROW)])
+        blocks = np.array(self.track_blocks, int)[rows["track"]]
+        for block, first, end, factor in self.skipper.skips if self.skipper else ():
+            rows["weight"][first:end][blocks[first:end] == block] *= factor
+        return rows
+
+    def _start(self, block: Block, time_us: float = 0.0) -> None:
+        block.memory = self._memory_of(block.seat) if self._memory_of else None
+        self.running.append(block)
+        for issuer in block.issuers:
+            self.clock.at(time_us, issuer.advance)
+
+    def block_finished(self, block: Block) -> None:
+        self.running.remove(block)
+        if self.skipper:
+            self.skipper.forget()
+        if self._queued:
+            successor = self._queued.popleft()
+            successor.seat = block.seat
+            self._start(successor, block.end_us)
+
+    def new_track(self, block: Block, pipe: Pipe) -> int:
+        if self.on_aicpu or pipe.core == CUBE_CORE:
+            core = f"{'aicpu' if self.on_aicpu else 'cube'}{block.seat}"
+        else:
+            lanes = self.costs.product.lanes if self.kernel.unit == "mixed" else 1
+            core = f"vector{block.seat * lanes + pipe.core}"
+        self.tracks.append((core, pipe.name))
+        self.track_blocks.append(block.index)
+        return len(self.tracks) - 1
+
+    def record(self, row: tuple[float, ...]) -> int:
+        self._rows.append(row)
+        self.row_count += 1
+        if len(self._rows) == _ROWS_PER_CHUNK:
+            self._chunks.append(np.array(self._rows, _ROW))
+            self._rows.clear()
+            if self._on_progress:
+                self._on_progress(self.row_count)
+            if self.row_count > limits.MAX_INSTRUCTIONS:
+                raise ProgramError(
+                    f"{self.kernel.name} ran past the limit of {limits.MAX_INSTRUCTIONS:,} "
+                    "instructions. Look for an endless loop, or use larger tiles or --timing-only."
+                )
+        return self.row_count - 1
+
+    def _deepen_queues(self) -> None:
+        """Nothing can move. The depth of the queues is a guess, so it must not be the cause."""
+        held = [issuer for block in self.running for issuer in block.issuers if issuer.held]
+        if not held or held[0].queue_depth > 1 << 16:
+            raise DeadlockError(self._describe_deadlock())
+        for issuer in held:
+            assert issuer.held is not None
+            issuer.queue_depth *= 2
+            issuer.block.runner(issuer.held.pipe).on_progress = None
+            self.clock.ready.append(issuer.advance)
+
+    def _describe_deadlock(self) -> str:
+        waits = [
+            f"  {' '.join(self.tracks[runner.track])} waits for flag {wait.flag}"
+            + (f" at {wait.source}" if wait.source else "")
+            for block in self.running
+            for runner in block.runners.values()
+            if runner.queue and isinstance(wait := runner.queue[0], WaitFlag)
+        ]
+        if len(waits) > _LISTED_WAITS:
+            waits[_LISTED_WAITS:] = [f"  and {len(waits) - _LISTED_WAITS} more"]
+        fix = "Give each wait a set that does not itself come after that wait."
+        return "\n".join([f"{self.kernel.name}: deadlock. No pipe can go on:", *waits, fix])

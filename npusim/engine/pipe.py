@@ -1,0 +1,229 @@
+"""One in-order pipe at work."""
+
+from collections import deque
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+from npusim.base.tensor import Space, Tensor
+from npusim.engine.clock import Action
+from npusim.engine.hazards import Access, VectorClock
+from npusim.program import Compute, Copy, Instruction, SetFlag, WaitFlag, Work
+from npusim.program.pipes import Pipe, pipes_of
+
+if TYPE_CHECKING:
+    from npusim.engine.block import Block
+
+_GM = Space.GM
+
+
+class Token(NamedTuple):
+    """One raising of a flag: when it is seen, and all that is known to come before it."""
+
+    time_us: float
+    clock: VectorClock
+    track: int
+    serial: int
+    row: int
+
+
+class Flag:
+    __slots__ = ("tokens", "waiters")
+
+    def __init__(self) -> None:
+        self.tokens: deque[Token] = deque()
+        self.waiters: list[PipeRunner] = []
+
+
+class PipeRunner:
+    def __init__(self, block: "Block", pipe: Pipe, track: int) -> None:
+        self.block, self.pipe, self.track = block, pipe, track
+        self.launch = block.launch
+        self.is_scalar = pipe.name == "S"
+        # A bare token in the queue is order that the scalar pipe passes on by issuing later.
+        self.queue: deque[Instruction | Token] = deque()
+        self.retired = 0
+        # Set while an instruction runs or waits, or `advance` is already due.
+        self.occupied = False
+        # Called once the queue has moved, for an issuer that waits on it.
+        self.on_progress: Action | None = None
+        # When all work so far will have landed: later than the pipe is free, by a DMA's latency.
+        self.landed_us = 0.0
+        self._clock: VectorClock = {}
+        self._serial = 0
+        self._free_us = self._released_us = 0.0
+        self._row = self._cause_row = -1
+        # The instruction under way.
+        self._start_us = self._own_us = self._latency_us = 0.0
+        self._label = self._size_bytes = self._links_left = 0
+        self._hbm_read_bytes = self._hbm_write_bytes = self._hbm_us = self._l2_us = 0.0
+
+    def advance(self) -> None:
+        """Work through the queue until an instruction takes time or a flag is down."""
+        queue, clock = self.queue, self.launch.clock
+        self.occupied = False
+        while queue:
+            item = queue[0]
+            if type(item) is SetFlag:
+                self._raise(self._flag(item.flag, item.shared))
+            elif type(item) is WaitFlag:
+                flag = self._flag(item.flag, item.shared)
+                if not flag.tokens:
+                    flag.waiters.append(self)
+                    self.occupied = True
+                    break
+                if self.is_scalar and flag.tokens[0].time_us > clock.now_us:
+                    clock.at(flag.tokens[0].time_us, self.advance)
+                    self.occupied = True
+                    break
+                self._consume(flag.tokens.popleft())
+            elif type(item) is Token:
+                self._consume(item)
+            else:
+                self.occupied = True
+                self._begin(item)  # type: ignore[arg-type]
+                break
+            queue.popleft()
+            self.retired += 1
+        if self.on_progress is not None:
+            clock.ready.append(self.on_progress)
+            self.on_progress = None
+
+    def push(self, item: Instruction | Token) -> None:
+        self.queue.append(item)
+        if not self.occupied:
+            self.occupied = True
+            self.launch.clock.ready.append(self.advance)
+
+    def _flag(self, key: Hashable, shared: bool) -> Flag:
+        return (self.launch.flags if shared else self.block.flags)[key]
+
+    def _token(self) -> Token:
+        time_us = max(self.launch.clock.now_us, self.landed_us, self._released_us)
+        row = self._cause_row if self._released_us > self.landed_us else self._row
+        return Token(time_us, self._clock, self.track, self._serial, row)
+
+    def _raise(self, flag: Flag) -> None:
+        flag.tokens.append(self._token())
+        while flag.waiters:
+            self.launch.clock.ready.append(flag.waiters.pop(0).advance)
+
+    def _consume(self, token: Token) -> None:
+        # Tokens share clocks, so a clock is replaced and never changed.
+        merged = self._clock.copy()
+        for track, serial in (*token.clock.items(), (token.track, token.serial)):
+            if merged.get(track, 0) < serial:
+                merged[track] = serial
+        self._clock = merged
+        if token.time_us > self._released_us:
+            self._released_us, self._cause_row = token.time_us, token.row
+        if self.is_scalar:
+            self._order_later_issue()
+
+    def _order_later_issue(self) -> None:
+        token = self._token()
+        for pipe in pipes_of(self.pipe.core)[1:]:
+            self.block.runner(pipe).push(token)
+
+    def _begin(self, work: Work) -> None:
+        launch = self.launch
+        self._serial += 1
+        self._start_us = max(launch.clock.now_us, self._released_us)
+        self._latency_us = self._hbm_us = self._l2_us = 0.0
+        self._hbm_read_bytes = self._hbm_write_bytes = 0.0
+        atomic = False
+        reads: tuple[Tensor, ...]
+        writes: tuple[Tensor, ...]
+        if type(work) is Copy:
+            name, atomic = self._price_copy(work), work.atomic
+            reads, writes = (work.src, *work.extras), (work.dst,)
+        elif type(work) is Compute:
+            name, reads, writes, self._size_bytes = work.name, work.srcs, work.dsts, 0
+            if self.is_scalar:
+                self._own_us = launch.costs.serial_us(work, launch.on_aicpu)
+            else:
+                self._own_us = launch.costs.vector_us(work) * launch.instruction_scale
+        else:
+            assert not isinstance(work, Copy | Compute)
+            name, writes, self._size_bytes = "matmul", (work.dst,), 0
+            reads = (work.left, work.right, work.addend) if work.addend else (work.left, work.right)
+            self._own_us = launch.costs.matmul_us(work)
+        self._label = launch.labels.setdefault((name, work.source), len(launch.labels))
+
+        access = Access(self.track, self._serial, name, work.source, atomic)
+        check, history = launch.checker.check, self.block.history
+        for view in reads:
+            check(view, False, access, self._clock, history)
+        for view in writes:
+            check(view, True, access, self._clock, history)
+
+        if self._hbm_us or self._l2_us:
+            launch.clock.at(self._start_us, self._join_links)
+        else:
+            launch.clock.at(self._start_us + self._own_us, self._finish)
+
+    def _price_copy(self, copy: Copy) -> str:
+        launch, costs = self.launch, self.launch.costs
+        write = copy.dst.space is _GM
+        far = copy.dst if write else copy.src
+        # The blocks of a keyed kernel must cost alike, so only the operand's alignment counts.
+        cost = costs.copy(copy, far, far.origin if launch.keyed else far.address)
+        self._size_bytes, self._own_us = cost.size_bytes, cost.hit_us
+        self._latency_us = cost.latency_us
+        if far.space is not _GM or not cost.size_bytes:
+            return cost.name
+        if copy.bypass_l2:
+            miss_share, written_bytes = (0.0, cost.bus_bytes) if write else (1.0, 0.0)
+        else:
+            miss_share, written_bytes = launch.traffic.access(far, cost.size_bytes, write)
+            self._l2_us = cost.bus_bytes * costs.l2_us_per_byte
+        self._own_us += miss_share * (cost.miss_us - cost.hit_us)
+        self._latency_us += miss_share * costs.product.hbm.latency_us
+        self._hbm_read_bytes, self._hbm_write_bytes = miss_share * cost.size_bytes, written_bytes
+        self._hbm_us = (
+            miss_share * cost.bus_bytes * costs.hbm_read_us_per_byte
+            + written_bytes * costs.hbm_write_us_per_byte
+        )
+        return cost.name
+
+    def _join_links(self) -> None:
+        self._links_left = 0
+        for link, alone_us in ((self.launch.hbm, self._hbm_us), (self.launch.l2, self._l2_us)):
+            if alone_us:
+                self._links_left += 1
+                link.start(alone_us, self.block.weight, self._leave_link)
+
+    def _leave_link(self) -> None:
+        self._links_left -= 1
+        if not self._links_left:
+            # However free the links were, a core's own port has its rate.
+            self.launch.clock.at(self._start_us + self._own_us, self._finish)
+
+    def _finish(self) -> None:
+        launch, block = self.launch, self.block
+        now_us = launch.clock.now_us
+        work: Work = self.queue.popleft()  # type: ignore[assignment]
+        self.retired += 1
+        if block.memory is not None:
+            work.execute(block.memory.array)
+        stalled = self._released_us > self._free_us
+        row = (
+            self.track,
+            self._label,
+            self._start_us + block.skipped_us,
+            now_us + block.skipped_us,
+            self._released_us - self._free_us if stalled else 0.0,
+            self._cause_row if stalled else self._row,
+            self._size_bytes,
+            self._hbm_read_bytes,
+            self._hbm_write_bytes,
+            block.weight,
+            self._own_us,
+            self._hbm_us,
+            self._l2_us,
+        )
+        self._row = launch.record(row)
+        self._free_us = now_us
+        self.landed_us = max(self.landed_us, now_us + self._latency_us)
+        if self.is_scalar and not launch.on_aicpu:
+            self._order_later_issue()
+        self.advance()

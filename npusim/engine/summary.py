@@ -1,0 +1,80 @@
+"""From a finished launch to its record in the trace."""
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.engine.launch import Launch
+from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun
+
+_BOUND_NAMES = {"V": "vector", "M": "cube", "S": "scalar"}
+# Below this use of every resource, the pipes mostly wait for one another.
+_LATENCY_BOUND_BELOW = 0.4
+
+
+def summarise(launch: Launch, rows: Array) -> KernelRun:
+    kernel, product = launch.kernel, launch.costs.product
+    launch_us = launch.constants.startup_us + (
+        product.aicpu.launch_us
+        if launch.on_aicpu
+        else product.launch.base_us + product.launch.per_core_us * launch.seats
+    )
+    core_us = max((b.end_us + b.skipped_us for b in launch.blocks.values()), default=0.0)
+    duration_us = launch_us + core_us
+
+    def total(values: Array) -> float:
+        return float((values * rows["weight"]).sum())
+
+    def by_track(values: Array) -> Array:
+        return np.bincount(rows["track"], values * rows["weight"], len(launch.tracks))
+
+    # A mixed kernel has an MTE2 and a scalar pipe on both kinds of core.
+    busy_us: dict[str, float] = {}
+    loads_us = {"hbm": total(rows["hbm_us"]), "l2": total(rows["l2_us"])}
+    spans_us, own_us = by_track(rows["end_us"] - rows["start_us"]), by_track(rows["own_us"])
+    for track, (core, pipe) in enumerate(launch.tracks):
+        if not spans_us[track]:
+            continue
+        beside_cube = kernel.unit == "mixed" and core.startswith("vector")
+        name = f"vector.{pipe}" if beside_cube and pipe in ("S", "MTE2") else pipe
+        cores = launch.seats * (product.lanes if beside_cube else 1)
+        busy_us[name] = busy_us.get(name, 0.0) + float(spans_us[track]) / cores
+        resource = "aicpu" if launch.on_aicpu else _BOUND_NAMES.get(pipe, "dma")
+        waves = kernel.block_dim / launch.seats
+        load_us = float(own_us[track]) / launch.blocks[launch.track_blocks[track]].weight * waves
+        loads_us[resource] = max(loads_us.get(resource, 0.0), load_us)
+
+    bound = max(loads_us, key=loads_us.__getitem__)
+    if launch.on_aicpu:
+        bound = "aicpu"
+    elif launch_us >= core_us:
+        bound = "launch"
+    elif loads_us[bound] < _LATENCY_BOUND_BELOW * core_us:
+        bound = "latency"
+
+    names = [name for name, _ in launch.labels]
+    reads = np.array([name.startswith("gm_to_") for name in names], bool)[rows["label"]]
+    writes = np.array([name.endswith("_to_gm") for name in names], bool)[rows["label"]]
+    instructions = rows[[name for name, _ in INSTRUCTION_FIELDS]].astype(INSTRUCTION_FIELDS)
+    instructions["start_us"] += launch_us
+    instructions["end_us"] += launch_us
+    return KernelRun(
+        name=kernel.name,
+        unit=kernel.unit,
+        block_dim=kernel.block_dim,
+        tiles=kernel.tiles,
+        duration_us=duration_us,
+        launch_us=launch_us,
+        bound=bound,
+        pipe_busy={name: min(1.0, time_us / duration_us) for name, time_us in busy_us.items()},
+        loads_us=loads_us,
+        read_bytes=round(total(rows["size_bytes"] * reads)),
+        written_bytes=round(total(rows["size_bytes"] * writes)),
+        hbm_read_bytes=round(total(rows["hbm_read_bytes"])),
+        hbm_written_bytes=round(total(rows["hbm_written_bytes"])),
+        buffer_bytes={str(space): size for space, size in launch.checker.peak_bytes.items()},
+        sampled=bool((rows["weight"] != 1).any()),
+        hazards=tuple(launch.checker.hazards.values()),
+        tracks=tuple(launch.tracks),
+        labels=tuple(launch.labels),
+        instructions=instructions,
+    )

@@ -1,0 +1,1 @@
+"""The ways in. Each translates to ops or programs, and does no timing or arithmetic."""

@@ -1,0 +1,64 @@
+"""Ops by name."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from npusim.base.errors import InputError, suggest
+
+# Takes a Plan, then the op's arguments: tensors, numbers, dtypes, text, or sequences of these.
+# Gives the tensors that it wrote: one, or a sequence.
+Planner = Callable[..., Any]
+_P = TypeVar("_P", bound=Planner)
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    planner: Planner
+    # The planner's parameters, without the Plan.
+    signature: inspect.Signature
+
+    def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The arguments by name."""
+        names = self.signature.parameters
+        for key in kwargs.keys() - names:
+            raise InputError(f"{self.name} has no argument '{key}'. {suggest(key, names)}")
+        try:
+            return dict(self.signature.bind(*args, **kwargs).arguments)
+        except TypeError as error:
+            raise InputError(f"{self.name}({', '.join(names)}): {error}") from None
+
+
+_OPS: dict[str, Op] = {}
+
+
+def op(name: str) -> Callable[[_P], _P]:
+    """Register a planner. Stored traces hold its name and its parameters' names."""
+
+    def register(planner: _P) -> _P:
+        parameters = list(inspect.signature(planner).parameters.values())[1:]
+        _OPS[name] = Op(name, planner, inspect.Signature(parameters))
+        return planner
+
+    return register
+
+
+@cache
+def all_ops() -> dict[str, Op]:
+    """Every op. A new file under `npusim.ops` is found without being listed anywhere."""
+    package = importlib.import_module("npusim.ops")
+    for module in pkgutil.walk_packages(package.__path__, "npusim.ops."):
+        importlib.import_module(module.name)
+    return _OPS
+
+
+def find_op(name: str) -> Op:
+    ops = all_ops()
+    if name not in ops:
+        raise InputError(f"unknown op '{name}'. {suggest(name, ops)}")
+    return ops[name]

@@ -1,0 +1,201 @@
+"""The fields of a product. Python names carry units; YAML keys leave them to the value."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from npusim.base import units
+from npusim.base.dtypes import DTYPES
+from npusim.base.errors import InputError, suggest
+from npusim.base.tensor import Space
+
+# The vector instructions that have a cost, by how many tensors each reads.
+ONE_SOURCE = (
+    *("adds", "muls", "maxs", "abs", "relu", "duplicate", "move", "shift", "cast", "compares"),
+    *("reciprocal", "rsqrt", "sqrt", "exp", "ln"),
+    *("reduce", "reduce_block", "gather", "transpose", "sort"),
+)
+TWO_SOURCE = ("add", "sub", "mul", "div", "max", "min", "bitwise", "axpy", "compare", "select")
+
+
+def _whole_bytes(text: object) -> int:
+    size_bytes = round(units.BYTES.parse(text))
+    if size_bytes < 1:
+        raise InputError(f"'{text}' is less than one byte")
+    return size_bytes
+
+
+def _one_of(*choices: str) -> AfterValidator:
+    def check(key: str) -> str:
+        if key not in choices:
+            raise InputError(f"unknown key '{key}'. {suggest(key, choices)}")
+        return key
+
+    return AfterValidator(check)
+
+
+Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
+Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
+CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
+Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
+Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
+Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+ByDType = dict[Annotated[str, _one_of("default", *DTYPES)], Positive]
+Family = Literal["910", "a2", "a3", "950"]
+
+
+def _yaml_key(field: str) -> str:
+    return re.sub(r"_(bytes_per_s|bytes_per_cycle|bytes|us|mhz)$", "", field)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=_yaml_key)
+
+
+class Vector(Section):
+    cores: Count
+    width_bytes: Bytes
+    unified_buffer_bytes: Bytes
+    # Whether a chain of instructions runs as one function on registers, with one start-up.
+    register_based: bool
+    issue_width: Count
+    startup_cycles: Positive
+    ragged_cycles: Positive
+    bank_period_bytes: Bytes
+    bank_conflict_cycles: Positive
+    instructions: dict[Annotated[str, _one_of(*ONE_SOURCE, *TWO_SOURCE)], ByDType]
+    emulation: ByDType
+
+
+class Cube(Section):
+    cores: Count
+    edge: Count
+    depth: ByDType
+    startup_cycles: Positive
+    l1_bytes: Bytes
+    l0a_bytes: Bytes
+    l0b_bytes: Bytes
+    l0c_bytes: Bytes
+    bias_bytes: Bytes
+    scaling_bytes: Bytes
+
+
+class ScalarUnit(Section):
+    element_cycles: Positive
+    queue_depth: Count
+
+
+class DmaPath(Section):
+    rate_bytes_per_cycle: CycleRate
+    miss_rate_bytes_per_cycle: CycleRate | None = None
+    latency_us: Time
+
+
+class L2(Section):
+    size_bytes: Bytes
+    usable: Share
+    bandwidth_bytes_per_s: Rate
+
+
+class Hbm(Section):
+    size_bytes: Bytes
+    bandwidth_bytes_per_s: Rate
+    efficiency: Share
+    write_efficiency: Share
+    latency_us: Time
+
+
+class Transfers(Section):
+    interval_us: Time
+    line_bytes: Bytes
+    burst_overhead_bytes: Bytes
+    burst_cycles: Positive
+
+
+class Launch(Section):
+    base_us: Time
+    per_core_us: Time
+
+
+class AiCpu(Section):
+    cores: Count
+    launch_us: Time
+    element_us: Time
+
+
+class Link(Section):
+    bandwidth_bytes_per_s: Rate
+    latency_us: Time
+
+
+class Interconnect(Section):
+    chips_per_card: Count
+    cards_per_server: Count
+    host: Link
+    card: Link | None = None
+    server: Link
+    network: Link
+
+
+class KernelConstants(Section):
+    """The two constants that a vendor kernel may have of its own."""
+
+    startup_us: Time = 0.0
+    instruction_scale: Positive = 1.0
+
+
+class Mark(Section):
+    """Where a number came from."""
+
+    kind: Literal["published", "fitted", "assumed"]
+    source: str
+
+
+_PATHS = (f"{src}_to_{dst}" for src in Space for dst in Space)
+
+
+class Product(Section):
+    """One chip."""
+
+    name: str
+    line: str
+    family: Family
+    evidence: str
+    clock_mhz: Clock
+    vector: Vector
+    cube: Cube
+    scalar: ScalarUnit
+    dma: dict[Annotated[str, _one_of(*_PATHS)], DmaPath]
+    transfers: Transfers
+    l2: L2
+    hbm: Hbm
+    launch: Launch
+    aicpu: AiCpu
+    interconnect: Interconnect
+    kernels: dict[str, KernelConstants] = {}
+    # Filled in by the loader: each dotted key's value as written, and its mark.
+    written: dict[str, Any] = Field(default={}, repr=False)
+    marks: dict[str, Mark] = Field(default={}, repr=False)
+
+    @property
+    def lanes(self) -> int:
+        """Vector cores that work beside one cube core."""
+        return 2 if self.vector.cores >= 2 * self.cube.cores else 1
+
+    @property
+    def usable_l2_bytes(self) -> int:
+        return int(self.l2.size_bytes * self.l2.usable)
+
+    def capacity_bytes(self, space: Space) -> int:
+        if space is Space.GM:
+            return self.hbm.size_bytes
+        if space is Space.UB:
+            return self.vector.unified_buffer_bytes
+        size_bytes: int = getattr(self.cube, f"{space}_bytes")
+        return size_bytes
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.line})"

@@ -1,0 +1,146 @@
+"""The instructions of a program, and what each means in NumPy.
+
+`source` is the user's `file:line`, where there is one.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npusim.base.dtypes import Array, DType
+from npusim.base.tensor import Tensor
+from npusim.program.pipes import M, Pipe, V, copy_pipe
+
+# Gives the bytes behind a descriptor, as a writable array.
+Resolve = Callable[[Tensor], Array]
+
+
+@dataclass(slots=True)
+class Copy:
+    """Move a tile between memories, converting it to the dtype of `dst`.
+
+    `convert` is arithmetic done on the way, as the FIX pipe scales a result; it gets the source
+    and then each of `extras`. An atomic copy adds to what `dst` holds.
+    """
+
+    dst: Tensor
+    src: Tensor
+    bypass_l2: bool = False
+    atomic: bool = False
+    convert: Callable[..., Array] | None = None
+    extras: tuple[Tensor, ...] = ()
+    source: str = ""
+    pipe: Pipe = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.pipe = copy_pipe(self.dst, self.src)
+
+    def execute(self, resolve: Resolve) -> None:
+        dst, values = resolve(self.dst), resolve(self.src)
+        if self.convert is not None:
+            values = self.convert(values, *map(resolve, self.extras))
+        if values.shape != dst.shape and values.size == dst.size:
+            values = values.reshape(dst.shape)
+        dst[...] = dst + values.astype(dst.dtype) if self.atomic else values
+
+
+class Step(NamedTuple):
+    """`calls` machine instructions, each over `elements` of `dtype`; the product prices them."""
+
+    instruction: str
+    dtype: DType
+    elements: int
+    calls: int = 1
+
+
+@dataclass(slots=True)
+class Compute:
+    """A chain of machine instructions on one tile, on the vector or the scalar pipe.
+
+    `function` maps the arrays of `srcs` to the values of `dsts` (a tuple, if several), which are
+    rounded as they are stored. `steps` is what the chain costs.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    dsts: tuple[Tensor, ...]
+    srcs: tuple[Tensor, ...]
+    steps: tuple[Step, ...]
+    pipe: Pipe = V
+    source: str = ""
+
+    def execute(self, resolve: Resolve) -> None:
+        results = self.function(*map(resolve, self.srcs))
+        if len(self.dsts) == 1:
+            resolve(self.dsts[0])[...] = results
+        elif self.dsts:
+            # A result may be a view of a source that an earlier destination overwrites.
+            for dst, values in zip(self.dsts, [np.array(r) for r in results], strict=True):
+                resolve(dst)[...] = values
+
+
+@dataclass(slots=True)
+class Matmul:
+    """`dst = left @ right`, plus `addend`: a bias row, or `dst` itself to accumulate."""
+
+    dst: Tensor
+    left: Tensor
+    right: Tensor
+    addend: Tensor | None = None
+    source: str = ""
+    pipe: Pipe = M
+
+    def execute(self, resolve: Resolve) -> None:
+        dst = resolve(self.dst)
+        # Integer products are exact in float64, which has a BLAS routine where int32 has none.
+        wide: Any = np.float64 if self.dst.dtype.kind == "int" else np.float32
+        left, right = (resolve(t).astype(wide, copy=False) for t in (self.left, self.right))
+        values = (left @ right).astype(dst.dtype, copy=False)
+        if self.addend is None:
+            dst[...] = values
+        else:
+            np.add(values, resolve(self.addend), out=dst, casting="unsafe")
+
+
+@dataclass(slots=True)
+class SetFlag:
+    """Raise a flag once all earlier work of `pipe` has landed.
+
+    Flags count: each set releases one wait, in order. A flag belongs to its block unless `shared`.
+    """
+
+    pipe: Pipe
+    flag: Hashable
+    shared: bool = False
+    source: str = ""
+
+
+@dataclass(slots=True)
+class WaitFlag:
+    """Stall `pipe` until the flag is raised. On a scalar pipe this stops all issue."""
+
+    pipe: Pipe
+    flag: Hashable
+    shared: bool = False
+    source: str = ""
+
+
+@dataclass(slots=True)
+class Loop:
+    """`body(0)` to `body(count - 1)`.
+
+    A loop promises that its iterations differ only in addresses and leave every flag as they found
+    it, so a timing-only run may skip some. Peel off any iteration that differs, such as a tail.
+    """
+
+    count: int
+    body: Callable[[int], "Stream"]
+
+
+Work = Copy | Compute | Matmul
+Instruction = Work | SetFlag | WaitFlag
+# Read one item at a time. The item after a scalar instruction is asked for only once that
+# instruction has run, so a generator can branch on a value that it read from memory.
+Stream = Iterable[Instruction | Loop]

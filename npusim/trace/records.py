@@ -1,0 +1,91 @@
+"""What a trace is made of: calls, the kernels of each, and the instructions of each kernel."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from npusim.base.dtypes import Array
+
+Basis = Literal["modelled", "generic", "carried"]
+Values = Literal["schedule", "host"]
+
+# One row per instruction that did work, with times from the start of its kernel.
+INSTRUCTION_FIELDS = [
+    ("track", "<i4"),
+    ("label", "<i4"),
+    ("start_us", "<f8"),
+    ("end_us", "<f8"),
+    # How long the pipe stood at flags before it, and the row that let it start (-1 for none).
+    ("wait_us", "<f4"),
+    ("after", "<i4"),
+    ("size_bytes", "<i8"),
+    ("hbm_read_bytes", "<f4"),
+    ("hbm_written_bytes", "<f4"),
+    # How many instructions the row stands for, where cores were folded or iterations skipped.
+    ("weight", "<f8"),
+]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A fault of a program that a real chip would show only as an occasional wrong value."""
+
+    kind: str
+    message: str
+    memory: str
+    start_byte: int
+    end_byte: int
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRun:
+    """One run of a kernel. Launches that went alike share one."""
+
+    name: str
+    unit: str
+    block_dim: int
+    tiles: int
+    duration_us: float
+    launch_us: float
+    bound: str
+    # The share of the duration for which each pipe was occupied, as a mean over the cores used.
+    pipe_busy: dict[str, float]
+    # How long each resource would take if nothing else were in its way.
+    loads_us: dict[str, float]
+    read_bytes: int
+    written_bytes: int
+    hbm_read_bytes: int
+    hbm_written_bytes: int
+    buffer_bytes: dict[str, int]
+    sampled: bool
+    hazards: tuple[Hazard, ...]
+    # What the `track` and `label` of a row index: (core, pipe) and (instruction, source line).
+    tracks: tuple[tuple[str, str], ...]
+    labels: tuple[tuple[str, str], ...]
+    instructions: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What the user asked for. Its kernels ran back to back from `start_us`.
+
+    `arguments`, `outputs` and `tiling` are enough to plan the call again on another product;
+    `arguments` is None for a user's own kernel, which a trace does not hold.
+    """
+
+    op: str
+    start_us: float
+    kernels: tuple[KernelRun, ...]
+    arguments: dict[str, Any] | None
+    outputs: tuple[Any, ...]
+    tiling: dict[str, int]
+    basis: Basis
+    values: Values
+    module: str
+    source: str
+    # What the estimate assumes.
+    notes: tuple[str, ...]
+
+    @property
+    def duration_us(self) -> float:
+        return sum((kernel.duration_us for kernel in self.kernels), 0.0)

@@ -1,0 +1,161 @@
+"""The stored form of a trace: a zip of one JSON document and one `.npy` table, with no pickle."""
+
+import json
+import math
+import zipfile
+import zlib
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from npusim.base import limits
+from npusim.base.dtypes import Array, DType, dtype_of
+from npusim.base.errors import InputError
+from npusim.base.files import PathLike, replacing
+from npusim.base.tensor import Scalar, Tensor
+from npusim.base.units import format_bytes
+from npusim.product import Product, product_state, restore_product
+from npusim.trace.records import INSTRUCTION_FIELDS, Call, Hazard, KernelRun
+
+FORMAT = "npusim-trace"
+FORMAT_VERSION = 1
+_DOCUMENT, _TABLE = "trace.json", "instructions.npy"
+
+
+def write_trace(path: PathLike, product: Product, timing_only: bool, calls: list[Call]) -> None:
+    runs = {run: n for n, run in enumerate(dict.fromkeys(k for c in calls for k in c.kernels))}
+    document = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "product": product_state(product),
+        "timing_only": timing_only,
+        "runs": [
+            _fields(run)
+            | {"hazards": [asdict(h) for h in run.hazards], "instructions": len(run.instructions)}
+            for run in runs
+        ],
+        "calls": [
+            _fields(call)
+            | {
+                "kernels": [runs[run] for run in call.kernels],
+                "arguments": _encode(call.arguments),
+                "outputs": _encode(call.outputs),
+            }
+            for call in calls
+        ],
+    }
+    table = np.concatenate([np.empty(0, INSTRUCTION_FIELDS), *(r.instructions for r in runs)])
+    with (
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        # Members opened by name carry a fixed date, so equal runs give equal files.
+        with archive.open(_DOCUMENT, "w", force_zip64=True) as member:
+            member.write(json.dumps(document, allow_nan=False).encode())
+        with archive.open(_TABLE, "w", force_zip64=True) as member:
+            np.save(member, table, allow_pickle=False)
+
+
+def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > limits.MAX_TRACE_BYTES:
+                raise InputError(
+                    f"expands past the limit of {format_bytes(limits.MAX_TRACE_BYTES)}"
+                )
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["version"] != FORMAT_VERSION:
+                raise InputError(f"trace format {document['version']} is newer; upgrade npusim")
+            with archive.open(_TABLE) as member:
+                table = np.lib.format.read_array(member, allow_pickle=False)
+        runs = _read_runs(document["runs"], table.astype(INSTRUCTION_FIELDS))
+        calls = [_read_call(entry, runs) for entry in document["calls"]]
+        return restore_product(document["product"]), bool(document["timing_only"]), calls
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
+    except _DAMAGE:
+        raise InputError(
+            f"{path}: not an npusim trace, or a damaged one. `npusim run --trace` makes one."
+        ) from None
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError),
+    *(LookupError, TypeError, ValueError, AttributeError),
+)
+
+
+def _fields(record: KernelRun | Call) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _read_runs(entries: list[dict[str, Any]], table: Array) -> list[KernelRun]:
+    runs, first = [], 0
+    for entry in entries:
+        rows = table[first : (first := first + entry["instructions"])]
+        sizes = {"track": len(entry["tracks"]), "label": len(entry["labels"]), "after": len(rows)}
+        if len(rows) != entry["instructions"] or any(
+            (rows[f] >= n).any() for f, n in sizes.items()
+        ):
+            raise ValueError("the table does not match the document")
+        hazards = (Hazard(**h | {"sources": tuple(h["sources"])}) for h in entry["hazards"])
+        tables: dict[str, Any] = {
+            name: tuple(map(tuple, entry[name])) for name in ("tracks", "labels")
+        }
+        tables |= {"hazards": tuple(hazards), "instructions": rows}
+        runs.append(KernelRun(**entry | tables))
+    return runs
+
+
+def _read_call(entry: dict[str, Any], runs: list[KernelRun]) -> Call:
+    decoded = {
+        "kernels": tuple(runs[number] for number in entry["kernels"]),
+        "arguments": _decode(entry["arguments"]),
+        "outputs": _decode(entry["outputs"]),
+        "notes": tuple(entry["notes"]),
+    }
+    return Call(**entry | decoded)
+
+
+def _encode(value: Any) -> Any:
+    """An argument as JSON. Whatever JSON lacks becomes an object whose one key names its type."""
+    match value:
+        case Tensor():
+            return {"tensor": [value.address, value.dtype.name, value.shape, value.strides]}
+        case Scalar():
+            return {"scalar": [_encode(value.value), value.dtype.name]}
+        case DType():
+            return {"dtype": value.name}
+        case np.generic():
+            return _encode(Scalar.of(value))
+        case complex():
+            return {"complex": repr(value)}
+        case float() if not math.isfinite(value):
+            return {"float": repr(value)}
+        case dict():
+            return {"dict": {key: _encode(item) for key, item in value.items()}}
+        case list() | tuple():
+            return [_encode(item) for item in value]
+    return value
+
+
+def _decode(value: Any) -> Any:
+    match value:
+        case {"tensor": [address, dtype, shape, strides]}:
+            return Tensor.at(address, dtype_of(dtype), shape, strides)
+        case {"scalar": [number, dtype]}:
+            return Scalar(_decode(number), dtype_of(dtype))
+        case {"dtype": name}:
+            return dtype_of(name)
+        case {"complex": text}:
+            return complex(text)
+        case {"float": text}:
+            return float(text)
+        case {"dict": items}:
+            return {key: _decode(item) for key, item in items.items()}
+        case list():
+            return tuple(_decode(item) for item in value)
+    return value

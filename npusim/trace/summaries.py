@@ -1,0 +1,68 @@
+"""Calls and kernels as plain data: the entries of the JSON contract, and the rows of tables."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from npusim.trace.records import Call, KernelRun
+
+BYTE_COUNTS = ("read_bytes", "written_bytes", "hbm_read_bytes", "hbm_written_bytes")
+
+
+def timed_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
+    """Each kernel of a call, with its start."""
+    start_us = call.start_us
+    for kernel in call.kernels:
+        yield start_us, kernel
+        start_us += kernel.duration_us
+
+
+def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[str, Any]:
+    return {
+        "name": kernel.name,
+        "unit": kernel.unit,
+        "start_us": start_us,
+        "duration_us": kernel.duration_us,
+        "launch_us": kernel.launch_us,
+        "cycles": round(kernel.duration_us * clock_mhz),
+        "block_dim": kernel.block_dim,
+        "tiles": kernel.tiles,
+        "bound": kernel.bound,
+        "pipe_busy": dict(kernel.pipe_busy),
+        **{name: getattr(kernel, name) for name in BYTE_COUNTS},
+        "sampled": kernel.sampled,
+    }
+
+
+def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
+    duration_us = call.duration_us
+    longest = max(call.kernels, key=lambda kernel: kernel.duration_us, default=None)
+    pipe_busy: dict[str, float] = {}
+    for kernel in call.kernels:
+        for pipe, share in kernel.pipe_busy.items():
+            pipe_busy[pipe] = pipe_busy.get(pipe, 0.0) + share * kernel.duration_us / duration_us
+    return {
+        "op": call.op,
+        "start_us": call.start_us,
+        "duration_us": duration_us,
+        "cycles": round(duration_us * clock_mhz),
+        "block_dim": longest.block_dim if longest else 0,
+        "bound": longest.bound if longest else "none",
+        "basis": call.basis,
+        "values": call.values,
+        "pipe_busy": pipe_busy,
+        **{name: sum(getattr(kernel, name) for kernel in call.kernels) for name in BYTE_COUNTS},
+        "module": call.module,
+        "source": call.source,
+        "notes": list(call.notes),
+        "kernels": [kernel_entry(k, start_us, clock_mhz) for start_us, k in timed_kernels(call)],
+    }
+
+
+def hazard_entries(calls: list[Call]) -> list[dict[str, Any]]:
+    return [
+        {"call": index, "op": call.op, **asdict(hazard), "sources": list(hazard.sources)}
+        for index, call in enumerate(calls)
+        for kernel in call.kernels
+        for hazard in kernel.hazards
+    ]
