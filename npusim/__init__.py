@@ -4,25 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from npusim import acl
     from npusim.base.errors import NpusimError
     from npusim.device import Device
+    from npusim.frontends.arrays import call
     from npusim.ops.plan import Tiling
     from npusim.product import load_product
     from npusim.trace import load_trace
 
-__all__ = ["Device", "NpusimError", "Tiling", "load_product", "load_trace"]
+__all__ = ["Device", "NpusimError", "Tiling", "acl", "call", "load_product", "load_trace"]
 
 # Imported on first use, which keeps `import npusim` light.
 _HOMES = {
     "Device": "npusim.device",
     "NpusimError": "npusim.base.errors",
     "Tiling": "npusim.ops.plan",
+    "call": "npusim.frontends.arrays",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "acl":
+        return importlib.import_module("npusim.acl")
     if name not in _HOMES:
         raise AttributeError(f"module 'npusim' has no attribute '{name}'")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,13 @@
+"""The vendor's C interface, on the current device.
+
+Out-parameters are returned, the status last. `None` is a null pointer, a device pointer is an
+integer, host memory is a NumPy array, and lists carry their own lengths.
+"""
+
+# ruff: noqa: F403
+from npusim.frontends.acl.constants import *
+from npusim.frontends.acl.descriptors import *
+from npusim.frontends.acl.executors import *
+from npusim.frontends.acl.memory import *
+from npusim.frontends.acl.operators import *
+from npusim.frontends.acl.runtime import *

@@ -1,0 +1,143 @@
+"""Descriptors of tensors, scalars and lists, which are checked only when an op uses them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from npusim.base import dtypes
+from npusim.base.errors import RefusedError
+from npusim.base.tensor import Number, Shape, row_major
+from npusim.frontends.acl import constants as c
+from npusim.frontends.acl.pointers import Pointer
+from npusim.frontends.acl.state import report
+
+__all__ = [
+    "aclCreateScalar",
+    "aclCreateTensor",
+    "aclCreateTensorList",
+    "aclDataTypeSize",
+    "aclDestroyScalar",
+    "aclDestroyTensor",
+    "aclDestroyTensorList",
+    "aclScalar",
+    "aclTensor",
+    "aclTensorList",
+]
+
+DTYPES = {
+    c.ACL_FLOAT: dtypes.FLOAT32,
+    c.ACL_FLOAT16: dtypes.FLOAT16,
+    c.ACL_INT8: dtypes.INT8,
+    c.ACL_INT32: dtypes.INT32,
+    c.ACL_UINT8: dtypes.UINT8,
+    c.ACL_INT16: dtypes.INT16,
+    c.ACL_UINT16: dtypes.UINT16,
+    c.ACL_UINT32: dtypes.UINT32,
+    c.ACL_INT64: dtypes.INT64,
+    c.ACL_UINT64: dtypes.UINT64,
+    c.ACL_DOUBLE: dtypes.FLOAT64,
+    c.ACL_BOOL: dtypes.BOOL,
+    c.ACL_COMPLEX64: dtypes.COMPLEX64,
+    c.ACL_COMPLEX128: dtypes.COMPLEX128,
+    c.ACL_BF16: dtypes.BFLOAT16,
+    c.ACL_FLOAT8_E5M2: dtypes.FLOAT8_E5M2,
+    c.ACL_FLOAT8_E4M3FN: dtypes.FLOAT8_E4M3,
+}
+
+
+@dataclass(eq=False)
+class Descriptor:
+    destroyed: bool = field(default=False, kw_only=True, repr=False)
+
+
+@dataclass(eq=False)
+class aclTensor(Descriptor):
+    """A view that borrows `data`. The strides and the offset count elements."""
+
+    shape: Shape
+    data_type: int
+    strides: Shape
+    offset: int
+    format: int
+    storage_shape: Shape
+    data: Pointer
+
+
+@dataclass(eq=False)
+class aclScalar(Descriptor):
+    value: Number
+    data_type: int
+
+
+@dataclass(eq=False)
+class aclTensorList(Descriptor):
+    tensors: tuple[aclTensor | None, ...]
+
+
+def _dims(values: Sequence[int] | None) -> Shape:
+    return () if values is None else tuple(int(value) for value in values)
+
+
+def aclCreateTensor(
+    viewDims: Sequence[int] | None,
+    dataType: int,
+    stride: Sequence[int] | None,
+    offset: int,
+    format: int,
+    storageDims: Sequence[int] | None,
+    tensorData: Pointer,
+) -> aclTensor:
+    """A null `stride` means row-major."""
+    shape = _dims(viewDims)
+    strides = _dims(stride)[: len(shape)] or row_major(shape)
+    return aclTensor(shape, dataType, strides, int(offset), format, _dims(storageDims), tensorData)
+
+
+def aclCreateScalar(value: Any, dataType: int) -> aclScalar | None:
+    """`value` is a number or a one-element array, and is held as a C variable of the type would."""
+    if value is None:
+        return None
+    held = np.asarray(value)
+    dtype = DTYPES.get(dataType)
+    if held.size != 1 or not np.can_cast(held.dtype, np.complex128):
+        problem = f"expected one number, got {value!r}"
+    elif dtype and dtype.kind != "complex" and held.dtype.kind == "c":
+        problem = f"{dtype} cannot hold the complex number {value!r}"
+    else:
+        with np.errstate(all="ignore"):
+            return aclScalar((held.astype(dtype.numpy) if dtype else held).item(), dataType)
+    report("aclCreateScalar", RefusedError(problem, c.ACLNN_ERR_PARAM_INVALID))
+    return None
+
+
+def aclCreateTensorList(value: Sequence[aclTensor | None] | None) -> aclTensorList | None:
+    return None if value is None else aclTensorList(tuple(value))
+
+
+def _destroy(descriptor: Descriptor | None) -> int:
+    if descriptor is not None:
+        descriptor.destroyed = True
+    return c.ACLNN_SUCCESS
+
+
+def aclDestroyTensor(tensor: aclTensor | None) -> int:
+    """The device memory stays allocated."""
+    return _destroy(tensor)
+
+
+def aclDestroyScalar(scalar: aclScalar | None) -> int:
+    return _destroy(scalar)
+
+
+def aclDestroyTensorList(array: aclTensorList | None) -> int:
+    """Destroys the list's tensors too."""
+    for tensor in array.tensors if array else ():
+        _destroy(tensor)
+    return _destroy(array)
+
+
+def aclDataTypeSize(dataType: int) -> int:
+    """The bytes of one element; 0 for a type that npusim does not hold."""
+    return DTYPES[dataType].size_bytes if dataType in DTYPES else 0

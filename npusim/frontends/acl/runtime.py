@@ -1,0 +1,132 @@
+"""Initialisation, devices, contexts and streams."""
+
+from npusim.base.errors import RefusedError
+from npusim.base.files import PathLike
+from npusim.frontends.acl import constants as c
+from npusim.frontends.acl.state import (
+    aclrtContext,
+    aclrtStream,
+    check_stream,
+    current_state,
+    report,
+    returns_status,
+)
+
+__all__ = [
+    "aclFinalize",
+    "aclGetRecentErrMsg",
+    "aclInit",
+    "aclrtCreateContext",
+    "aclrtCreateStream",
+    "aclrtDestroyContext",
+    "aclrtDestroyStream",
+    "aclrtGetDevice",
+    "aclrtGetDeviceCount",
+    "aclrtResetDevice",
+    "aclrtSetCurrentContext",
+    "aclrtSetDevice",
+    "aclrtSynchronizeDevice",
+    "aclrtSynchronizeStream",
+]
+
+
+@returns_status
+def aclInit(configPath: PathLike | None = None) -> None:
+    """Optional here: every other call works without it. The file is not read."""
+    state = current_state()
+    if state.initialized:
+        raise RefusedError("already initialised", c.ACL_ERROR_REPEAT_INITIALIZE)
+    state.initialized, state.finalized = True, False
+
+
+@returns_status
+def aclFinalize() -> None:
+    state = current_state()
+    if state.finalized:
+        raise RefusedError("already finalised", c.ACL_ERROR_REPEAT_FINALIZE)
+    state.initialized, state.finalized = False, True
+
+
+def aclGetRecentErrMsg() -> str | None:
+    """The cause of the last failure on this device."""
+    return current_state().recent_error
+
+
+def _check_device_id(device_id: int) -> None:
+    if device_id != 0:
+        raise RefusedError(
+            f"there is no device {device_id}: a Device is one chip, whose id is 0",
+            c.ACL_ERROR_RT_INVALID_DEVICEID,
+        )
+
+
+@returns_status
+def aclrtSetDevice(deviceId: int) -> None:
+    _check_device_id(deviceId)
+
+
+@returns_status
+def aclrtResetDevice(deviceId: int) -> None:
+    """Memory, streams and the trace stay, so that a run can be inspected afterwards."""
+    _check_device_id(deviceId)
+
+
+def aclrtGetDevice() -> tuple[int, int]:
+    return 0, c.ACL_SUCCESS
+
+
+def aclrtGetDeviceCount() -> tuple[int, int]:
+    return 1, c.ACL_SUCCESS
+
+
+def aclrtSynchronizeDevice() -> int:
+    return c.ACL_SUCCESS
+
+
+def aclrtCreateContext(deviceId: int) -> tuple[aclrtContext | None, int]:
+    try:
+        _check_device_id(deviceId)
+    except RefusedError as error:
+        return None, report("aclrtCreateContext", error)
+    context = aclrtContext()
+    current_state().contexts.add(context)
+    return context, c.ACL_SUCCESS
+
+
+def _live_context(context: aclrtContext | None) -> aclrtContext:
+    if context is None:
+        raise RefusedError("the context is null", c.ACL_ERROR_INVALID_PARAM)
+    if context not in current_state().contexts:
+        raise RefusedError(
+            "the context was destroyed, or belongs to another device", c.ACL_ERROR_RT_CONTEXT_NULL
+        )
+    return context
+
+
+@returns_status
+def aclrtSetCurrentContext(context: aclrtContext | None) -> None:
+    _live_context(context)
+
+
+@returns_status
+def aclrtDestroyContext(context: aclrtContext | None) -> None:
+    current_state().contexts.remove(_live_context(context))
+
+
+def aclrtCreateStream() -> tuple[aclrtStream, int]:
+    stream = aclrtStream()
+    current_state().streams.add(stream)
+    return stream, c.ACL_SUCCESS
+
+
+@returns_status
+def aclrtSynchronizeStream(stream: aclrtStream | None) -> None:
+    check_stream(stream)
+
+
+@returns_status
+def aclrtDestroyStream(stream: aclrtStream | None) -> None:
+    if stream is None:
+        raise RefusedError("the stream is null", c.ACL_ERROR_INVALID_PARAM)
+    check_stream(stream)
+    current_state().streams.remove(stream)
