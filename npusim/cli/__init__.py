@@ -1,1 +1,5 @@
 """Arguments in, tables or JSON out."""
+
+from npusim.cli.entry import main
+
+__all__ = ["main"]

@@ -1,0 +1,68 @@
+"""Choosing a command, and turning its errors into messages and exit statuses."""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from npusim.base.errors import InputError, NpusimError
+from npusim.cli.output import print_message
+
+# Each is a module here, with `add_arguments(parser)` and `execute(arguments) -> exit status`.
+# Only the chosen one is imported, so that no command pays for another's libraries.
+_COMMANDS = {
+    "products": "list the products, or show the numbers of one",
+    "run": "simulate a workload YAML",
+    "export": "convert a stored trace for another tool",
+}
+# As a shell reports a program that the signal ended.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print_message(f"warning: {message}")
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except NpusimError as error:
+        print_message(f"error: {error}")
+        return error.exit_status
+    except MemoryError:
+        print_message("error: this machine ran out of memory. --timing-only needs far less.")
+        return InputError.exit_status
+    except KeyboardInterrupt:
+        print_message("interrupted")
+        return _INTERRUPTED
+    except OSError as error:
+        # Python flushes standard output once more as it exits, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
+        print_message(f"error: {error}")
+        return InputError.exit_status
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="npusim", description="A cycle-approximate simulator of Huawei Ascend NPUs."
+    )
+    parser.add_argument("--version", action="version", version=f"npusim {version('npusim')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    chosen = next((word for word in argv if not word.startswith("-")), None)
+    for name, summary in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            module = importlib.import_module(f"npusim.cli.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(execute=module.execute)
+    try:
+        arguments = parser.parse_args(argv or ["--help"])
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    status: int = arguments.execute(arguments)
+    return status

@@ -1,0 +1,33 @@
+"""`npusim export`: a stored trace in another tool's format."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from npusim.analysis.perfetto import SAMPLE_NOTE, is_sample, write_perfetto
+from npusim.base.errors import InputError
+from npusim.cli.output import print_message
+from npusim.trace import load_trace
+
+_WRITERS = {"perfetto": write_perfetto}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("trace", metavar="TRACE", help="a file from `npusim run --trace`")
+    parser.add_argument(
+        "--format",
+        choices=_WRITERS,
+        default="perfetto",
+        help="perfetto is Trace Event JSON, for ui.perfetto.dev (default: %(default)s)",
+    )
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
+
+
+def execute(arguments: Namespace) -> int:
+    trace = load_trace(arguments.trace)
+    if os.path.exists(arguments.output) and os.path.samefile(arguments.trace, arguments.output):
+        raise InputError(f"-o {arguments.output} would replace the trace; name another file")
+    _WRITERS[arguments.format](trace, arguments.output)
+    print_message(f"Wrote {arguments.output}")
+    if is_sample(trace):
+        print_message(SAMPLE_NOTE)
+    return 0

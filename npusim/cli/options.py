@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser
+
+from npusim.product.names import DEFAULT_PRODUCT
+
+
+def add_product(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--product",
+        default=DEFAULT_PRODUCT,
+        metavar="P",
+        help="a name from `npusim products`, or a product YAML (default: %(default)s)",
+    )
+    add_overrides(parser)
+
+
+def add_overrides(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        dest="overrides",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change one field of the product, as in hbm.bandwidth=3.2TB/s; may be repeated",
+    )
+
+
+def add_simulation(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--timing-only", action="store_true", help="compute no values, which is fast at any size"
+    )
+    parser.add_argument("--trace", metavar="FILE", help="store the trace")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
