@@ -21,6 +21,8 @@ _INT = re.compile(r"[-+]?\d[\d_]{0,400}", re.ASCII)
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,400}")
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NON_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+# Text copied from a web page has no-break spaces, which YAML would take as part of a name.
+_PASTED_SPACES = re.compile(r"(?<![^\s:,\[{-])\u00a0+")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -57,20 +59,25 @@ def plain_scalar(text: str) -> Any:
 
 def read_yaml(path: PathLike) -> Document:
     name = str(path)
-    events = yaml.parse(
-        read_text(path, limits.MAX_YAML_BYTES), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    )
+    text = _PASTED_SPACES.sub(lambda run: " " * len(run[0]), read_text(path, limits.MAX_YAML_BYTES))
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     builder = _Builder(name, events)
     try:
         return Document(name, builder.document(), builder.lines)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        tabs = " Indent with spaces, not tabs." if "character" in str(error.problem) else ""
-        raise InputError(
-            f"{name}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}.{tabs}"
-        ) from None
+        row = error.problem_mark.line if error.problem_mark else 0
+        fix = _syntax_fix("".join(text.splitlines()[row : row + 1]))
+        raise InputError(f"{name}:{row + 1}: not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError:
         raise InputError(f"{name}: holds control characters. Save it as UTF-8 text.") from None
+
+
+def _syntax_fix(line: str) -> str:
+    if line.lstrip().startswith("```"):
+        return "Remove the Markdown fence (```) around it."
+    if line.lstrip(" ").startswith("\t"):
+        return "Indent with spaces, not tabs."
+    return "Check the indentation, brackets and quotes here and on the line above."
 
 
 class _Builder:

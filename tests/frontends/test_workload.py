@@ -191,3 +191,15 @@ def test_a_run_too_large_for_the_host_is_refused(load, monkeypatch):
     monkeypatch.setattr(host, "_available_bytes", lambda: 1 << 30)
     with pytest.raises(InputError, match="--timing-only"):
         check_host_memory(load("x: {shape: [1e9], dtype: half}", COPY), Device().product)
+
+
+def test_pasted_spaces_and_quoted_numbers(run):
+    op = "{op:\u00a0aclnnAdds,\u00a0inputs: [x], other: '2', cores: '1', outputs: [y]}"
+    assert run("x:\u00a0{values: ['1.5'], shape: ['1']}", op)["y"].tolist() == [3.5]
+
+
+@pytest.mark.parametrize(("text", "fix"), [("```yaml\n", "Markdown"), ("a:\n\tb: 1", "not tabs")])
+def test_a_syntax_error_names_its_cause(tmp_path, text, fix):
+    (tmp_path / "w.yaml").write_text(text)
+    with pytest.raises(InputError, match=fix):
+        load_workload(tmp_path / "w.yaml")

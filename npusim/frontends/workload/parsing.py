@@ -7,7 +7,7 @@ from typing import Any
 
 from npusim.base.errors import InputError, suggest
 from npusim.base.files import PathLike
-from npusim.base.yamlfile import Document, read_yaml
+from npusim.base.yamlfile import Document, plain_scalar, read_yaml
 from npusim.frontends.workload.arguments import parse_argument, parse_input
 from npusim.frontends.workload.declarations import parse_declaration
 from npusim.frontends.workload.model import Step, Workload, leaves, located
@@ -75,7 +75,8 @@ def _parse_step(
     for key, value in entry.items():
         with located(at(key)):
             if key in _TILING_KEYS:
-                tiling |= Tiling(**{key: value}).chosen()
+                choice = plain_scalar(value) if isinstance(value, str) else value
+                tiling |= Tiling(**{key: choice}).chosen()
             elif key in parameters:
                 named[key] = parse_argument(value, parameters[key], known)
             elif key not in _STEP_KEYS:
