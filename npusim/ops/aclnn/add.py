@@ -1,0 +1,186 @@
+"""aclnnAdd, aclnnAdds and their in-place forms: `self + alpha * other`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, DType, widened
+from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.ops import checks
+from npusim.ops.aclnn.dtype_rules import launch, require_dtype, runs_on_core, with_scalar
+from npusim.ops.movement import as_dtype, cast_into, contiguous, produce
+from npusim.ops.plan import Plan
+from npusim.ops.promotion import converted, promote, rank, torch_result
+from npusim.ops.registry import op
+from npusim.ops.tiling import splits
+from npusim.ops.tiling.elementwise import elementwise
+from npusim.ops.tiling.formula import Formula
+
+_HALVES = (dt.FLOAT16, dt.BFLOAT16)
+_AXPY_V2 = (dt.INT32, dt.INT64, dt.INT8, dt.UINT8, dt.BOOL)
+
+
+@op("aclnnAdd")
+def add(
+    plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1, out: Tensor | None = None
+) -> Tensor:
+    checks.require_tensors(self=self, other=other, out=out or self)
+    alpha = Scalar.of(alpha)
+    require_dtype(plan.product, "self", self.dtype)
+    require_dtype(plan.product, "other", other.dtype)
+    dtype = promote(self.dtype, other.dtype)
+    assert dtype is not None
+    out_dtype = out.dtype if out else _torch_dtype(self, other, dtype)
+    _check_types(dtype, alpha, out_dtype)
+    checks.require_rank("self", self)
+    checks.require_rank("other", other)
+    shape = checks.broadcast_shape(self, other)
+    out = out or plan.output(shape, out_dtype)
+    checks.require_shape("out", out, shape)
+    if not out.elements:
+        return out
+
+    plain = _is_one(plan, alpha, dtype)
+    mixed = plain and dtype is dt.FLOAT32 and all(t.dtype.kind == "float" for t in (self, other))
+    uncast = mixed or self.dtype is other.dtype
+    if (
+        plain
+        and uncast
+        and plan.product.family == "950"
+        and runs_on_core(plan.product, "Add", dtype)
+    ):
+        x, y = self, other
+    else:
+        x, y = (contiguous(plan, t) if mixed else as_dtype(plan, t, dtype) for t in (self, other))
+    return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
+
+
+@op("aclnnAdds")
+def adds(
+    plan: Plan,
+    self: Tensor,
+    other: Scalar | Number,
+    alpha: Scalar | Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    checks.require_tensors(self=self, out=out or self)
+    other, alpha = Scalar.of(other), Scalar.of(alpha)
+    require_dtype(plan.product, "self", self.dtype)
+    out_dtype = out.dtype if out else torch_result(self.dtype, other.dtype)
+    dtype = _adds_dtype(plan, self.dtype, other, alpha, out_dtype)
+    _check_types(dtype, alpha, out_dtype)
+    checks.require_rank("self", self)
+    out = out or plan.output(self.shape, out_dtype)
+    checks.require_shape("out", out, self.shape)
+    if not out.elements:
+        return out
+
+    x, y = as_dtype(plan, self, dtype), converted(other, dtype)
+    all_true = self.dtype is dt.BOOL and other == alpha == Scalar(True, dt.BOOL)
+    if all_true and out.dtype is not dt.BOOL:
+        total = plan.temporary(out.shape, dt.BOOL)
+        _add(plan, x, y, alpha, total)
+        again = as_dtype(plan, as_dtype(plan, total, out.dtype), dt.BOOL)
+        return produce(plan, out, out.dtype, lambda result: cast_into(plan, again, result))
+    return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
+
+
+@op("aclnnInplaceAdd")
+def inplace_add(plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1) -> Tensor:
+    return add(plan, self, other, alpha, self)
+
+
+@op("aclnnInplaceAdds")
+def inplace_adds(
+    plan: Plan, self: Tensor, other: Scalar | Number, alpha: Scalar | Number = 1
+) -> Tensor:
+    return adds(plan, self, other, alpha, self)
+
+
+def _torch_dtype(a: Tensor, b: Tensor, promoted: DType) -> DType:
+    """In PyTorch a tensor without dimensions does not widen one that has some."""
+    small, large = sorted((a, b), key=lambda tensor: tensor.ndim)
+    yields = small.ndim == 0 < large.ndim and rank(small.dtype) <= rank(large.dtype)
+    return large.dtype if yields else promoted
+
+
+def _adds_dtype(plan: Plan, tensor: DType, other: Scalar, alpha: Scalar, out: DType) -> DType:
+    dtype = with_scalar(plan.product, tensor, other.dtype)
+    checks.require(dtype, f"self ({tensor}) and other ({other.dtype}) have no common dtype")
+    assert dtype is not None
+    if plan.product.family != "950":
+        narrowed = tensor.kind in ("bool", "int") and (other.dtype, out) == (dt.FLOAT64, dt.FLOAT32)
+        return dt.FLOAT32 if narrowed else dtype
+    require_dtype(plan.product, "the sum", dtype)
+
+    def moved(scalar: Scalar) -> bool:
+        return abs(float(converted(scalar, dtype)) - float(converted(scalar, dt.FLOAT32))) > 2**-23
+
+    return dt.FLOAT32 if dtype in _HALVES and (moved(other) or moved(alpha)) else dtype
+
+
+def _check_types(dtype: DType, alpha: Scalar, out: DType) -> None:
+    if (dtype.kind, alpha.dtype.kind) != ("bool", "int"):
+        checks.require_cast("alpha", alpha.dtype, "the dtype of the sum", dtype)
+    checks.require_cast("the sum", dtype, "the output", out)
+
+
+def _is_one(plan: Plan, alpha: Scalar, dtype: DType) -> bool:
+    if plan.product.family == "950" and "complex" in (dtype.kind, alpha.dtype.kind):
+        return False
+    exact = plan.product.family == "950" and dtype is dt.FLOAT64
+    return bool(converted(alpha, dt.COMPLEX128 if exact else dt.COMPLEX64) == 1)
+
+
+def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -> None:
+    """`y` is a tensor, or a scalar that travels with the kernel."""
+    dtype, on_950 = out.dtype, plan.product.family == "950"
+
+    def run(kernel: str, function: Callable[[Array, Array], Any], instructions: str) -> None:
+        half = kernel == "Add"
+        if isinstance(y, Tensor):
+            formula, inputs = Formula(kernel, function, instructions, half), [x, y]
+        else:
+            addend = widened(y)
+            formula, inputs = (
+                Formula(kernel, lambda tile: function(tile, addend), "adds", half),
+                [x],
+            )
+        if on_950 and runs_on_core(plan.product, kernel, dtype):
+            elementwise(plan, formula, inputs, [out], splits.binary_950)
+        else:
+            launch(plan, formula, inputs, out)
+
+    summing = "add maxs" if dtype is dt.BOOL else "add"
+    if _is_one(plan, alpha, dtype):
+        run("Add", np.add, summing)
+    elif dtype in (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16 if on_950 else dt.INT32):
+        scale = converted(alpha, dt.FLOAT32)
+        if dtype is dt.INT32:
+            run("Axpy", lambda a, b: _axpy_through_float(a, b, scale), "cast*3 axpy")
+        else:
+            run("Axpy", lambda a, b: a + scale * b, "axpy")
+    elif on_950 and dtype in _AXPY_V2:
+        scale = converted(alpha, dtype)
+        run("AxpyV2", lambda a, b: a + scale * b, "muls add")
+    else:
+        y = _scaled(plan, y, widened(converted(alpha, dtype)), dtype)
+        run("Add", np.add, summing)
+
+
+def _axpy_through_float(x: Array, y: Array, scale: Array) -> Array:
+    total = x.astype(np.float32) + scale * y.astype(np.float32)
+    limits = np.iinfo(np.int32)
+    return np.clip(total.astype(np.float64), limits.min, limits.max)  # type: ignore[no-any-return]
+
+
+def _scaled(plan: Plan, y: Tensor | Array, scale: Array, dtype: DType) -> Tensor:
+    if isinstance(y, Tensor):
+        product = plan.temporary(y.shape, dtype)
+        launch(plan, Formula("Mul", lambda tile: tile * scale, "muls", half=True), [y], product)
+    else:
+        product = plan.temporary((), dtype)
+        launch(plan, Formula("Mul", lambda: widened(y) * scale, "muls", half=True), [], product)
+    return product

@@ -1,0 +1,94 @@
+"""aclnnForeachAddcdivScalar: `x1 + scalar * (x2 / x3)` over lists of tensors."""
+
+import warnings
+from collections.abc import Sequence
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, DType, widened
+from npusim.base.errors import InputError, NpusimWarning
+from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.ops import checks
+from npusim.ops.movement import contiguous, copy_into
+from npusim.ops.plan import Plan
+from npusim.ops.promotion import converted
+from npusim.ops.registry import op
+from npusim.ops.tiling.foreach import foreach
+from npusim.ops.tiling.formula import Formula
+
+MAX_TENSORS = 256
+_KERNEL = "ForeachAddcdivScalar"
+_DTYPES = (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16)
+
+
+@op("aclnnForeachAddcdivScalar")
+def foreach_addcdiv_scalar(
+    plan: Plan,
+    x1: Sequence[Tensor],
+    x2: Sequence[Tensor],
+    x3: Sequence[Tensor],
+    scalar: Tensor | Scalar | Number,
+    out: Sequence[Tensor] | None = None,
+) -> list[Tensor]:
+    name = plan.product.name
+    checks.require(plan.product.family != "910", f"{name} has no {_KERNEL}; use an A2, A3 or 950")
+    _check_lists({"x1": x1, "x2": x2, "x3": x3, "out": x1 if out is None else out})
+    if not x1:
+        return []
+    scalar_dtype = _checked_scalar(scalar, x1[0].dtype)
+    results = [plan.output(t.shape, t.dtype) for t in x1] if out is None else list(out)
+    if len(x1) > MAX_TENSORS:
+        cause = f"a list holds {len(x1)} tensors, and the most is {MAX_TENSORS}"
+        checks.require(plan.product.family != "950", cause, checks.INNER_NULLPTR)
+        warnings.warn(f"{cause}: {name} leaves the other outputs unwritten", NpusimWarning, 2)
+
+    inputs = [[contiguous(plan, t) for t in tensors[:MAX_TENSORS]] for tensors in (x1, x2, x3)]
+    written = results[:MAX_TENSORS]
+    dense = [t if t.is_contiguous else plan.temporary(t.shape, t.dtype) for t in written]
+    if isinstance(scalar, Tensor):
+        foreach(plan, Formula(_KERNEL, _addcdiv, "div axpy"), inputs, dense, [scalar])
+    else:
+        scale = widened(converted(scalar, scalar_dtype))
+        foreach(
+            plan, Formula(_KERNEL, lambda *x: _addcdiv(*x[:3], scale), "div axpy"), inputs, dense
+        )
+    for source, target in zip(dense, written, strict=True):
+        copy_into(plan, source, target)
+    return results
+
+
+def _addcdiv(*operands: Array) -> Array:
+    x1, x2, x3, scale = operands
+    return x1 + scale * (x2 / x3)
+
+
+def _check_lists(lists: dict[str, Sequence[Tensor]]) -> None:
+    for name, tensors in lists.items():
+        if not isinstance(tensors, list | tuple) or not all(isinstance(t, Tensor) for t in tensors):
+            raise InputError(f"{name} must be a list of tensors")
+    x1 = lists["x1"]
+    if x1:
+        cause = f"x1[0] is {x1[0].dtype}; use float32, float16 or bfloat16"
+        checks.require(x1[0].dtype in _DTYPES, cause)
+    for name, tensors in lists.items():
+        checks.require(len(tensors) == len(x1), f"{name} has {len(tensors)} tensors, x1 {len(x1)}")
+        for index, tensor in enumerate(tensors):
+            place = f"{name}[{index}]"
+            cause = f"{place} is {tensor.dtype}, but x1[0] is {x1[0].dtype}; use one dtype"
+            checks.require(tensor.dtype is x1[0].dtype, cause)
+            checks.require_rank(place, tensor)
+            checks.require_shape(place, tensor, x1[index].shape)
+
+
+def _checked_scalar(scalar: Tensor | Scalar | Number, dtype: DType) -> DType:
+    """The dtype that the kernel holds the scalar in. A plain number is converted to it."""
+    wanted = dt.FLOAT16 if dtype is dt.FLOAT16 else dt.FLOAT32
+    if not isinstance(scalar, Tensor | Scalar):
+        checks.require_cast("scalar", Scalar.of(scalar).dtype, "the dtype of the lists", dtype)
+        return wanted
+    cause = f"scalar is {scalar.dtype}; for {dtype} lists it must be {wanted}"
+    checks.require(scalar.dtype in (wanted, dt.FLOAT64), cause)
+    if isinstance(scalar, Tensor):
+        checks.require(scalar.dtype is wanted, cause, checks.INNER_NULLPTR)
+        cause = f"scalar has {scalar.elements} elements, but must have one"
+        checks.require(scalar.elements == 1, cause, checks.INNER_NULLPTR)
+    return wanted

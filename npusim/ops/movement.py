@@ -1,0 +1,110 @@
+"""Kernels that move or convert a tensor: what a call launches around its own kernel."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, DType
+from npusim.base.tensor import Tensor
+from npusim.ops.plan import Plan
+from npusim.ops.tiling.elementwise import elementwise, on_aicpu
+from npusim.ops.tiling.formula import Formula
+
+_WIDE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
+_SMALL_AICPU_CASTS = {
+    *(
+        (a, b)
+        for other in (dt.BFLOAT16, dt.BOOL)
+        for a, b in [(dt.INT16, other), (other, dt.INT16)]
+    ),
+    (dt.UINT8, dt.BOOL),
+}
+_WIDE_CORE_CASTS_950 = {
+    *((dt.FLOAT64, target) for target in (dt.FLOAT32, dt.BFLOAT16, dt.INT32, dt.INT64)),
+    (dt.INT64, dt.FLOAT64),
+    (dt.FLOAT32, dt.COMPLEX64),
+    (dt.BFLOAT16, dt.COMPLEX64),
+}
+
+
+def move(plan: Plan, kernel: str, source: Tensor, target: Tensor) -> Tensor:
+    """One kernel that copies between any two layouts of one dtype."""
+    elementwise(plan, Formula(kernel, lambda tile: tile), [source], [target])
+    return target
+
+
+def contiguous(plan: Plan, tensor: Tensor) -> Tensor:
+    """The tensor itself, or a dense copy made by the kernels that describe its view."""
+    if tensor.is_contiguous:
+        return tensor
+
+    def stage(kernel: str, view: Tensor) -> Tensor:
+        return move(plan, kernel, view, plan.temporary(view.shape, view.dtype))
+
+    axes = [a for a in range(tensor.ndim) if tensor.shape[a] > 1 and tensor.strides[a]]
+    order = sorted(axes, key=lambda axis: -tensor.strides[axis])
+    stored = tensor.permute(*order)
+    nested = all(
+        outer % inner == 0 and outer >= inner * n
+        for (_, outer), (n, inner) in pairwise(zip(stored.shape, stored.strides, strict=True))
+    )
+    if not nested or min(tensor.strides) < 0:
+        return stage("AsStrided", tensor)
+    if not stored.is_contiguous:
+        stored = stage("Slice" if stored.strides[-1] == 1 else "StridedSlice", stored)
+    if order != axes:
+        stored = stage("Transpose", stored.permute(*map(order.index, axes)))
+    dense = stored.view(tuple(n if a in axes else 1 for a, n in enumerate(tensor.shape)))
+    return (
+        dense if dense.shape == tensor.shape else stage("BroadcastTo", dense.expand(tensor.shape))
+    )
+
+
+def _casts_on_aicpu(family: str, source: DType, target: DType) -> bool:
+    pair = source, target
+    if family == "950":
+        return (source in _WIDE or target in _WIDE) and pair not in _WIDE_CORE_CASTS_950
+    lacking = family == "910" and pair == (dt.INT64, dt.FLOAT32)
+    return lacking or source in _WIDE or target in _WIDE or pair in _SMALL_AICPU_CASTS
+
+
+def cast_into(plan: Plan, source: Tensor, target: Tensor) -> None:
+    def convert(tile: Array) -> Array:
+        if target.dtype is dt.BOOL:
+            return tile.astype(bool)
+        if target.dtype.kind != "complex":
+            tile = tile.real
+        # ml_dtypes has no direct casts among its own types.
+        return dt.widened(tile)
+
+    on_cpu = _casts_on_aicpu(plan.product.family, source.dtype, target.dtype)
+    (on_aicpu if on_cpu else elementwise)(plan, Formula("Cast", convert), [source], [target])
+
+
+def as_dtype(plan: Plan, tensor: Tensor, dtype: DType) -> Tensor:
+    """The tensor, contiguous and of `dtype`."""
+    tensor = contiguous(plan, tensor)
+    if tensor.dtype is dtype:
+        return tensor
+    result = plan.temporary(tensor.shape, dtype)
+    cast_into(plan, tensor, result)
+    return result
+
+
+def produce(plan: Plan, out: Tensor, dtype: DType, compute: Callable[[Tensor], object]) -> Tensor:
+    """Have `compute` write a contiguous result of `dtype`, and bring that into `out`."""
+    direct = out.is_contiguous and out.dtype is dtype
+    result = out if direct else plan.temporary(out.shape, dtype)
+    compute(result)
+    return out if direct else copy_into(plan, result, out)
+
+
+def copy_into(plan: Plan, source: Tensor, out: Tensor) -> Tensor:
+    """Bring a contiguous tensor into the dtype and the layout of `out`."""
+    if not out.is_contiguous:
+        return move(plan, "ViewCopy", as_dtype(plan, source, out.dtype), out)
+    if source.dtype is not out.dtype:
+        cast_into(plan, source, out)
+    elif source.address != out.address:
+        move(plan, "TensorMove", source, out)
+    return out

@@ -1,0 +1,1 @@
+"""The parts that ops build their kernels from."""

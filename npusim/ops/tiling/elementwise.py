@@ -1,0 +1,161 @@
+"""Elementwise kernels over any strides and broadcasts, on the vector cores or the AI CPU."""
+
+from collections.abc import Sequence
+from functools import cache
+from math import prod
+
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.ops.plan import Plan
+from npusim.ops.tiling import splits
+from npusim.ops.tiling.formula import Formula, move_step
+from npusim.ops.tiling.grid import (
+    Deal,
+    cut,
+    deal_shares,
+    deal_tiles,
+    fit_tile,
+    inner_first,
+    merge_axes,
+)
+from npusim.ops.tiling.pipeline import Pipeline
+from npusim.program import Compute, Kernel, Layout, Step, Stream
+from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.pipes import S
+
+_AICPU_TILE_ELEMENTS = 1 << 16
+
+
+def elementwise(
+    plan: Plan,
+    formula: Formula,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    rule: splits.Rule | None = None,
+    copies: tuple[int, int] = (2, 2),
+) -> None:
+    """Add a vector kernel. Inputs broadcast to the shape that the outputs share.
+
+    `copies` is the depth of each input's and each output's ring of buffers.
+    """
+    if not outputs[0].elements:
+        return
+    views = merge_axes(outputs[0].shape, [*inputs, *outputs])
+    loads, stores, shape = views[: len(inputs)], views[len(inputs) :], views[0].shape
+    sources, targets = [t.dtype for t in inputs], [t.dtype for t in outputs]
+    working = formula.working_dtype(plan.product, sources or targets)
+    in_registers = plan.product.vector.register_based
+    widened = sum(d is not working for d in sources) if formula.instructions else 0
+    scratch = 0 if in_registers else formula.temporaries + widened
+    if plan.tiling.buffers:
+        copies = plan.tiling.buffers, plan.tiling.buffers
+    rings = [
+        *((f"input {n}", dtype, copies[0]) for n, dtype in enumerate(sources)),
+        *((f"output {n}", dtype, copies[1]) for n, dtype in enumerate(targets)),
+        *([("scratch", working, scratch)] if scratch else []),
+    ]
+    if rule is None:
+        rule = splits.binary_950 if in_registers and len(inputs) > 1 else splits.unary
+    split = _split(plan, rule, prod(shape), rings, working)
+    across = next((o for o in map(inner_first, loads) if o != tuple(sorted(o, reverse=True))), ())
+    deal, tile = _deal(shape, split, min(d.size_bytes for d in sources + targets), across)
+    layout = Layout()
+    buffers = [layout.add(name, Space.UB, dtype, prod(tile), n) for name, dtype, n in rings]
+
+    @cache
+    def steps(size: Shape) -> tuple[Step, ...]:
+        spread = [] if in_registers else [s for view in loads for s in _spreading(view, size)]
+        is_turned = bool(across) and across[0] != len(size) - 1
+        turned = [move_step(working, prod(size), "transpose")] if is_turned else []
+        return (*spread, *turned, *formula.steps(working, sources, targets, prod(size)))
+
+    def stream(core: int) -> Stream:
+        pipeline = Pipeline(formula.kernel, buffers[: len(loads)], buffers[len(loads) : len(views)])
+
+        def body(start: Shape, size: Shape) -> Stream:
+            return pipeline.tile(
+                [cut(view, start, size) for view in loads],
+                [cut(view, start, size) for view in stores],
+                formula.evaluate,
+                steps(size),
+            )
+
+        yield from pipeline.open()
+        yield from deal.loops(core, body)
+
+    key = formula.instructions, working, split
+    groups = deal.groups(stream)
+    plan.kernels.append(
+        Kernel(formula.kernel, "vector", groups, inputs, outputs, buffers, key, tiles=deal.tiles)
+    )
+
+
+def _split(
+    plan: Plan,
+    rule: splits.Rule,
+    elements: int,
+    rings: list[tuple[str, DType, int]],
+    working: DType,
+) -> splits.Split:
+    sizes = [dtype.size_bytes for _, dtype, _ in rings]
+    job = splits.Job(
+        elements,
+        plan.cores(plan.product.vector.cores),
+        plan.product.vector.unified_buffer_bytes,
+        buffers=sum(copies for _, _, copies in rings),
+        bytes_per_element=sum(dtype.size_bytes * copies for _, dtype, copies in rings),
+        narrowest_bytes=min(sizes),
+        widest_bytes=max(working.size_bytes, *sizes),
+    )
+    split, chosen = rule(job), plan.tiling
+    if chosen.tile_elements:
+        tiles = ceil_div(elements, chosen.tile_elements)
+        return splits.Split(min(chosen.tile_elements, elements), min(job.cores, tiles))
+    if chosen.cores:
+        share = ceil_div(elements, chosen.cores)
+        return splits.Split(min(split.tile_elements, share), chosen.cores)
+    return split
+
+
+def _deal(shape: Shape, split: splits.Split, item_bytes: int, across: Shape) -> tuple[Deal, Shape]:
+    if len(shape) > 1:
+        tile = fit_tile(shape, split.tile_elements, BLOCK_BYTES * 4 // item_bytes, across)
+        return deal_tiles(shape, tile, split.cores), tile
+    tile = (min(split.tile_elements, shape[0]),)
+    if split.share:
+        return deal_shares(shape[0], split.share, tile[0]), tile
+    return deal_tiles(shape, tile, split.cores), tile
+
+
+def _spreading(view: Tensor, size: Shape) -> list[Step]:
+    """Without registers, an input that is broadcast within a tile is first written out in full."""
+    loaded = prod(n for n, stride in zip(size, view.strides, strict=True) if stride)
+    if loaded in (1, prod(size)):
+        return []
+    if view.strides[-1]:
+        return [move_step(view.dtype, prod(size))]
+    return [move_step(view.dtype, size[-1], "duplicate", calls=prod(size[:-1]))]
+
+
+def on_aicpu(
+    plan: Plan, formula: Formula, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> None:
+    """Add the same kernel for the AI CPU, which works on device memory an element at a time."""
+    if not outputs[0].elements:
+        return
+    views = merge_axes(outputs[0].shape, [*inputs, *outputs])
+    shape, cores = views[0].shape, plan.product.aicpu.cores
+    share = max(4096, ceil_div(prod(shape), cores))
+    deal = deal_tiles(shape, fit_tile(shape, min(share, _AICPU_TILE_ELEMENTS), 1), cores)
+
+    def body(start: Shape, size: Shape) -> Stream:
+        tiles = tuple(cut(view, start, size) for view in views)
+        steps = (Step(formula.kernel, outputs[0].dtype, prod(size)),)
+        srcs, dsts = tiles[: len(inputs)], tiles[len(inputs) :]
+        yield Compute(formula.kernel, formula.evaluate, dsts, srcs, steps, S)
+
+    groups = deal.groups(lambda core: deal.loops(core, body))
+    plan.kernels.append(
+        Kernel(formula.kernel, "aicpu", groups, inputs, outputs, key=(), tiles=deal.tiles)
+    )
+    plan.note("Work falls to the AI CPU, whose costs are assumed: no timing of it is published.")

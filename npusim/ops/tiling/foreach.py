@@ -1,0 +1,112 @@
+"""One elementwise kernel over lists of tensors."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+from npusim.base.dtypes import FLOAT32
+from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.ops.plan import Plan
+from npusim.ops.tiling.formula import Formula
+from npusim.ops.tiling.grid import Run, cut, loop_over, span_runs
+from npusim.ops.tiling.pipeline import Pipeline
+from npusim.ops.tiling.splits import round_down
+from npusim.program import Kernel, Layout, Step, Stream, group_blocks
+from npusim.program.buffers import BLOCK_BYTES
+
+_RESERVED_BYTES = 3056
+# A tile of 16-bit floats is widened in this many pieces.
+_PIECES = 18
+_SIMT_THREADS = 1024
+
+
+def foreach(
+    plan: Plan,
+    formula: Formula,
+    inputs: Sequence[Sequence[Tensor]],
+    outputs: Sequence[Tensor],
+    constants: Sequence[Tensor] = (),
+) -> None:
+    """Add a kernel over lists of contiguous tensors of one dtype.
+
+    Each of `constants` holds one element, which the formula gets after its tiles.
+    """
+    rows = [
+        [t.view((t.elements,)) for t in row]
+        for row in zip(*inputs, outputs, strict=True)
+        if row[-1].elements
+    ]
+    if not rows:
+        return
+    dtype, simt = outputs[0].dtype, plan.product.vector.register_based
+    block = BLOCK_BYTES // dtype.size_bytes
+    lengths = [row[-1].elements for row in rows]
+    useful = (
+        ceil_div(sum(lengths), _SIMT_THREADS) if simt else sum(ceil_div(n, block) for n in lengths)
+    )
+    cores = min(plan.cores(plan.product.vector.cores), useful)
+    copies = plan.tiling.buffers or 2
+    pieces = 1 if simt or dtype.size_bytes >= 4 else _PIECES
+    room_bytes = max(BLOCK_BYTES, plan.product.vector.unified_buffer_bytes - _RESERVED_BYTES)
+    # Widening takes the room of one more tile.
+    tile_bytes = room_bytes // (copies * (len(inputs) + 1) + (pieces > 1))
+    tile = plan.tiling.tile_elements or round_down(tile_bytes // dtype.size_bytes, block * pieces)
+    shares = _shares(lengths, block, cores, tile)
+
+    layout = Layout()
+    longest = max(run.shape[0] for share in shares for _, run in share)
+    names = [*(f"input {n}" for n in range(len(inputs))), "output"]
+    rings = [layout.add(name, Space.UB, dtype, longest, copies) for name in names]
+    kept = [layout.add("scalar", Space.UB, t.dtype, 1).tile((1,)) for t in constants]
+    working = FLOAT32 if dtype.kind == "float" else dtype
+
+    @cache
+    def steps(elements: int) -> tuple[Step, ...]:
+        calls = ceil_div(elements, ceil_div(tile, pieces))
+        piece = formula.steps(working, [dtype] * len(inputs), [dtype], ceil_div(elements, calls))
+        return tuple(step._replace(calls=step.calls * calls) for step in piece)
+
+    def stream(core: int) -> Stream:
+        pipeline = Pipeline(formula.kernel, rings[:-1], rings[-1:], serial=not simt)
+
+        def body(row: list[Tensor], start: Shape, size: Shape) -> Stream:
+            *loads, store = (cut(tensor, start, size) for tensor in row)
+            return pipeline.tile(loads, [store], formula.evaluate, steps(size[0]), reads=kept)
+
+        yield from pipeline.open()
+        for slot, constant in zip(kept, constants, strict=True):
+            yield from pipeline.keep(slot, constant.view((1,)))
+        for index, run in shares[core]:
+            yield loop_over(run, partial(body, rows[index]))
+
+    signatures = (tuple((i, run.shape, run.count) for i, run in share) for share in shares)
+    plan.kernels.append(
+        Kernel(
+            formula.kernel,
+            "vector",
+            group_blocks(signatures, stream),
+            [*(t for row in rows for t in row[:-1]), *constants],
+            [row[-1] for row in rows],
+            layout.buffers,
+            key=(formula.instructions, tile, cores),
+            tiles=sum(run.count for share in shares for _, run in share),
+        )
+    )
+    if simt:
+        plan.note("The vendor's kernel is SIMT; its traffic is timed as double-buffered tiles.")
+
+
+def _shares(lengths: list[int], block: int, cores: int, tile: int) -> list[list[tuple[int, Run]]]:
+    """The list is one row of 32-byte blocks, split evenly. A tile never spans two tensors."""
+    each, extra = divmod(sum(ceil_div(n, block) for n in lengths), cores)
+    shares: list[list[tuple[int, Run]]] = [[] for _ in range(cores)]
+    index = start = 0
+    for core, share in enumerate(shares):
+        wanted = (each + (core < extra)) * block
+        while wanted > 0:
+            length = min(wanted, lengths[index] - start)
+            share += [(index, run) for run in span_runs(start, length, tile)]
+            wanted -= ceil_div(length, block) * block
+            index, start = (
+                (index, start + length) if start + length < lengths[index] else (index + 1, 0)
+            )
+    return shares

@@ -1,0 +1,70 @@
+"""What an elementwise kernel computes, and the instructions that it takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from npusim.base.dtypes import FLOAT16, FLOAT32, UINT16, Array, DType, widened
+from npusim.base.tensor import ceil_div
+from npusim.product import Product
+from npusim.program import Step
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`function` gets 16-bit floats as float32, and its result is rounded once, as it is stored.
+
+    `instructions` names the machine instructions for one pass, as in "muls exp adds*2". `half`
+    says that they run on float16 itself, where the chip has no registers to widen it in.
+    `temporaries` counts the tiles of scratch that they need there. With no instructions the
+    kernel only converts or moves its input, which `function` then gets as it is.
+    """
+
+    kernel: str
+    function: Callable[..., Any]
+    instructions: str = ""
+    half: bool = False
+    temporaries: int = 0
+
+    def evaluate(self, *tiles: Array) -> Any:
+        return self.function(*map(widened, tiles)) if self.instructions else self.function(*tiles)
+
+    def working_dtype(self, product: Product, dtypes: Sequence[DType]) -> DType:
+        """The dtype that the instructions run on, given those of the operands."""
+        dtype = max(dtypes, key=lambda d: (d.kind in ("float", "complex"), d.size_bytes))
+        keeps_half = self.half and dtype is FLOAT16 and not product.vector.register_based
+        is_narrow = dtype.kind == "float" and dtype.size_bytes < 4
+        return FLOAT32 if is_narrow and self.instructions and not keeps_half else dtype
+
+    def steps(
+        self, working: DType, inputs: Sequence[DType], outputs: Sequence[DType], elements: int
+    ) -> list[Step]:
+        if not self.instructions:
+            return cast_steps(inputs[0], outputs[0], elements) or [move_step(working, elements)]
+        return [
+            *(step for dtype in inputs for step in cast_steps(dtype, working, elements)),
+            *chain(self.instructions, working, elements),
+            *(step for dtype in outputs for step in cast_steps(working, dtype, elements)),
+        ]
+
+
+def chain(instructions: str, dtype: DType, elements: int, calls: int = 1) -> list[Step]:
+    """Steps from text such as "muls exp adds*2", each made `calls` times."""
+    words = (word.partition("*") for word in instructions.split())
+    return [Step(name, dtype, elements, calls * int(times or 1)) for name, _, times in words]
+
+
+def cast_steps(source: DType, target: DType, elements: int) -> list[Step]:
+    """A cast at most doubles or halves the width; further ones pass through the widths between."""
+    if source is target:
+        return []
+    narrow, wide = sorted((source, target), key=lambda dtype: dtype.size_bytes)
+    if narrow.kind == wide.kind == "float" and wide.size_bytes == narrow.size_bytes:
+        return [Step("cast", FLOAT32, elements, 2)]
+    between = [d for d in (FLOAT16, FLOAT32) if narrow.size_bytes < d.size_bytes < wide.size_bytes]
+    return [Step("cast", dtype, elements) for dtype in (*between, wide)]
+
+
+def move_step(dtype: DType, elements: int, instruction: str = "move", calls: int = 1) -> Step:
+    """An instruction that only rearranges bytes, whatever they mean."""
+    return Step(instruction, UINT16, ceil_div(elements * dtype.size_bytes, 2), calls)
