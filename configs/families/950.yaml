@@ -78,9 +78,9 @@ dma:
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
   l0c_to_ub: {rate: 128 B/cycle, latency: 20 ns}
 
-transfers: {interval: 24 ns, line: 32 B, burst_overhead: 13 B, burst_cycles: 1}
-l2: {size: 128 MiB, usable: 0.8, bandwidth: 5.2 TB/s}
-hbm: {efficiency: 1.0, write_efficiency: 0.9, latency: 100 ns}
+transfers: {interval: 24 ns, line: 32 B, burst_overhead: 11 B, burst_cycles: 5.4}
+l2: {size: 128 MiB, usable: 0.86, bandwidth: 5.2 TB/s}
+hbm: {efficiency: 1.0, write_efficiency: 0.88, latency: 100 ns}
 launch: {base: 1.2 us, per_core: 10 ns}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
@@ -104,7 +104,13 @@ marks:
   - published: hicann/pypto, documentation
     keys: [cube.bias, cube.scaling]
   - published: Ascend/mskpp, one-core transfer tables
-    keys: [dma.gm_to_ub, dma.ub_to_gm, dma.gm_to_l1, dma.l0c_to_gm, dma.l1_to_l0a.latency]
+    keys: [dma.gm_to_ub, dma.ub_to_gm, dma.gm_to_l1, dma.l0c_to_gm]
+  - assumed: read off the smallest transfers in the one-core tables of Ascend/mskpp
+    keys:
+      [dma.gm_to_ub.latency, dma.ub_to_gm.latency, dma.gm_to_l1.latency, dma.l0c_to_gm.latency,
+       dma.l1_to_l0a.latency]
+  - published: hw-native-sys/pto-isa, cost model
+    keys: [vector.instructions.rsqrt]
   - fitted: the Add and data-copy examples of hicann/asc-devkit
     keys:
       [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers,
@@ -117,4 +123,4 @@ marks:
     keys:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,
        vector.instructions.sort, vector.emulation, cube.startup_cycles, scalar.queue_depth, dma,
-       transfers.burst_cycles, aicpu, interconnect]
+       vector.instructions.reciprocal, aicpu, interconnect]

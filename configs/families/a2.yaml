@@ -76,9 +76,9 @@ dma:
   l0c_to_gm: {rate: 114 B/cycle, latency: 45 ns}
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
 
-transfers: {interval: 11 ns, line: 512 B, burst_overhead: 12 B, burst_cycles: 1}
-l2: {usable: 0.8, bandwidth: 5.2 TB/s}
-hbm: {efficiency: 0.91, write_efficiency: 0.8, latency: 80 ns}
+transfers: {interval: 11.4 ns, line: 512 B, burst_overhead: 18 B, burst_cycles: 5.6}
+l2: {usable: 0.76, bandwidth: 5.2 TB/s}
+hbm: {efficiency: 0.91, write_efficiency: 0.9, latency: 60 ns}
 launch: {base: 1.2 us, per_core: 30 ns}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
@@ -100,20 +100,22 @@ marks:
   - published: hw-native-sys/pto-isa, cost model
     keys: [vector.ragged_cycles]
   - published: Ascend/mskpp, one-core transfer tables
-    keys: [dma.gm_to_ub, dma.ub_to_gm, dma.gm_to_l1.rate, dma.gm_to_l1.latency, dma.l0c_to_gm,
-           dma.l1_to_l0a.latency]
+    keys: [dma.gm_to_ub, dma.ub_to_gm, dma.gm_to_l1.rate, dma.l0c_to_gm]
+  - assumed: read off the smallest transfers in the one-core tables of Ascend/mskpp
+    keys:
+      [dma.gm_to_ub.latency, dma.ub_to_gm.latency, dma.gm_to_l1.latency, dma.l0c_to_gm.latency,
+       dma.l1_to_l0a.latency]
   - published: Ascend/msmodeling, device profiles
     keys: [interconnect.chips_per_card, interconnect.cards_per_server, interconnect.server,
            interconnect.network.bandwidth]
   - fitted: the Add and data-copy examples of hicann/asc-devkit
     keys:
       [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles,
-       transfers.interval, transfers.burst_overhead, l2.usable, hbm.efficiency,
-       hbm.write_efficiency, hbm.latency]
+       transfers.interval, transfers.burst_overhead, transfers.burst_cycles, l2.usable,
+       hbm.efficiency, hbm.write_efficiency, hbm.latency]
   - assumed: task time less core time in profiles, 0.5 us on one core and 2 to 3.5 us on all
     keys: [launch]
   - assumed: no figure is published
     keys:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
-       cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
-       transfers.burst_cycles, aicpu, interconnect]
+       cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma, aicpu, interconnect]
