@@ -23,7 +23,7 @@ class Op:
     # The planner's parameters, without the Plan.
     signature: inspect.Signature
 
-    def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    def bind(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """The arguments by name."""
         names = self.signature.parameters
         for key in kwargs.keys() - names:

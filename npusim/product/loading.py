@@ -187,7 +187,7 @@ def _build(entries: _Entries) -> Product:
         node = tree
         for key in path[:-1]:
             node = node.setdefault(key, {})
-        node[path[-1]] = str(entry.value) if _dotted(path) in _TEXT_KEYS else entry.value
+        node[path[-1]] = str(entry.value or "") if _dotted(path) in _TEXT_KEYS else entry.value
     try:
         product = Product.model_validate(tree)
     except ValidationError as error:

@@ -8,7 +8,6 @@ from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.workload.filling import place_tensor
 from npusim.frontends.workload.model import Name, Step, Workload, leaves, located
-from npusim.ops.registry import find_op
 
 
 def run_workload(
@@ -34,10 +33,7 @@ def run_workload(
             on_step(index, step)
         with located(step.place):
             arguments = {key: _resolve(value, tensors) for key, value in step.arguments.items()}
-            bound = find_op(step.op).signature.bind(**arguments)
-            result = device.call(
-                step.op, *bound.args, tiling=step.tiling, source=step.place, **bound.kwargs
-            )
+            result = device.call(step.op, tiling=step.tiling, source=step.place, **arguments)
             for name, tensor in _named_results(result, step, index, tensors):
                 if name in workload.tensors and tensors[name] != tensor:
                     raise InputError(f"{step.op} cannot write into '{name}'; use a new name")

@@ -1,0 +1,29 @@
+"""What the benchmarks share: timing, and a line for each ratio beside its target."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The best of a few runs, as noise only ever adds time."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def report(name: str, value: float, most: float) -> bool:
+    print(f"{name}: {value:.3g} (at most {most:g}){'' if value <= most else '  MISSED'}")
+    return value <= most
