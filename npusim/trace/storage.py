@@ -5,9 +5,11 @@ import math
 import zipfile
 import zlib
 from dataclasses import asdict, fields
+from functools import cache
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from npusim.base import limits
 from npusim.base.dtypes import Array, DType, dtype_of
@@ -16,7 +18,7 @@ from npusim.base.files import PathLike, replacing
 from npusim.base.tensor import Scalar, Tensor
 from npusim.base.units import format_bytes
 from npusim.product import Product, product_state, restore_product
-from npusim.trace.records import INSTRUCTION_FIELDS, Call, Hazard, KernelRun
+from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
 
 FORMAT = "npusim-trace"
 FORMAT_VERSION = 1
@@ -92,32 +94,38 @@ def _fields(record: KernelRun | Call) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
+@cache
+def _adapters(kind: type[KernelRun | Call], *others: str) -> dict[str, TypeAdapter[Any]]:
+    return {f.name: TypeAdapter(f.type) for f in fields(kind) if f.name not in others}
+
+
+def _checked(kind: type[KernelRun | Call], entry: dict[str, Any], **decoded: Any) -> Any:
+    """A record from its entry, with each field that is not already decoded checked for its type."""
+    adapters = _adapters(kind, *decoded)
+    return kind(**{n: a.validate_python(entry[n]) for n, a in adapters.items()}, **decoded)
+
+
 def _read_runs(entries: list[dict[str, Any]], table: Array) -> list[KernelRun]:
     runs, first = [], 0
     for entry in entries:
         rows = table[first : (first := first + entry["instructions"])]
         sizes = {"track": len(entry["tracks"]), "label": len(entry["labels"]), "after": len(rows)}
-        if len(rows) != entry["instructions"] or any(
-            (rows[f] >= n).any() for f, n in sizes.items()
-        ):
+        in_range = all((rows[field] < size).all() for field, size in sizes.items())
+        if len(rows) != entry["instructions"] or not in_range:
             raise ValueError("the table does not match the document")
-        hazards = (Hazard(**h | {"sources": tuple(h["sources"])}) for h in entry["hazards"])
-        tables: dict[str, Any] = {
-            name: tuple(map(tuple, entry[name])) for name in ("tracks", "labels")
-        }
-        tables |= {"hazards": tuple(hazards), "instructions": rows}
-        runs.append(KernelRun(**entry | tables))
+        runs.append(_checked(KernelRun, entry, instructions=rows))
     return runs
 
 
 def _read_call(entry: dict[str, Any], runs: list[KernelRun]) -> Call:
-    decoded = {
-        "kernels": tuple(runs[number] for number in entry["kernels"]),
-        "arguments": _decode(entry["arguments"]),
-        "outputs": _decode(entry["outputs"]),
-        "notes": tuple(entry["notes"]),
-    }
-    return Call(**entry | decoded)
+    call: Call = _checked(
+        Call,
+        entry,
+        kernels=tuple(runs[number] for number in entry["kernels"]),
+        arguments=_decode(entry["arguments"]),
+        outputs=_decode(entry["outputs"]),
+    )
+    return call
 
 
 def _encode(value: Any) -> Any:

@@ -121,11 +121,7 @@ def test_a_damaged_file_is_bad_input(stored, damage):
         (lambda document: document["runs"][0].update(tracks=[]), "damaged"),
         (lambda document: document["runs"][1].update(instructions=999), "damaged"),
         (lambda document: document["calls"][0].update(kernels=[7]), "damaged"),
-        pytest.param(
-            lambda document: document["runs"][0].update(duration_us="long"),
-            "damaged",
-            marks=pytest.mark.xfail(strict=True, reason="the types of fields are not checked"),
-        ),
+        (lambda document: document["runs"][0].update(duration_us="long"), "damaged"),
     ],
 )
 def test_an_edited_document_is_bad_input(stored, edit, complaint):
