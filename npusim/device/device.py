@@ -140,7 +140,7 @@ class Device:
     ) -> Call:
         with_data = not self.timing_only and plan.values == "schedule"
         call = Call(
-            op=op,
+            op=plan.name or op,
             start_us=self.clock_us,
             kernels=tuple(self.engine.run(kernel, with_data) for kernel in plan.kernels),
             arguments=arguments,

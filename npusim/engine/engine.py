@@ -9,6 +9,7 @@ from npusim.base.tensor import Space
 from npusim.engine.costs import Costs
 from npusim.engine.l2 import L2Cache
 from npusim.engine.launch import Launch
+from npusim.engine.link import cross_link
 from npusim.engine.memory import BlockMemory, DeviceMemory
 from npusim.engine.summary import summarise
 from npusim.engine.traffic import (
@@ -39,6 +40,8 @@ class Engine:
         self._results: dict[Hashable, KernelRun] = {}
 
     def run(self, kernel: Kernel, with_data: bool = True) -> KernelRun:
+        if kernel.unit == "link":
+            return cross_link(self.product, self.l2, kernel)
         self._check_buffers(kernel)
         if kernel.key is None:
             return self._simulate(kernel, LiveTraffic(self.l2), with_data)

@@ -46,6 +46,8 @@ class Plan:
     # "host" says that the kernels give timing alone, and the caller supplies the values.
     values: Values = "schedule"
     notes: list[str] = field(default_factory=list)
+    # What the trace calls a generic op, in place of its name in the registry.
+    name: str = ""
 
     def output(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """A new tensor that outlives the call."""

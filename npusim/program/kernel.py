@@ -8,8 +8,9 @@ from npusim.base.tensor import Tensor
 from npusim.program.buffers import Buffer
 from npusim.program.instructions import Stream
 
-# A mixed block is a cube core with its vector cores; any other block is one core.
-Unit = Literal["vector", "cube", "mixed", "aicpu"]
+# A mixed block is a cube core with its vector cores; any other block is one core. A "link" kernel
+# has no blocks: its operands cross the link to the host.
+Unit = Literal["vector", "cube", "mixed", "aicpu", "link"]
 
 
 class BlockGroup(NamedTuple):

@@ -11,16 +11,24 @@ from npusim.program.pipes import MTE2, MTE3, V
 class Pipeline:
     """Passes tiles through rings of buffers. It counts slots, so make one per stream.
 
-    With `serial`, a tile's loads wait for the store of the tile before.
+    With `serial`, a tile's loads wait for the store of the tile before. Two pipelines on one
+    `lane` of a block need different names.
     """
 
     def __init__(
-        self, name: str, inputs: Sequence[Buffer], outputs: Sequence[Buffer], serial: bool = False
+        self,
+        name: str,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        serial: bool = False,
+        lane: int = 0,
     ) -> None:
-        self._name, self._inputs, self._outputs, self._serial = name, inputs, outputs, serial
-        self._loaded = Ring("in", inputs[0].copies if inputs else 1, MTE2, V)
-        self._computed = Ring("out", outputs[0].copies if outputs else 1, V, MTE3)
-        self._stored = Ring("serial", 1, MTE2, MTE3)
+        self._name, self._inputs, self._outputs = name, inputs, outputs
+        self._serial, self._lane = serial, lane
+        self._mte2, self._v, mte3 = MTE2.on(lane), V.on(lane), MTE3.on(lane)
+        self._loaded = Ring(f"{name} in", inputs[0].copies if inputs else 1, self._mte2, self._v)
+        self._computed = Ring(f"{name} out", outputs[0].copies if outputs else 1, self._v, mte3)
+        self._stored = Ring(f"{name} serial", 1, self._mte2, mte3)
 
     def open(self) -> Iterator[Instruction]:
         yield from self._loaded.open()
@@ -30,7 +38,8 @@ class Pipeline:
 
     def keep(self, tile: Tensor, view: Tensor) -> list[Instruction]:
         """Load what every later tile reads, such as a weight. Call it once for each `tile`."""
-        return [Copy(tile, view), SetFlag(MTE2, "kept"), WaitFlag(V, "kept")]
+        flag = "kept", self._lane
+        return [Copy(tile, view), SetFlag(self._mte2, flag), WaitFlag(self._v, flag)]
 
     def tile(
         self,
@@ -47,15 +56,17 @@ class Pipeline:
         first few buffers of each ring, or none.
         """
         loaded, computed = self._loaded, self._computed
-        srcs = _slots(self._inputs, loads, loaded)
-        dsts = _slots(self._outputs, stores, computed)
+        srcs = self._slots(self._inputs, loads, loaded)
+        dsts = self._slots(self._outputs, stores, computed)
         serial = self._serial and bool(loads and stores)
         program: list[Instruction] = [self._stored.acquire] if serial else []
         if loads:
             program += [loaded.acquire, *map(Copy, srcs, loads), loaded.publish, loaded.receive]
         if stores:
             program.append(computed.acquire)
-        program.append(Compute(self._name, function, (*dsts, *writes), (*srcs, *reads), steps))
+        program.append(
+            Compute(self._name, function, (*dsts, *writes), (*srcs, *reads), steps, self._v)
+        )
         if loads:
             program.append(loaded.release)
         if stores:
@@ -65,7 +76,10 @@ class Pipeline:
             program.append(self._stored.release)
         return program
 
-
-def _slots(buffers: Sequence[Buffer], views: Sequence[Tensor], ring: Ring) -> list[Tensor]:
-    slot = ring.next() if views else 0
-    return [buffer.tile(view.shape, slot) for buffer, view in zip(buffers, views, strict=False)]
+    def _slots(
+        self, buffers: Sequence[Buffer], views: Sequence[Tensor], ring: Ring
+    ) -> list[Tensor]:
+        slot = ring.next() if views else 0
+        return [
+            b.tile(view.shape, slot, self._lane) for b, view in zip(buffers, views, strict=False)
+        ]

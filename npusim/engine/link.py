@@ -1,0 +1,38 @@
+"""Copies between the host and the device, which no core takes part in."""
+
+import numpy as np
+
+from npusim.engine.l2 import L2Cache
+from npusim.product import Product
+from npusim.program import Kernel
+from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun
+
+
+def cross_link(product: Product, l2: L2Cache, kernel: Kernel) -> KernelRun:
+    link = product.interconnect.host
+    read_bytes = sum(tensor.size_bytes for tensor in kernel.inputs)
+    written_bytes = sum(tensor.size_bytes for tensor in kernel.outputs)
+    for tensor in kernel.outputs:
+        l2.drop(*tensor.span)
+    busy_us = (read_bytes + written_bytes) / link.bandwidth_bytes_per_s * 1e6
+    return KernelRun(
+        name=kernel.name,
+        unit=kernel.unit,
+        block_dim=0,
+        tiles=0,
+        duration_us=link.latency_us + busy_us,
+        launch_us=link.latency_us,
+        bound="link",
+        pipe_busy={},
+        loads_us={"link": busy_us},
+        read_bytes=read_bytes,
+        written_bytes=written_bytes,
+        hbm_read_bytes=read_bytes,
+        hbm_written_bytes=written_bytes,
+        buffer_bytes={},
+        sampled=False,
+        hazards=(),
+        tracks=(),
+        labels=(),
+        instructions=np.empty(0, INSTRUCTION_FIELDS),
+    )
