@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Shape, Tensor
 from npusim.ops.plan import Plan
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 from npusim.ops.tiling.formula import Formula
@@ -33,13 +33,17 @@ def move(plan: Plan, kernel: str, source: Tensor, target: Tensor) -> Tensor:
     return target
 
 
-def contiguous(plan: Plan, tensor: Tensor) -> Tensor:
-    """The tensor itself, or a dense copy made by the kernels that describe its view."""
+def contiguous(plan: Plan, tensor: Tensor, into: Tensor | None = None) -> Tensor:
+    """The tensor itself, or a dense copy made by the kernels that describe its view.
+
+    The last of those kernels writes `into`, if that is given.
+    """
     if tensor.is_contiguous:
         return tensor
 
-    def stage(kernel: str, view: Tensor) -> Tensor:
-        return move(plan, kernel, view, plan.temporary(view.shape, view.dtype))
+    def stage(kernel: str, view: Tensor, is_last: bool) -> Tensor:
+        target = into.view(view.shape) if into and is_last else None
+        return move(plan, kernel, view, target or plan.temporary(view.shape, view.dtype))
 
     axes = [a for a in range(tensor.ndim) if tensor.shape[a] > 1 and tensor.strides[a]]
     order = sorted(axes, key=lambda axis: -tensor.strides[axis])
@@ -49,15 +53,37 @@ def contiguous(plan: Plan, tensor: Tensor) -> Tensor:
         for (_, outer), (n, inner) in pairwise(zip(stored.shape, stored.strides, strict=True))
     )
     if not nested or min(tensor.strides) < 0:
-        return stage("AsStrided", tensor)
+        return stage("AsStrided", tensor, True)
+    is_whole = stored.elements == tensor.elements
     if not stored.is_contiguous:
-        stored = stage("Slice" if stored.strides[-1] == 1 else "StridedSlice", stored)
+        kernel = "Slice" if stored.strides[-1] == 1 else "StridedSlice"
+        stored = stage(kernel, stored, is_whole and order == axes)
     if order != axes:
-        stored = stage("Transpose", stored.permute(*map(order.index, axes)))
+        stored = stage("Transpose", stored.permute(*map(order.index, axes)), is_whole)
     dense = stored.view(tuple(n if a in axes else 1 for a, n in enumerate(tensor.shape)))
-    return (
-        dense if dense.shape == tensor.shape else stage("BroadcastTo", dense.expand(tensor.shape))
+    return dense if is_whole else stage("BroadcastTo", dense.expand(tensor.shape), True)
+
+
+def overlaps(a: Tensor, b: Tensor) -> bool:
+    """Whether the address ranges meet; the elements may still interleave."""
+    (a_low, a_high), (b_low, b_high) = a.span, b.span
+    return a_low < b_high and b_low < a_high
+
+
+def clashes(source: Tensor, target: Tensor) -> bool:
+    """Whether writing `target` tile by tile could change `source` before it is read."""
+    is_same = (source.address, source.dtype.size_bytes, source.shape, source.strides) == (
+        target.address,
+        target.dtype.size_bytes,
+        target.shape,
+        target.strides,
     )
+    return not is_same and overlaps(source, target)
+
+
+def memory_order(tensor: Tensor) -> Shape:
+    """The axes, the farthest apart first. A dense tensor is contiguous once permuted so."""
+    return tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.strides[axis]))
 
 
 def _casts_on_aicpu(family: str, source: DType, target: DType) -> bool:
