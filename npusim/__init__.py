@@ -8,11 +8,21 @@ if TYPE_CHECKING:
     from npusim.base.errors import NpusimError
     from npusim.device import Device
     from npusim.frontends.arrays import call
+    from npusim.frontends.vendor import install
     from npusim.ops.plan import Tiling
     from npusim.product import load_product
     from npusim.trace import load_trace
 
-__all__ = ["Device", "NpusimError", "Tiling", "acl", "call", "load_product", "load_trace"]
+__all__ = [
+    "Device",
+    "NpusimError",
+    "Tiling",
+    "acl",
+    "call",
+    "install",
+    "load_product",
+    "load_trace",
+]
 
 # Imported on first use, which keeps `import npusim` light.
 _HOMES = {
@@ -20,6 +30,7 @@ _HOMES = {
     "NpusimError": "npusim.base.errors",
     "Tiling": "npusim.ops.plan",
     "call": "npusim.frontends.arrays",
+    "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",
 }

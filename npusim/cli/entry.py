@@ -16,6 +16,7 @@ from npusim.cli.output import print_message
 _COMMANDS = {
     "products": "list the products, or show the numbers of one",
     "run": "simulate a workload YAML",
+    "exec": "run a Python script on the simulated NPU",
     "export": "convert a stored trace for another tool",
 }
 # As a shell reports a program that the signal ended.

@@ -31,6 +31,11 @@ def current_device() -> "Device":
     return (_entered or _default)[-1]
 
 
+def set_default_device(device: "Device") -> None:
+    """Make `device` the current one outside any `with` block."""
+    _default[:] = [device]
+
+
 class Device:
     """One chip. As a context manager it makes itself current.
 

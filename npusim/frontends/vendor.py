@@ -1,0 +1,112 @@
+"""Making the vendor's module names importable, without installing anything under them."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from npusim.base.files import PathLike
+from npusim.device.device import Device, set_default_device
+from npusim.product import Overrides, Product
+from npusim.product.names import DEFAULT_PRODUCT
+
+
+class _Home(NamedTuple):
+    """Our module for a vendor's name. Its submodules answer to the names below that one."""
+
+    module: str
+    needs_torch: bool = False
+
+
+_HOMES = {
+    "torch_atb": _Home("npusim.frontends.atb"),
+    "torch_npu": _Home("npusim.frontends.pytorch.torch_npu", needs_torch=True),
+}
+_AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+
+
+def install(
+    product: PathLike | Product = DEFAULT_PRODUCT,
+    *,
+    overrides: Overrides = (),
+    timing_only: bool = False,
+) -> Device:
+    """Make a new device current, and let code written for the vendor's Python modules run on it.
+
+    PyTorch gains its `npu` device now if it is imported, and otherwise as soon as it is.
+    """
+    device = Device(product, overrides=overrides, timing_only=timing_only)
+    set_default_device(device)
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+    if sys.modules.get("torch") is not None:
+        _activate_torch()
+    return device
+
+
+def _activate_torch() -> None:
+    importlib.import_module("npusim.frontends.pytorch").activate()
+
+
+class _Finder(MetaPathFinder):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name == "torch":
+            return self._find_torch()
+        top, dot, rest = name.partition(".")
+        if top not in _HOMES:
+            return None
+        home = _HOMES[top]._replace(module=_HOMES[top].module + dot + rest)
+        if rest and home.module not in sys.modules and not importlib.util.find_spec(home.module):
+            return None
+        return ModuleSpec(name, _Alias(home))
+
+    def _find_torch(self) -> ModuleSpec | None:
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec("torch", None):
+                # A folder that merely has the name is a namespace package, with no loader yet.
+                spec.loader = spec.loader and _TorchLoader(spec.loader)
+                return spec
+        return None
+
+
+class _Alias(Loader):
+    """Gives our module itself, so that its classes are the same under both names."""
+
+    def __init__(self, home: _Home) -> None:
+        self._home = home
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._home.needs_torch:
+            # First, or activation would meet our own package half imported.
+            importlib.import_module("torch")
+        sys.modules[module.__name__] = importlib.import_module(self._home.module)
+
+
+class _TorchLoader(Loader):
+    """Loads PyTorch with its own loader, then adds the `npu` device."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        # PyTorch would load a real torch_npu that is installed, and there is one slot for both.
+        chosen = _AUTOLOAD in os.environ
+        os.environ.setdefault(_AUTOLOAD, "0")
+        try:
+            self._loader.exec_module(module)
+        finally:
+            if not chosen:
+                del os.environ[_AUTOLOAD]
+        _activate_torch()
