@@ -1,0 +1,59 @@
+"""Attention under autograd: one fused call forward, and one generic call backward."""
+
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from npusim.frontends.pytorch import generic
+from npusim.frontends.pytorch.storage import block_of, host_view
+
+
+def fuses(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    *_: Any,
+    **__: Any,
+) -> bool:
+    return not dropout_p and not (mask is not None and mask.requires_grad)
+
+
+def differentiable(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    return _Attention.apply(query, key, value, mask, {"is_causal": is_causal, **options})
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *args: Any) -> torch.Tensor:
+        *tensors, ctx.options = args
+        ctx.save_for_backward(*tensors)
+        return scaled_dot_product_attention(*tensors, **ctx.options)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: torch.Tensor) -> Any:
+        *inputs, mask = ctx.saved_tensors
+        device = block_of(upstream).device
+        if device.timing_only:
+            values = [torch.empty_like(tensor, device="meta") for tensor in inputs]
+        else:
+            with torch.enable_grad(), torch._C._DisableAutocast():
+                leaves: Any = [host_view(tensor).requires_grad_() for tensor in inputs]
+                host_mask = None if mask is None else host_view(mask)
+                output = scaled_dot_product_attention(*leaves, attn_mask=host_mask, **ctx.options)
+                values = list(torch.autograd.grad(output, leaves, host_view(upstream)))
+        gradients = [generic.place_on(device, value) for value in values]
+        read = [upstream, *inputs, *([] if mask is None else [mask])]
+        generic.time(device, "aten.scaled_dot_product_attention_backward", read, gradients)
+        return *gradients, None, None

@@ -1,0 +1,45 @@
+"""Registers the device with PyTorch, through its experimental interface for Python backends."""
+
+import importlib
+import pkgutil
+
+import torch
+from torch.utils import backend_registration
+
+from npusim.base.errors import InputError
+
+_NEEDED = (
+    (backend_registration, "_setup_privateuseone_for_python_backend"),
+    (torch._C, "_acc"),
+    (torch._C, "_construct_storage_from_data_pointer"),
+    (torch.UntypedStorage, "_swap_data_ptr_"),
+)
+# A kernel stays registered only while its library lives.
+_libraries: list[torch.library.Library] = []
+
+
+def register() -> None:
+    if not all(hasattr(owner, name) for owner, name in _NEEDED):
+        raise InputError(
+            f"PyTorch {torch.__version__} cannot take a device written in Python; "
+            "run: pip install 'torch==2.13.*'"
+        )
+    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        raise InputError(
+            f"PyTorch already has the custom device '{taken}', and takes only one; "
+            "set TORCH_DEVICE_BACKEND_AUTOLOAD=0 and do not import its package"
+        )
+    # Some of these name the device as they are imported.
+    torch.utils.rename_privateuse1_backend("npu")
+    from npusim.frontends.pytorch import aten, autocast, dispatch, hooks, npu
+
+    for module in pkgutil.iter_modules(aten.__path__, f"{aten.__name__}."):
+        importlib.import_module(module.name)
+    backend_registration._setup_privateuseone_for_python_backend("npu", npu)
+    kernels, fallbacks = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
+    _libraries.extend((kernels, fallbacks))
+    dispatch.register(kernels, fallbacks)
+    autocast.register(kernels, fallbacks)
+    hooks.install()
+    # Backward then runs on the caller's stack, where its source line can be seen.
+    torch.autograd.set_multithreading_enabled(False)

@@ -1,0 +1,65 @@
+"""Copies within the device and across the host link. `to`, `clone` and `item` all end here."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from npusim.frontends.pytorch import generic, known
+from npusim.frontends.pytorch.labels import call
+from npusim.frontends.pytorch.layout import in_order, memory_order, require_no_overlap
+from npusim.frontends.pytorch.storage import block_of, common_device, host_view, to_descriptor
+
+aten: Any = torch.ops.aten
+
+
+def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
+    source = source if source.shape == target.shape else source.expand(target.shape)
+    if not target.numel():
+        return target
+    if source.is_cpu:
+        _upload(source, target)
+    elif target.is_cpu:
+        target.copy_(_download(source))
+    else:
+        _within(source, target)
+    return target
+
+
+def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
+    block = block_of(target)
+    device, view = to_descriptor(target)
+    require_no_overlap(view, [])
+    call(device, "MemcpyHostToDevice", view)
+    block.known = device.timing_only and known.can_keep(target) and known.worth_keeping(source)
+    if block.known or not device.timing_only:
+        host_view(target).copy_(source)
+
+
+def _download(source: torch.Tensor) -> torch.Tensor:
+    known.require_values(source)
+    device, view = to_descriptor(source)
+    call(device, "MemcpyDeviceToHost", view)
+    return host_view(source)
+
+
+def _within(source: torch.Tensor, target: torch.Tensor) -> None:
+    block = block_of(target)
+    device = common_device([block_of(source), block])
+    read, written = to_descriptor(source)[1], to_descriptor(target)[1]
+    require_no_overlap(written, [read])
+    plain = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
+    if plain:
+        order = memory_order([written])
+        call(device, "aclnnInplaceCopy", in_order(written, order), in_order(read, order))
+    else:
+        generic.time(device, "aten.copy_", [source], [target])
+    block.known = device.timing_only and known.is_known(source) and known.can_keep(target)
+    if block.known or not (plain or device.timing_only):
+        host_view(target).copy_(host_view(source))
+
+
+KERNELS: dict[Any, Callable[..., Any]] = {
+    aten._copy_from.default: _copy_from,
+    aten._local_scalar_dense.default: lambda tensor: _download(tensor).item(),
+}

@@ -1,0 +1,140 @@
+"""Gives every aten op a kernel for the npu device."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from npusim.base.errors import NpusimError
+from npusim.frontends.pytorch import attention, copies, generic, metadata, modelled
+from npusim.frontends.pytorch.operands import Operands, signature_of, tensors_in
+from npusim.frontends.pytorch.storage import block_of, torch_error
+from npusim.frontends.pytorch.translation import TRANSLATIONS, Translation, aten
+
+_KEY = "PrivateUse1"
+_Key = torch._C.DispatchKey
+# PyTorch would break these up, or ask for a kernel of the vendor's, but each is one launch.
+_WHOLE = (
+    "aten::convolution",
+    "aten::_convolution",
+    "aten::convolution_backward",
+    "aten::embedding",
+)
+# These allocate, and must do so on the Device of their argument, current or not.
+_ALLOCATING = (
+    *("_to_copy", "clone", "empty_like", "new_empty", "new_empty_strided"),
+    *("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"),
+)
+
+
+def register(kernels: Any, fallbacks: Any) -> None:
+    table: dict[str, Callable[..., Any]] = {name: partial(_by_name, name) for name in _unsplit()}
+    for name in _ALLOCATING:
+        table[f"aten::{name}"] = partial(_beside, getattr(aten, name).default)
+    for op, translation in TRANSLATIONS.items():
+        for form in (op, *(form for form in _other_forms(op) if form not in TRANSLATIONS)):
+            table[form.name()] = partial(_translated, form, translation, signature_of(op).pointwise)
+            if _decomposes(form):
+                kernel = _with_torch_errors(partial(_above_autograd, form))
+                kernels.impl(form, kernel, f"Autograd{_KEY}")
+    table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
+    for name, kernel in table.items():
+        kernels.impl(name, _with_torch_errors(kernel), _KEY)
+    fallbacks.fallback(_with_torch_errors(_untranslated), _KEY)
+
+
+def _with_torch_errors(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return kernel(*args, **kwargs)
+        except NpusimError as error:
+            raise torch_error(error) from None
+
+    return guarded
+
+
+def _unsplit() -> set[str]:
+    """The ops that the fallback would see only in pieces, though the CPU runs them whole."""
+
+    def having(key: str) -> set[str]:
+        names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+        return {name for name in names if name.startswith("aten::")}
+
+    composite = having("CompositeExplicitAutograd")
+    composite |= having("CompositeExplicitAutogradNonFunctional")
+    lists = {name for name in composite if name.startswith("aten::_foreach_")}
+    return composite & having("CPU") | lists | set(_WHOLE)
+
+
+def _other_forms(op: Any) -> Iterator[Any]:
+    """The in-place and `out=` overloads that take the same arguments as a functional one."""
+
+    def inputs(overload: Any) -> list[tuple[str, str]]:
+        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
+
+    if op._schema.is_mutable:
+        return
+    for packet in (op.overloadpacket, getattr(aten, f"{op.overloadpacket.__name__}_", None)):
+        for name in packet.overloads() if packet else ():
+            form = getattr(packet, name)
+            dispatched = torch._C._dispatch_has_kernel(form.name())
+            if dispatched and form._schema.is_mutable and inputs(form) == inputs(op):
+                yield form
+
+
+@cache
+def _decomposes(op: Any) -> bool:
+    has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return bool(has("CompositeImplicitAutograd") and not has("CPU"))
+
+
+@cache
+def _overload(name: str) -> Any:
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(aten, packet), overload or "default")
+
+
+def _by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return _untranslated(_overload(name), *args, **kwargs)
+
+
+def _untranslated(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return generic.run(Operands(op, args, kwargs))
+
+
+def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+    composite = _Key.CompositeExplicitAutograd
+    if op is aten.new_empty_strided.default:
+        composite = _Key.CompositeExplicitAutogradNonFunctional
+    if tensor.device.type != "npu":
+        return op._op_dk(composite, tensor, *args, **kwargs)
+    with block_of(tensor).device:
+        return op._op_dk(composite, tensor, *args, **kwargs)
+
+
+def _translated(
+    op: Any, translation: Translation, pointwise: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    operands = Operands(op, args, kwargs)
+    result = modelled.run(operands, translation, pointwise)
+    if result is not NotImplemented:
+        if operands.device.timing_only:
+            generic.follow(operands, result)
+        return result
+    if _decomposes(op):
+        with operands.device:
+            return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+    return generic.run(operands)
+
+
+def _above_autograd(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An op that has no derivative of its own gets one from its pieces."""
+    if torch.is_grad_enabled() and any(
+        t.requires_grad for t in tensors_in([*args, *kwargs.values()])
+    ):
+        if op is aten.scaled_dot_product_attention.default and attention.fuses(*args, **kwargs):
+            return attention.differentiable(*args, **kwargs)
+        return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+    with torch._C._AutoDispatchBelowAutograd():
+        return op(*args, **kwargs)

@@ -1,0 +1,165 @@
+"""Ops with no model of their own: values from PyTorch on the CPU, timed as a streaming program."""
+
+from contextlib import nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+
+from npusim.base.errors import NoDataError
+from npusim.device import Device
+from npusim.frontends.pytorch import known, randomness
+from npusim.frontends.pytorch.labels import call
+from npusim.frontends.pytorch.metadata import resize
+from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
+from npusim.frontends.pytorch.storage import allocate, block_of, host_view, to_descriptor
+
+_CPU, _META = torch.device("cpu"), torch.device("meta")
+
+
+def run(operands: Operands) -> Any:
+    device = operands.device
+    if not device.timing_only:
+        result = _with_values(operands)
+    elif _inputs_known(operands) and _needs_values(operands.op):
+        result = _with_values(operands)
+        for tensor in operands.written + tensors_in(result):
+            block_of(tensor).known = known.can_keep(tensor)
+    else:
+        result = _shapes_only(operands)
+        follow(operands, result)
+    outputs = {id(t): t for t in operands.written + tensors_in(result) if t.device.type == "npu"}
+    time(device, operands.signature.name, operands.read, list(outputs.values()))
+    return result
+
+
+def time(
+    device: Device, name: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor]
+) -> None:
+    read, written = ([to_descriptor(t)[1] for t in tensors] for tensors in (inputs, outputs))
+    call(device, "Generic", read, written, name)
+
+
+def follow(operands: Operands, result: Any) -> None:
+    """After an op of a timing-only run, work out its values if they are of the kind to keep."""
+    results = tensors_in(result)
+    outputs = operands.written + results
+    keep = (
+        _inputs_known(operands)
+        and all(map(known.can_keep, outputs))
+        and (not operands.signature.random or all(map(known.is_index, outputs)))
+    )
+    if keep:
+        values, _ = _elsewhere(operands, _CPU)
+        for tensor, value in zip(results, tensors_in(values), strict=True):
+            if not any(tensor is written for written in operands.written):
+                host_view(tensor).copy_(value)
+    for tensor in outputs:
+        block_of(tensor).known = keep
+
+
+def _inputs_known(operands: Operands) -> bool:
+    return all(map(known.is_known, operands.read))
+
+
+@cache
+def _needs_values(op: Any) -> bool:
+    return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(op.tags))
+
+
+def _with_values(operands: Operands) -> Any:
+    values, stand_ins = _elsewhere(operands, _CPU)
+    return _brought_back(operands, values, stand_ins)
+
+
+def _shapes_only(operands: Operands) -> Any:
+    try:
+        shapes, stand_ins = _elsewhere(operands, _META)
+    except (RuntimeError, NotImplementedError) as error:
+        if not (_needs_values(operands.op) or isinstance(error, NotImplementedError)):
+            raise
+        if _inputs_known(operands):
+            return _with_values(operands)
+        raise NoDataError(
+            f"{operands.signature.name} needs the values of its inputs, which a timing-only run "
+            "does not hold. Run without --timing-only"
+        ) from None
+    return _brought_back(operands, shapes, stand_ins)
+
+
+def _meta_view(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=_META)
+
+
+def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, torch.Tensor]]:
+    """Run the op on the CPU or on `meta`. Also gives what stood in for each npu tensor, by id."""
+    stand_ins: dict[int, torch.Tensor] = {}
+    outs = {id(t) for name in operands.signature.outs for t in tensors_in(operands.kwargs[name])}
+
+    def stand_in(value: Any) -> Any:
+        if isinstance(value, torch.device) and value.type == "npu":
+            return place
+        if not isinstance(value, torch.Tensor) or value.device.type != "npu":
+            return value
+        if id(value) not in stand_ins:
+            if place is _META:
+                view = _meta_view(value)
+            elif id(value) in outs:
+                # The op may resize it, which a view of device memory does not allow.
+                view = host_view(value).clone()
+            else:
+                view = host_view(value)
+            stand_ins[id(value)] = view
+        return stand_ins[id(value)]
+
+    args, kwargs = mapped(stand_in, (operands.args, operands.kwargs))
+    draws = operands.signature.random and place is _CPU
+    with randomness.device_stream() if draws else nullcontext(), torch._C._DisableAutocast():
+        result = operands.op(*_numbers_as_tensors(operands.op, args), **kwargs)
+    for tensor in operands.written:
+        if id(tensor) in outs:
+            view = stand_ins[id(tensor)]
+            if view.shape != tensor.shape:
+                resize(tensor, view.shape)
+            if place is _CPU:
+                host_view(tensor).copy_(view)
+    return result, stand_ins
+
+
+@cache
+def _strict_positions(op: Any) -> tuple[int, ...]:
+    if torch._C._should_allow_numbers_as_tensors(op._schema.name.partition("::")[2]):
+        return ()
+    return tuple(n for n, a in enumerate(op._schema.arguments) if str(a.type) == "Tensor")
+
+
+def _numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> list[Any]:
+    """PyTorch hands over the scalars that it wrapped as numbers, yet few ops take them back."""
+    given = list(args)
+    for position in _strict_positions(op):
+        if position < len(args) and isinstance(number := args[position], int | float | complex):
+            dtype = torch.result_type(tensors_in(args)[-1], number)
+            given[position] = torch.tensor(number, dtype=dtype, device=_CPU)
+    return given
+
+
+def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Tensor]) -> Any:
+    originals = {id(stand_ins[id(tensor)]): tensor for tensor in operands.written}
+
+    def back(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return originals[id(value)] if id(value) in originals else place_on(operands.device, value)
+
+    return mapped(back, result)
+
+
+def place_on(device: Device, value: torch.Tensor) -> torch.Tensor:
+    """An npu tensor like a CPU or meta one, made in no simulated time."""
+    if value.layout is not torch.strided:
+        raise RuntimeError(f"the npu device has no tensors of layout {value.layout}")
+    strides = torch.empty_like(value, device=_META).stride()
+    tensor = allocate(device, value.dtype, value.shape, strides)
+    if not value.is_meta:
+        host_view(tensor).copy_(value)
+    return tensor

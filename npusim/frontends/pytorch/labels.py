@@ -1,0 +1,58 @@
+"""Which `nn.Module` and which line of the user's code a call comes from, read off the stack."""
+
+import os
+import sys
+import sysconfig
+from functools import cache
+from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+import npusim
+from npusim.device import Device
+
+_MODULE_CALL = torch.nn.Module._call_impl.__code__
+_PLUMBING = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, npusim))
+_LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_paths: WeakKeyDictionary[torch.nn.Module, dict[int, str]] = WeakKeyDictionary()
+
+
+@cache
+def _nearness(filename: str) -> int:
+    """2 for the user's own file, 1 for a library's, and 0 for PyTorch's and ours."""
+    if filename.startswith((*_PLUMBING, "<frozen")):
+        return 0
+    return 1 if filename.startswith(_LIBRARIES) else 2
+
+
+def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
+    paths = _paths.get(root)
+    if paths is None or id(module) not in paths:
+        name = type(root).__name__
+        found = {id(m): path for path, m in root.named_modules(prefix=name)}
+        found.setdefault(id(module), f"{name}.{type(module).__name__}")
+        paths = _paths[root] = (paths or {}) | found
+    return paths[id(module)]
+
+
+def labels() -> dict[str, Any]:
+    """The `module` and `source` arguments of `Device.call`."""
+    frame: FrameType | None = sys._getframe(1)
+    inner = outer = None
+    best, source = 0, ""
+    while frame is not None:
+        code = frame.f_code
+        if code is _MODULE_CALL:
+            inner, outer = inner or frame, frame
+        elif best < 2 and (nearness := _nearness(code.co_filename)) > best:
+            best, source = nearness, f"{code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    module = _path(outer.f_locals["self"], inner.f_locals["self"]) if inner and outer else ""
+    return {"module": module, "source": source}
+
+
+def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`Device.call`, labelled."""
+    return device.call(op, *args, **labels(), **kwargs)

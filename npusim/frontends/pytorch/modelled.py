@@ -1,0 +1,138 @@
+"""Runs a translation: tensors to descriptors, results to their places, and back to tensors."""
+
+from typing import Any
+
+import torch
+
+from npusim.base.errors import OutOfMemoryError, RefusedError
+from npusim.base.tensor import Shape, Tensor
+from npusim.frontends.pytorch import layout
+from npusim.frontends.pytorch.metadata import check_index, resize
+from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
+from npusim.frontends.pytorch.storage import (
+    OUR_DTYPES,
+    TORCH_DTYPES,
+    from_descriptor,
+    to_descriptor,
+)
+from npusim.frontends.pytorch.translation import Launcher, Translation
+
+_DROPPED = ("device", "layout", "pin_memory")
+
+
+def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
+    """The op's result, or NotImplemented."""
+    if not _translatable(operands, pointwise):
+        return NotImplemented
+    signature, given = operands.signature, operands.kwargs
+    check_index(given.get("device"))
+    kept = {k: v for k, v in given.items() if k not in _DROPPED and k not in signature.outs}
+    args, kwargs = mapped(_lowered, (operands.args, kept))
+    targets = [_lowered(tensor) for tensor in operands.written]
+    inputs = [a for a in args if type(a) is Tensor]
+    for target in targets:
+        layout.require_no_overlap(target, inputs if pointwise else [])
+    order = None
+    if pointwise and not signature.outs:
+        order = layout.memory_order(inputs)
+        if order and any(target.ndim != len(order) for target in targets):
+            order = None
+        if order:
+            args = [layout.in_order(a, order) if type(a) is Tensor else a for a in args]
+            targets = [layout.in_order(target, order) for target in targets]
+    listed = len(targets) > 1 or signature.name.startswith("aten._foreach")
+    launch = Launcher(operands.device, (targets if listed else targets[0]) if targets else None)
+    try:
+        if signature.outs:
+            result = _into_out(launch, translation, args, kwargs, targets, inputs, pointwise)
+        else:
+            result = translation(launch, *args, **kwargs)
+        if result is NotImplemented:
+            return result
+        if targets:
+            return _deliver(launch, operands, result, order)
+        return _owned(launch, result, order)
+    finally:
+        for address in launch.loose:
+            operands.device.memory.free(address)
+
+
+def _translatable(operands: Operands, pointwise: bool) -> bool:
+    tensors = operands.read + operands.written
+    if any(tensor.is_conj() or tensor.is_neg() for tensor in tensors):
+        return False
+    if not operands.on_host:
+        return True
+    # A CPU scalar can pass as a number, unless its own dtype would decide the result's.
+    return (pointwise or "fill" in operands.signature.name) and all(
+        scalar.ndim == 0 and any(t.ndim and torch.can_cast(scalar.dtype, t.dtype) for t in tensors)
+        for scalar in operands.on_host
+    )
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.item() if value.is_cpu else to_descriptor(value)[1]
+    if isinstance(value, torch.dtype):
+        if value not in OUR_DTYPES:
+            raise RuntimeError(f"the npu device has no {value}")
+        return OUR_DTYPES[value]
+    return value
+
+
+def _into_out(
+    launch: Launcher,
+    translation: Translation,
+    args: Any,
+    kwargs: dict[str, Any],
+    targets: list[Tensor],
+    inputs: list[Tensor],
+    pointwise: bool,
+) -> Any:
+    """Write straight to `out=` where that works; it may have the wrong shape, or be an input."""
+    shared = not pointwise and any(layout.overlap(t, i) for t in targets for i in inputs)
+    if not shared and all(target.elements for target in targets):
+        try:
+            return translation(launch, *args, **kwargs)
+        except OutOfMemoryError:
+            raise
+        except RefusedError:
+            pass
+    launch.out = None
+    return translation(launch, *args, **kwargs)
+
+
+def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | None) -> Any:
+    views = [result] if type(result) is Tensor else result
+    for tensor, view in zip(operands.written, views, strict=True):
+        if operands.signature.outs:
+            resize(tensor, view.shape)
+        target = layout.in_order(_lowered(tensor), order)
+        if view == target:
+            continue
+        if view.shape != target.shape:
+            raise RuntimeError(
+                f"output with shape {list(target.shape)} doesn't match the broadcast shape "
+                f"{list(view.shape)}"
+            )
+        if not torch.can_cast(TORCH_DTYPES[view.dtype], tensor.dtype):
+            raise RuntimeError(
+                f"result type {view.dtype} can't be cast to the desired output type {target.dtype}"
+            )
+        launch("aclnnInplaceCopy", target, view)
+    returned = len(operands.op._schema.returns)
+    written = tensors_in(operands.written)
+    return None if not returned else written[0] if returned == 1 else tuple(written)
+
+
+def _owned(launch: Launcher, result: Any, order: Shape | None) -> Any:
+    def own(view: Any) -> Any:
+        if type(view) is not Tensor:
+            return view
+        if view.origin not in launch.loose:
+            source, view = view, launch.empty(view.shape, view.dtype)
+            launch("aclnnInplaceCopy", view, source)
+        launch.loose.remove(view.origin)
+        return from_descriptor(launch.device, layout.restored(view, order))
+
+    return mapped(own, result)

@@ -1,0 +1,91 @@
+"""The arguments of one aten call, sorted out by its schema."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+
+from npusim.frontends.pytorch.storage import block_of, common_device
+
+# Arguments that the device, too, takes from the host.
+_HOST_ARGUMENTS = {"indices", "lengths", "batch_sizes", "input_lengths", "target_lengths"}
+_OVERWRITING = {"copy_", "fill_", "zero_", "random_", "uniform_", "normal_", "bernoulli_"}
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: tuple[str, ...]
+    written: frozenset[str]
+    # The written parameters whose old values do not matter, and those of them that are `out=`.
+    unread: frozenset[str]
+    outs: tuple[str, ...]
+    pointwise: bool
+    random: bool
+
+
+@cache
+def signature_of(op: Any) -> Signature:
+    schema = op._schema
+    name = schema.name.partition("::")[2]
+    written = {a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write}
+    if name == "native_batch_norm":
+        # Its schema does not admit to this.
+        written |= {"running_mean", "running_var"}
+    outs = tuple(a.name for a in schema.arguments if a.is_out)
+    return Signature(
+        schema.name.replace("::", "."),
+        tuple(a.name for a in schema.arguments),
+        frozenset(written),
+        frozenset(("self",) if name in _OVERWRITING else outs),
+        outs,
+        torch.Tag.pointwise in op.tags,
+        torch.Tag.nondeterministic_seeded in op.tags and "attention" not in name,
+    )
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """`value`, with `function` applied to all that is not a list, a tuple or a dict."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind([mapped(function, item) for item in value])
+    if kind is dict:
+        return {key: mapped(function, item) for key, item in value.items()}
+    return function(value)
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
+class Operands:
+    """Refuses a mix of devices."""
+
+    def __init__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.op, self.args, self.kwargs = op, args, kwargs
+        self.signature = signature = signature_of(op)
+        self.read: list[torch.Tensor] = []
+        self.written: list[torch.Tensor] = []
+        self.on_host: list[torch.Tensor] = []
+        for name, value in (*zip(signature.parameters, args, strict=False), *kwargs.items()):
+            for tensor in tensors_in(value):
+                if tensor.device.type != "npu":
+                    self._admit(name, tensor)
+                    continue
+                if name in signature.written:
+                    self.written.append(tensor)
+                if name not in signature.unread:
+                    self.read.append(tensor)
+        self.device = common_device([block_of(tensor) for tensor in self.read + self.written])
+
+    def _admit(self, name: str, tensor: torch.Tensor) -> None:
+        scalar = tensor.ndim == 0 and name not in self.signature.written
+        listed = name in _HOST_ARGUMENTS and self.signature.name != "aten.embedding"
+        if not tensor.is_cpu or not (scalar or listed or name == "scalars"):
+            raise RuntimeError(
+                "Expected all tensors to be on the same device, but found at least two devices, "
+                f"npu:0 and {tensor.device}! (argument '{name}' of {self.signature.name})"
+            )
+        self.on_host.append(tensor)

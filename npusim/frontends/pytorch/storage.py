@@ -1,0 +1,141 @@
+"""PyTorch tensors over device memory.
+
+An npu tensor is a plain `torch.Tensor` whose storage points at a simulated address. PyTorch thus
+keeps track of views itself, and drops the storage, which frees the block, with the last of them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from npusim.base import errors
+from npusim.base.dtypes import DTYPES, UINT8, DType
+from npusim.base.tensor import Tensor
+from npusim.device import Device, current_device
+
+NPU = torch.device("npu", 0)
+TORCH_DTYPES: dict[DType, torch.dtype] = {d: getattr(torch, name) for name, d in DTYPES.items()}
+OUR_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
+# The CPU's kernels for views and `set_` touch only sizes and strides, so they serve any device.
+CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_SET = torch.ops.aten.set_.source_Storage_storage_offset
+
+
+class Block:
+    """Owns one allocation. `known` says that a timing-only run has its values."""
+
+    __slots__ = ("address", "device", "known", "size_bytes")
+
+    def __init__(self, device: Device, address: int, size_bytes: int) -> None:
+        self.device, self.address, self.size_bytes = device, address, size_bytes
+        self.known = False
+
+    def __del__(self) -> None:
+        self.device.memory.free(self.address)
+
+    def host_bytes(self) -> torch.Tensor:
+        whole = Tensor.at(self.address, UINT8, (self.size_bytes,))
+        array = self.device.memory.array(whole) if self.size_bytes else np.empty(0, np.uint8)
+        return torch.from_numpy(array)
+
+
+def torch_error(error: errors.NpusimError) -> RuntimeError:
+    """The exception that a script on the device would have to catch."""
+    if isinstance(error, errors.OutOfMemoryError):
+        return torch.OutOfMemoryError(str(error))
+    return error if isinstance(error, RuntimeError) else RuntimeError(str(error))
+
+
+def storage_over(block: Block) -> torch.UntypedStorage:
+    storage: Any = torch._C._construct_storage_from_data_pointer(
+        block.address, NPU, block.size_bytes
+    )
+    storage._npusim_block = block
+    return storage  # type: ignore[no-any-return]
+
+
+def new_storage(device: Device, size_bytes: int) -> torch.UntypedStorage:
+    try:
+        return storage_over(Block(device, device.memory.allocate(size_bytes), size_bytes))
+    except errors.OutOfMemoryError as error:
+        raise torch_error(error) from None
+
+
+def tensor_over(
+    storage: torch.UntypedStorage,
+    dtype: torch.dtype,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    offset: int = 0,
+) -> torch.Tensor:
+    tensor: torch.Tensor = torch._C._acc.create_empty_tensor((0,), dtype)
+    _SET.redispatch(CPU_KERNEL, tensor, storage, offset, shape, strides)
+    return tensor
+
+
+def reach(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements of storage a view needs."""
+    return 0 if 0 in shape else 1 + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
+
+
+def allocate(
+    device: Device, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
+) -> torch.Tensor:
+    storage = new_storage(device, reach(shape, strides) * dtype.itemsize)
+    return tensor_over(storage, dtype, shape, strides)
+
+
+def block_of(tensor: torch.Tensor) -> Block:
+    storage: Any = tensor.untyped_storage()
+    try:
+        return storage._npusim_block  # type: ignore[no-any-return]
+    except AttributeError:
+        raise RuntimeError(
+            f"expected a tensor in npu memory, but got one on {tensor.device}; move it with .npu()"
+        ) from None
+
+
+def describe(tensor: torch.Tensor, block: Block) -> Tensor:
+    dtype = OUR_DTYPES.get(tensor.dtype)
+    if dtype is None:
+        raise RuntimeError(f"the npu device has no {tensor.dtype}")
+    address = block.address + int(tensor.storage_offset()) * dtype.size_bytes
+    view = Tensor.at(address, dtype, tensor.shape, tensor.stride())
+    return view if address == block.address else view._replace(origin=block.address)
+
+
+def host_view(tensor: torch.Tensor) -> torch.Tensor:
+    """A CPU tensor on the same bytes."""
+    storage = block_of(tensor).host_bytes().untyped_storage()
+    view = torch.empty(0, dtype=tensor.dtype, device="cpu")
+    view.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    torch._C._set_conj(view, tensor.is_conj())
+    torch._C._set_neg(view, tensor.is_neg())
+    return view
+
+
+def common_device(blocks: Sequence[Block]) -> Device:
+    device = blocks[0].device if blocks else current_device()
+    for block in blocks:
+        if block.device is not device:
+            raise RuntimeError(
+                f"these tensors belong to two simulated devices, {device} and {block.device}; "
+                "make and use them inside one `with npusim.Device(...)` block"
+            )
+    return device
+
+
+def to_descriptor(tensor: torch.Tensor, written: bool = False) -> tuple[Device, Tensor]:
+    """Where an npu tensor lies. Say `written` if a kernel is going to change it."""
+    block = block_of(tensor)
+    block.known &= not written
+    return block.device, describe(tensor, block)
+
+
+def from_descriptor(device: Device, view: Tensor) -> torch.Tensor:
+    """An npu tensor that takes over a newly allocated block, and frees it in the end."""
+    storage = storage_over(Block(device, view.origin, view.span[1] - view.origin))
+    offset = (view.address - view.origin) // view.dtype.size_bytes
+    return tensor_over(storage, TORCH_DTYPES[view.dtype], view.shape, view.strides, offset)

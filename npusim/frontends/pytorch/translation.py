@@ -1,0 +1,74 @@
+"""How an aten op is turned into calls of the ops in `npusim.ops`.
+
+    @translates(aten.mul.Tensor, aten.mul.Scalar)
+    def mul(launch: Launcher, self: Tensor, other: Tensor | Number) -> Any:
+        return launch("aclnnMul", self, other, out=launch.out)
+
+The function gets a `Launcher`, then the aten arguments as PyTorch passes them: by position, with
+keyword-only ones by name, and trailing defaults left out. Npu tensors arrive as descriptors and
+dtypes as DTypes; `device`, `layout` and `pin_memory` are dropped. Where the schema says Tensor, a
+pointwise op may get a Python number, in any position. It returns a descriptor, a tuple or list of
+them, or NotImplemented (before launching anything) for the generic op. The result may be any view
+of what was launched; it must have PyTorch's shape and dtype. Other outputs are freed.
+
+Name only the functional overload: its in-place and `out=` forms use the same function, with
+`launch.out` set. A function that ignores `launch.out` costs a copy, and is still right. An op with
+no functional form, or a different one in place, can be named itself (`aten.fill_.Scalar`).
+
+Ops tagged pointwise see their operands with the axes in memory order, which gives the output
+PyTorch's strides. An op that PyTorch would decompose, such as `aten.linear`, is translated when no
+gradient is needed, and decomposed otherwise or on NotImplemented.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Tensor
+from npusim.device import Device
+from npusim.frontends.pytorch.labels import labels
+from npusim.frontends.pytorch.storage import OUR_DTYPES
+
+aten: Any = torch.ops.aten
+Translation = Callable[..., Any]
+_T = TypeVar("_T", bound=Translation)
+TRANSLATIONS: dict[Any, Translation] = {}
+
+
+class Launcher:
+    """Calls ops on behalf of one aten op.
+
+    `out` is where an in-place or `out=` form wants its result (a list, if it has several), or None.
+    """
+
+    def __init__(self, device: Device, out: Any = None) -> None:
+        self.device, self.product, self.out = device, device.product, out
+        # The addresses of the blocks that were allocated, and that no torch tensor owns yet.
+        self.loose: set[int] = set()
+
+    def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        result = self.device.call(op, *args, **labels(), **kwargs)
+        self.loose.update(tensor.origin for tensor in self.device.trace.calls[-1].outputs)
+        return result
+
+    def empty(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        """A new tensor, to return or to use as a temporary."""
+        tensor = self.device.empty(shape, dtype)
+        self.loose.add(tensor.origin)
+        return tensor
+
+    @property
+    def default_dtype(self) -> DType:
+        return OUR_DTYPES[torch.get_default_dtype()]
+
+
+def translates(*overloads: Any) -> Callable[[_T], _T]:
+    """Register a translation for some aten overloads."""
+
+    def register(function: _T) -> _T:
+        TRANSLATIONS.update(dict.fromkeys(overloads, function))
+        return function
+
+    return register
