@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 
 # Lengths of the pattern that is looked for, in iterations. Rings of two or three slots give the
 # short ones; the long ones average over contention that never repeats exactly.
-_WINDOWS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _TOLERANCE = 0.002
 _SETTLED_ITERATIONS = 256
+# Over this many instructions, what stands in the queues hardly matters, and jitter evens out.
+_LONG_WINDOW_ROWS = 1500
+_LONG_TOLERANCE = 0.01
 
 
 class _Sample(NamedTuple):
@@ -54,7 +57,7 @@ class LoopState:
 
 
 class Skipper:
-    MIN_ITERATIONS = 8
+    MIN_ITERATIONS = 5
 
     def __init__(self, launch: "Launch") -> None:
         self.skips: list[Skip] = []
@@ -116,7 +119,11 @@ def _find_pace(samples: list[_Sample]) -> _Pace | None:
             return None
         first, middle = samples[-1 - 2 * window], samples[-1 - window]
         earlier_us, later_us = middle.time_us - first.time_us, last.time_us - middle.time_us
-        alike = first.backlog == middle.backlog == last.backlog
+        if last.row - middle.row >= _LONG_WINDOW_ROWS:
+            if abs(later_us - earlier_us) < _LONG_TOLERANCE * later_us:
+                return _Pace((earlier_us + later_us) / 2 / window, 2 * window, first.row, last.row)
+            continue
+        alike = window > 1 and first.backlog == middle.backlog == last.backlog
         if alike and abs(later_us - earlier_us) < _TOLERANCE * later_us:
             return _Pace(later_us / window, window, middle.row, last.row)
     window = len(samples) * 3 // 4

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from dataclasses import asdict, fields
 from functools import cache
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -95,11 +95,11 @@ def _fields(record: KernelRun | Call) -> dict[str, Any]:
 
 
 @cache
-def _adapters(kind: type[KernelRun | Call], *others: str) -> dict[str, TypeAdapter[Any]]:
-    return {f.name: TypeAdapter(f.type) for f in fields(kind) if f.name not in others}
+def _adapters(kind: Any, *others: str) -> dict[str, TypeAdapter[Any]]:
+    return {n: TypeAdapter(hint) for n, hint in get_type_hints(kind).items() if n not in others}
 
 
-def _checked(kind: type[KernelRun | Call], entry: dict[str, Any], **decoded: Any) -> Any:
+def _checked(kind: Any, entry: dict[str, Any], **decoded: Any) -> Any:
     """A record from its entry, with each field that is not already decoded checked for its type."""
     adapters = _adapters(kind, *decoded)
     return kind(**{n: a.validate_python(entry[n]) for n, a in adapters.items()}, **decoded)
