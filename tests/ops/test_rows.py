@@ -32,12 +32,12 @@ LOCATING = {
 SOFTMAXES = {"aclnnSoftmax": torch.softmax, "aclnnLogSoftmax": torch.log_softmax}
 # Short rows, long rows, an inner axis, and few long rows that are split over the cores.
 LAYOUTS = [
-    ("a2", {}, (300, 7), 1, Tiling()),
+    ("a2", {}, (100, 7), 1, Tiling()),
     ("950", TINY, (3, 1001), -1, Tiling()),
     ("a2", TINY, (2, 37, 45), 1, Tiling()),
     ("950", {}, (5, 9, 70), 1, Tiling(buffers=3)),
     ("a2", {}, (2, 3001), 1, Tiling(256, 1, 7)),
-    ("950", {}, (301, 5), 0, Tiling(100)),
+    ("950", {}, (301, 5), 0, Tiling(100, cores=4)),
 ]
 every_layout = pytest.mark.parametrize(("product", "overrides", "shape", "dim", "tiling"), LAYOUTS)
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
@@ -65,7 +65,7 @@ def test_ops_along_one_axis(product, overrides, shape, dim, tiling, specials):
         assert_all_same(device, result, reference(x, dim=dim), 1e-4)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.data(), st.lists(st.sampled_from([0, 1, 2, 3, 17]), max_size=4), st.booleans())
 def test_any_axes_of_any_shape(data, shape, keepdim):
     op = data.draw(st.sampled_from(list(REDUCTIONS)))

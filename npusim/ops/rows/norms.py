@@ -122,8 +122,10 @@ def layer_norm_backward(
     mean: Tensor,
     rstd: Tensor,
     weight: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives the gradients of the input, the weight and the bias."""
+    output_mask: Sequence[bool] = (True, True, True),
+) -> tuple[Tensor | None, ...]:
+    """Gives the gradients of the input, the weight and the bias, or None for those masked out."""
+    checks.require(len(output_mask) == 3, "output_mask must have 3 entries")
     rows = _Rows(plan, "input", input, normalized_shape)
     inputs = [rows.like_x("grad_out", grad_out), rows.x]
     inputs += [rows.statistic("mean", mean), rows.statistic("rstd", rstd)]
@@ -152,11 +154,17 @@ def layer_norm_backward(
     spread = "sub*2 mul*3" + " mul" * bool(weight)
     along = formula("LayerNormXBackpropV3", Chains("mul", "add add", "muls*2", spread, "sub"))
     down = formula("LayerNormBetaGammaBackpropV2", Chains("mul", "add add", spread="sub mul"))
-    dx = plan.output(input.shape, input.dtype)
-    rowwise(plan, along, [*inputs, *rows.weights(weight=weight)], [dx])
-    dgamma, dbeta = (plan.output(rows.normalized, (weight or input).dtype) for _ in range(2))
-    rows.sum_down(down, inputs, [dgamma, dbeta])
-    return dx, dgamma, dbeta
+    dx = dgamma = dbeta = None
+    if output_mask[0]:
+        dx = plan.output(input.shape, input.dtype)
+        rowwise(plan, along, [*inputs, *rows.weights(weight=weight)], [dx])
+    if any(output_mask[1:]):
+        dgamma, dbeta = (
+            (plan.output if wanted else plan.temporary)(rows.normalized, (weight or input).dtype)
+            for wanted in output_mask[1:]
+        )
+        rows.sum_down(down, inputs, [dgamma, dbeta])
+    return dx, dgamma if output_mask[1] else None, dbeta if output_mask[2] else None
 
 
 def _rms_rows(plan: Plan, x: Tensor, gamma: Tensor | None, shape: Sequence[int] | None) -> _Rows:
@@ -210,8 +218,10 @@ def rms_norm_grad(
     rstd: Tensor,
     gamma: Tensor | None = None,
     normalized_shape: Sequence[int] | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Gives the gradients of `x` and of `gamma`."""
+    output_mask: Sequence[bool] = (True, True),
+) -> tuple[Tensor | None, ...]:
+    """Gives the gradients of `x` and of `gamma`, or None for those masked out."""
+    checks.require(len(output_mask) == 2, "output_mask must have 2 entries")
     rows = _rms_rows(plan, x, gamma, normalized_shape)
     inputs = [rows.like_x("dy", dy), rows.x, rows.statistic("rstd", rstd)]
 
@@ -232,9 +242,12 @@ def rms_norm_grad(
         working=rows.working,
         temporaries=3,
     )
-    dx = plan.output(x.shape, x.dtype)
-    rowwise(plan, along, [*inputs, *rows.weights(gamma=gamma)], [dx])
-    dgamma = plan.output(rows.normalized, (gamma or x).dtype)
-    rows.sum_down(replace(along, chains=Chains("mul", "add", spread="mul")), inputs, [dgamma])
-    plan.note("The gradient of gamma takes a pass of its own; the vendor launches one kernel.")
+    dx = dgamma = None
+    if output_mask[0]:
+        dx = plan.output(x.shape, x.dtype)
+        rowwise(plan, along, [*inputs, *rows.weights(gamma=gamma)], [dx])
+    if output_mask[1]:
+        dgamma = plan.output(rows.normalized, (gamma or x).dtype)
+        rows.sum_down(replace(along, chains=Chains("mul", "add", spread="mul")), inputs, [dgamma])
+        plan.note("The gradient of gamma takes a pass of its own; the vendor launches one kernel.")
     return dx, dgamma
