@@ -6,6 +6,7 @@ from itertools import pairwise
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Tensor
+from npusim.ops.checks import require
 from npusim.ops.plan import Plan
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 from npusim.ops.tiling.formula import Formula
@@ -62,6 +63,12 @@ def contiguous(plan: Plan, tensor: Tensor, into: Tensor | None = None) -> Tensor
         stored = stage("Transpose", stored.permute(*map(order.index, axes)), is_whole)
     dense = stored.view(tuple(n if a in axes else 1 for a, n in enumerate(tensor.shape)))
     return dense if is_whole else stage("BroadcastTo", dense.expand(tensor.shape), True)
+
+
+def axis_of(dim: int, ndim: int) -> int:
+    """An axis from 0 up, given one that may count from the end."""
+    require(-ndim <= dim < ndim, f"dim is {dim}, but there are {ndim} dimensions")
+    return dim % ndim
 
 
 def overlaps(a: Tensor, b: Tensor) -> bool:

@@ -1,10 +1,13 @@
 """Elementwise kernels over any strides and broadcasts, on the vector cores or the AI CPU."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from math import prod
+from typing import Any
 
-from npusim.base.dtypes import DType
+import numpy as np
+
+from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
 from npusim.ops.plan import Plan
 from npusim.ops.tiling import splits
@@ -33,14 +36,17 @@ def elementwise(
     outputs: Sequence[Tensor],
     rule: splits.Rule | None = None,
     copies: tuple[int, int] = (2, 2),
+    placed: bool = False,
 ) -> None:
     """Add a vector kernel. Inputs broadcast to the shape that the outputs share.
 
-    `copies` is the depth of each input's and each output's ring of buffers.
+    `copies` is the depth of each input's and each output's ring of buffers. With `placed`, the
+    formula first gets an array of its tile's indices for each axis of the outputs.
     """
     if not outputs[0].elements:
         return
-    views = merge_axes(outputs[0].shape, [*inputs, *outputs])
+    operands, whole = [*inputs, *outputs], outputs[0].shape
+    views = [t.expand(whole) for t in operands] if placed else merge_axes(whole, operands)
     loads, stores, shape = views[: len(inputs)], views[len(inputs) :], views[0].shape
     sources, targets = [t.dtype for t in inputs], [t.dtype for t in outputs]
     working = formula.working_dtype(plan.product, sources or targets)
@@ -76,7 +82,7 @@ def elementwise(
             return pipeline.tile(
                 [cut(view, start, size) for view in loads],
                 [cut(view, start, size) for view in stores],
-                formula.evaluate,
+                partial(_with_indices, formula, start, size) if placed else formula.evaluate,
                 steps(size),
             )
 
@@ -88,6 +94,11 @@ def elementwise(
     plan.kernels.append(
         Kernel(formula.kernel, "vector", groups, inputs, outputs, buffers, key, tiles=deal.tiles)
     )
+
+
+def _with_indices(formula: Formula, start: Shape, size: Shape, *tiles: Array) -> Any:
+    indices = np.ix_(*(np.arange(at, at + n) for at, n in zip(start, size, strict=True)))
+    return formula.evaluate(*indices, *tiles)
 
 
 def _split(

@@ -1,7 +1,8 @@
 """One elementwise kernel over lists of tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
@@ -25,10 +26,12 @@ def foreach(
     inputs: Sequence[Sequence[Tensor]],
     outputs: Sequence[Tensor],
     constants: Sequence[Tensor] = (),
+    functions: Sequence[Callable[..., Any]] = (),
 ) -> None:
     """Add a kernel over lists of contiguous tensors of one dtype.
 
-    Each of `constants` holds one element, which the formula gets after its tiles.
+    Each of `constants` holds one element, which the formula gets after its tiles. With
+    `functions`, each output has its own in place of the formula's.
     """
     rows = [
         [t.view((t.elements,)) for t in row]
@@ -37,6 +40,8 @@ def foreach(
     ]
     if not rows:
         return
+    every = functions or [formula.evaluate] * len(outputs)
+    evaluate = [function for function, t in zip(every, outputs, strict=True) if t.elements]
     dtype, simt = outputs[0].dtype, plan.product.vector.register_based
     block = BLOCK_BYTES // dtype.size_bytes
     lengths = [row[-1].elements for row in rows]
@@ -68,15 +73,15 @@ def foreach(
     def stream(core: int) -> Stream:
         pipeline = Pipeline(formula.kernel, rings[:-1], rings[-1:], serial=not simt)
 
-        def body(row: list[Tensor], start: Shape, size: Shape) -> Stream:
-            *loads, store = (cut(tensor, start, size) for tensor in row)
-            return pipeline.tile(loads, [store], formula.evaluate, steps(size[0]), reads=kept)
+        def body(index: int, start: Shape, size: Shape) -> Stream:
+            *loads, store = (cut(tensor, start, size) for tensor in rows[index])
+            return pipeline.tile(loads, [store], evaluate[index], steps(size[0]), reads=kept)
 
         yield from pipeline.open()
         for slot, constant in zip(kept, constants, strict=True):
             yield from pipeline.keep(slot, constant.view((1,)))
         for index, run in shares[core]:
-            yield loop_over(run, partial(body, rows[index]))
+            yield loop_over(run, partial(body, index))
 
     signatures = (tuple((i, run.shape, run.count) for i, run in share) for share in shares)
     plan.kernels.append(

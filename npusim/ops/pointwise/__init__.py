@@ -1,0 +1,1 @@
+"""Elementwise ops. Each is one `define` in `arithmetic`, `logic` or `activations`."""

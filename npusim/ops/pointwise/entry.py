@@ -1,0 +1,108 @@
+"""One elementwise op: what it computes, and the kernel that computes it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, DType, widened
+from npusim.base.errors import InputError, suggest
+from npusim.base.tensor import Scalar
+from npusim.ops import checks
+from npusim.ops.pointwise.rules import Rule
+from npusim.ops.promotion import converted
+from npusim.ops.tiling.formula import Formula
+
+# Operands of these names are bool, and take no part in promotion.
+MASKS = ("condition", "mask")
+CHAIN_NOTE = "The vendor's instructions for this kernel are not published; a likely chain is timed."
+_WITH_SCALAR = {
+    **{"add": "adds", "sub": "adds", "mul": "muls"},
+    **{"max": "maxs", "min": "maxs", "compare": "compares"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """`table.define` describes the fields."""
+
+    names: tuple[str, ...]
+    kernel: str
+    aten: tuple[str, ...]
+    function: Callable[..., Any]
+    instructions: str
+    rule: Rule
+    when: tuple[str, str] | None
+    foreach: bool
+    single: bool
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The keyword-only parameters, each with its default or `Parameter.empty`."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    def formula(self, arguments: Mapping[str, Any], tiled: Sequence[str], dtype: DType) -> Formula:
+        """The function of the operands named in `tiled`, with all the other arguments fixed."""
+        fixed = {
+            name: self._operand(name, arguments[name], dtype)
+            for name in self.operands
+            if name not in tiled
+        }
+        for name, default in self.settings.items():
+            fixed[name] = _setting(name, arguments.get(name, default), default, dtype)
+        function, words = self.function, self.instructions.split()
+        if len(tiled) == 1 < len(self.operands):
+            words[0] = _WITH_SCALAR.get(words[0], words[0])
+
+        def compute(*tiles: Array) -> Any:
+            return function(**dict(zip(tiled, tiles, strict=True)), **fixed)
+
+        # One or two instructions round as little in float16; longer chains need float32 and room.
+        is_short = len(words) <= 2 and "*" not in self.instructions
+        return Formula(self.kernel, compute, " ".join(words), is_short, 0 if is_short else 2)
+
+    def _operand(self, name: str, value: Any, dtype: DType) -> Array:
+        scalar = scalar_of(name, value)
+        if name in MASKS:
+            return converted(scalar, dt.BOOL)
+        # A comparison rounds the number as the tensor was rounded; arithmetic keeps its digits.
+        return widened(converted(scalar, dtype if self.rule.gives_bool else _wide(dtype)))
+
+
+def _wide(dtype: DType) -> DType:
+    return dt.FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype
+
+
+def scalar_of(name: str, value: Any) -> Scalar:
+    try:
+        return Scalar.of(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _setting(name: str, value: Any, default: Any, dtype: DType) -> Array:
+    scalar = scalar_of(name, value)
+    if isinstance(default, bool):
+        return converted(scalar, dt.BOOL)
+    checks.require_cast(name, scalar.dtype, "the dtype of the operands", dtype)
+    return converted(scalar, _wide(dtype))
+
+
+def chosen(variants: Sequence[Entry], arguments: Mapping[str, Any]) -> Entry:
+    """The variant of an op that the arguments ask for; the first, if they do not say."""
+    first = variants[0]
+    if first.when is None or first.when[0] not in arguments:
+        return first
+    option, value = first.when[0], arguments[first.when[0]]
+    choices = {entry.when[1]: entry for entry in variants if entry.when}
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} cannot be {value!r}. {suggest(value, choices)}")
+    return choices[value]

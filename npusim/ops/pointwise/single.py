@@ -1,0 +1,69 @@
+"""Planning an elementwise op on single tensors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Tensor
+from npusim.ops import checks
+from npusim.ops.aclnn.dtype_rules import require_dtype, runs_on_core
+from npusim.ops.movement import as_dtype, clashes, copy_into
+from npusim.ops.plan import Plan
+from npusim.ops.pointwise import rules
+from npusim.ops.pointwise.entry import CHAIN_NOTE, MASKS, Entry, scalar_of
+from npusim.ops.tiling.elementwise import elementwise, on_aicpu
+
+_OFF_CORE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
+# The kernels whose dtypes on the AI Core are published.
+_LISTED = ("Add", "Mul", "Pow")
+_ON_BOOL = {"BitwiseAnd": "LogicalAnd", "BitwiseOr": "LogicalOr", "Invert": "LogicalNot"}
+
+
+def plan_single(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> Tensor:
+    tensors = {n: t for n in entry.operands if isinstance(t := arguments[n], Tensor)}
+    if not tensors:
+        checks.require_tensors(**{entry.operands[0]: arguments[entry.operands[0]]})
+    for name, tensor in tensors.items():
+        require_dtype(plan.product, name, tensor.dtype)
+        checks.require_rank(name, tensor)
+        if name in MASKS:
+            checks.require(tensor.dtype is dt.BOOL, f"{name} is {tensor.dtype}, but must be bool")
+    tiers = tuple(_tier(name, arguments[name]) for name in entry.operands if name not in MASKS)
+    dtype = rules.computing_dtype(entry.rule, tiers)
+    gives = dt.BOOL if entry.rule.gives_bool else dtype
+    formula = entry.formula(arguments, tuple(tensors), dtype)
+    shape = checks.broadcast_shape(*tensors.values())
+    out: Tensor = arguments.get("out") or plan.output(shape, gives)
+    checks.require_tensors(out=out)
+    checks.require_shape("out", out, shape)
+    checks.require_cast("the result", gives, "the output", out.dtype)
+    if not out.elements:
+        return out
+
+    inputs = [as_dtype(plan, t, dt.BOOL if n in MASKS else dtype) for n, t in tensors.items()]
+    is_direct = (
+        out.dtype is gives and out.is_contiguous and not any(clashes(t, out) for t in inputs)
+    )
+    result = out if is_direct else plan.temporary(shape, gives)
+    if dtype is dt.BOOL and entry.kernel in _ON_BOOL:
+        formula = replace(formula, kernel=_ON_BOOL[entry.kernel])
+    if _on_core(plan, entry.kernel, dtype):
+        elementwise(plan, formula, inputs, [result])
+        plan.note(CHAIN_NOTE)
+    else:
+        on_aicpu(plan, formula, inputs, [result])
+    return out if is_direct else copy_into(plan, result, out)
+
+
+def _tier(name: str, operand: Any) -> tuple[int, DType]:
+    if isinstance(operand, Tensor):
+        return rules.TENSOR if operand.shape else rules.DIMENSIONLESS, operand.dtype
+    return rules.NUMBER, scalar_of(name, operand).dtype
+
+
+def _on_core(plan: Plan, kernel: str, dtype: DType) -> bool:
+    return (
+        runs_on_core(plan.product, kernel, dtype) if kernel in _LISTED else dtype not in _OFF_CORE
+    )
