@@ -45,15 +45,15 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
         *inputs, mask = ctx.saved_tensors
         device = block_of(upstream).device
-        if device.timing_only:
-            values = [torch.empty_like(tensor, device="meta") for tensor in inputs]
-        else:
+        gradients = [torch.empty_like(tensor) for tensor in inputs]
+        if not device.timing_only:
             with torch.enable_grad(), torch._C._DisableAutocast():
                 leaves: Any = [host_view(tensor).requires_grad_() for tensor in inputs]
                 host_mask = None if mask is None else host_view(mask)
                 output = scaled_dot_product_attention(*leaves, attn_mask=host_mask, **ctx.options)
-                values = list(torch.autograd.grad(output, leaves, host_view(upstream)))
-        gradients = [generic.place_on(device, value) for value in values]
+                values = torch.autograd.grad(output, leaves, host_view(upstream))
+            for gradient, value in zip(gradients, values, strict=True):
+                host_view(gradient).copy_(value)
         read = [upstream, *inputs, *([] if mask is None else [mask])]
         generic.time(device, "aten.scaled_dot_product_attention_backward", read, gradients)
         return *gradients, None, None

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from npusim.base.errors import NpusimError
-from npusim.frontends.pytorch import attention, copies, generic, metadata, modelled
+from npusim.device import current_device
+from npusim.frontends.pytorch import attention, copies, generic, metadata, modelled, recurrent
 from npusim.frontends.pytorch.operands import Operands, signature_of, tensors_in
 from npusim.frontends.pytorch.storage import block_of, torch_error
 from npusim.frontends.pytorch.translation import TRANSLATIONS, Translation, aten
@@ -41,6 +42,13 @@ def register(kernels: Any, fallbacks: Any) -> None:
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
     for name, kernel in table.items():
         kernels.impl(name, _with_torch_errors(kernel), _KEY)
+    composites = recurrent.COMPOSITES | {"_has_compatible_shallow_copy_type": _interchangeable}
+    for key in (_KEY, f"Autograd{_KEY}"):
+        for name, kernel in composites.items():
+            kernels.impl(name, kernel, key)
+    for key in ("Conjugate", "Negative"):
+        kernels.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    kernels.impl("_to_copy", _from_meta, "Meta")
     fallbacks.fallback(_with_torch_errors(_untranslated), _KEY)
 
 
@@ -107,10 +115,27 @@ def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     composite = _Key.CompositeExplicitAutograd
     if op is aten.new_empty_strided.default:
         composite = _Key.CompositeExplicitAutogradNonFunctional
+    # A copy that does not block would ask for pinned memory.
+    kwargs.pop("non_blocking", None)
     if tensor.device.type != "npu":
         return op._op_dk(composite, tensor, *args, **kwargs)
     with block_of(tensor).device:
         return op._op_dk(composite, tensor, *args, **kwargs)
+
+
+def _interchangeable(*tensors: torch.Tensor) -> bool:
+    """Lets `Module.to` keep each parameter's identity, and so the ties between them."""
+    return all(t.device.type in ("cpu", "npu") and t.layout is torch.strided for t in tensors)
+
+
+def _from_meta(tensor: torch.Tensor, /, **options: Any) -> Any:
+    """A timing-only run needs no data, so there a meta tensor can move to the device."""
+    place = options.get("device")
+    if place is not None and place.type == "npu" and current_device().timing_only:
+        moved = torch.empty_like(tensor, dtype=options.get("dtype"), device=place)
+        block_of(moved).known = False
+        return moved
+    return aten._to_copy.default._op_dk(_Key.CompositeExplicitAutograd, tensor, **options)
 
 
 def _translated(

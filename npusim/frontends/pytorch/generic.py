@@ -149,12 +149,14 @@ def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Te
     def back(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
-        return originals[id(value)] if id(value) in originals else place_on(operands.device, value)
+        return (
+            originals[id(value)] if id(value) in originals else _placed_on(operands.device, value)
+        )
 
     return mapped(back, result)
 
 
-def place_on(device: Device, value: torch.Tensor) -> torch.Tensor:
+def _placed_on(device: Device, value: torch.Tensor) -> torch.Tensor:
     """An npu tensor like a CPU or meta one, made in no simulated time."""
     if value.layout is not torch.strided:
         raise RuntimeError(f"the npu device has no tensors of layout {value.layout}")

@@ -1,5 +1,86 @@
 """The few places where PyTorch reaches a device other than through its dispatcher."""
 
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+
+from npusim.base.errors import NpusimWarning
+from npusim.device import current_device
+from npusim.frontends.pytorch.metadata import resize_storage
+from npusim.frontends.pytorch.storage import block_of, tensor_over
+
+_LEAST_SKIPPED_ELEMENTS = 1 << 20
+
 
 def install() -> None:
-    pass
+    _wrap(torch._tensor_str, "_tensor_str", _printed)
+    _wrap(torch.UntypedStorage, "clone", _cloned)
+    _wrap(torch.UntypedStorage, "resize_", _resized)
+    _wrap(torch.Tensor, "pin_memory", _pinned)
+    for name in ("normal_", "uniform_"):
+        _wrap(torch.nn.Parameter, name, _initialised)
+    # Ahead of PyTorch's own entry, which needs an allocator written in C++.
+    torch.serialization.register_package(19, lambda storage: None, _loaded)
+
+
+def _wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+def _printed(original: Any, tensor: torch.Tensor, indent: int) -> Any:
+    """Format on the host, so that a print is one copy and not dozens of kernels."""
+    return original(tensor.cpu() if tensor.device.type == "npu" else tensor, indent)
+
+
+def _bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
+    return tensor_over(storage, torch.uint8, (storage.nbytes(),), (1,))
+
+
+def _cloned(original: Any, storage: torch.UntypedStorage) -> Any:
+    if storage.device.type != "npu":
+        return original(storage)
+    return _bytes_of(storage).clone().untyped_storage()
+
+
+def _resized(original: Any, storage: torch.UntypedStorage, size_bytes: int) -> Any:
+    if storage.device.type != "npu":
+        return original(storage, size_bytes)
+    resize_storage(storage, size_bytes)
+    return storage
+
+
+def _loaded(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+    if location.partition(":")[0] != "npu":
+        return None
+    values = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+    loaded = values.to(location)
+    # Bytes do not say whether they are indices or weights.
+    block_of(loaded).known = False
+    return loaded.untyped_storage()
+
+
+def _pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> Any:
+    """The simulated link does not tell pinned memory from other."""
+    return tensor.clone() if tensor.is_cpu else original(tensor)
+
+
+def _initialised(original: Any, parameter: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Untouched pages take no memory, so `Model().to("npu")` can be larger than the host."""
+    large = parameter.is_cpu and parameter.numel() >= _LEAST_SKIPPED_ELEMENTS
+    if not (large and current_device().timing_only):
+        return original(parameter, *args, **kwargs)
+    warnings.warn(
+        "in a timing-only run, large parameters on the CPU are left uninitialised",
+        NpusimWarning,
+        stacklevel=1,
+    )
+    return parameter

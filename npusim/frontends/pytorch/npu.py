@@ -1,8 +1,40 @@
-"""`torch.npu`."""
+"""`torch.npu`. It describes the current `Device`, which is always `npu:0`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import torch
 
+from npusim import device as _devices
+from npusim.frontends.pytorch.metadata import check_index
 from npusim.frontends.pytorch.randomness import generator
+from npusim.frontends.pytorch.streams import Event as Event
+from npusim.frontends.pytorch.streams import Stream as Stream
+from npusim.frontends.pytorch.streams import current_stream as current_stream
+from npusim.frontends.pytorch.streams import default_stream as default_stream
+from npusim.frontends.pytorch.streams import set_stream as set_stream
+from npusim.frontends.pytorch.streams import stream as stream
+
+_Which = torch.device | str | int | None
+
+
+class DeviceProperties(NamedTuple):
+    name: str
+    total_memory: int
+    cube_core_num: int
+    vector_core_num: int
+    L2_cache_size: int
+
+
+def _chip(device: _Which = None) -> _devices.Device:
+    if device is not None:
+        named = torch.device("npu", device) if isinstance(device, int) else torch.device(device)
+        if named.type != "npu":
+            raise ValueError(f"Expected a npu device, but got: {device}")
+        check_index(named)
+    return _devices.current_device()
 
 
 def is_available() -> bool:
@@ -13,21 +45,145 @@ def is_initialized() -> bool:
     return True
 
 
-def current_device() -> int:
-    return 0
-
-
-def device_count() -> int:
-    return 1
+def init() -> None:
+    _chip()
 
 
 def _is_in_bad_fork() -> bool:
     return False
 
 
-def manual_seed_all(seed: int) -> None:
-    generator.manual_seed(int(seed))
+def device_count() -> int:
+    return 1
+
+
+def current_device() -> int:
+    return 0
+
+
+def set_device(device: _Which) -> None:
+    _chip(device)
+
+
+def device(device: _Which) -> AbstractContextManager[None]:
+    _chip(None if device == -1 else device)
+    return nullcontext()
+
+
+def synchronize(device: _Which = None) -> None:
+    """A call has finished when it returns, so there is nothing to wait for."""
+    _chip(device)
+
+
+def is_current_stream_capturing() -> bool:
+    return False
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    """Accepted, with no effect: every op runs as a prebuilt kernel."""
+
+
+def set_option(option: dict[str, Any]) -> None:
+    """Accepted, with no effect: these options steer the vendor's compiler."""
+
+
+def get_device_name(device: _Which = None) -> str:
+    return f"Ascend{_chip(device).product.name.upper()}"
+
+
+def get_device_properties(device: _Which = None) -> DeviceProperties:
+    product = _chip(device).product
+    return DeviceProperties(
+        get_device_name(device),
+        product.hbm.size_bytes,
+        product.cube.cores,
+        product.vector.cores,
+        product.l2.size_bytes,
+    )
+
+
+def is_bf16_supported(including_emulation: bool = False) -> bool:
+    return _chip().product.family != "910"
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, torch.bfloat16] if is_bf16_supported() else [torch.float16]
+
+
+amp = SimpleNamespace(
+    autocast=lambda enabled=True, dtype=torch.float16, cache_enabled=True: torch.autocast(
+        "npu", dtype, enabled, cache_enabled
+    ),
+    GradScaler=partial(torch.GradScaler, "npu"),
+)
+
+
+def memory_allocated(device: _Which = None) -> int:
+    return _chip(device).memory.allocated_bytes
+
+
+def max_memory_allocated(device: _Which = None) -> int:
+    return _chip(device).memory.peak_bytes
+
+
+def reset_peak_memory_stats(device: _Which = None) -> None:
+    memory = _chip(device).memory
+    memory.peak_bytes = memory.allocated_bytes
+
+
+def mem_get_info(device: _Which = None) -> tuple[int, int]:
+    memory = _chip(device).memory
+    return memory.capacity_bytes - memory.allocated_bytes, memory.capacity_bytes
+
+
+def memory_stats(device: _Which = None) -> dict[str, int]:
+    figures = {"current": memory_allocated(device), "peak": max_memory_allocated(device)}
+    return {
+        f"{kind}_bytes.all.{when}": size_bytes
+        for kind in ("allocated", "active", "reserved")
+        for when, size_bytes in figures.items()
+    }
+
+
+def memory_summary(device: _Which = None, abbreviated: bool = False) -> str:
+    return "\n".join(f"{name}: {size_bytes}" for name, size_bytes in memory_stats(device).items())
+
+
+def empty_cache() -> None:
+    """The allocator holds nothing back, which is also why reserved equals allocated."""
+
+
+memory_reserved, max_memory_reserved = memory_allocated, max_memory_allocated
+reset_max_memory_allocated = reset_peak_memory_stats
+
+
+def manual_seed(seed: int) -> None:
+    generator.manual_seed(int(seed))
+
+
+def seed() -> None:
+    generator.seed()
+
+
+def initial_seed() -> int:
+    return generator.initial_seed()
+
+
+def get_rng_state(device: _Which = None) -> torch.Tensor:
+    return generator.get_state()
+
+
+def set_rng_state(new_state: torch.Tensor, device: _Which = None) -> None:
+    generator.set_state(new_state)
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state()]
+
+
+def set_rng_state_all(new_states: list[torch.Tensor]) -> None:
+    set_rng_state(*new_states)
+
+
+manual_seed_all, seed_all = manual_seed, seed
+random = SimpleNamespace(**{name: f for name, f in dict(globals()).items() if "rng_state" in name})

@@ -1,0 +1,22 @@
+"""What scripts import as `torch_npu`. The device itself does not need it."""
+
+import sys
+
+from npusim.frontends.pytorch import activate
+
+activate()
+
+import torch  # noqa: E402
+
+from npusim.frontends.pytorch import npu  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.functions import (  # noqa: E402
+    npu_fusion_attention,
+    npu_rms_norm,
+    npu_swiglu,
+)
+
+__all__ = ["npu", "npu_fusion_attention", "npu_rms_norm", "npu_swiglu"]
+__version__ = torch.__version__.partition("+")[0]
+
+# For `import torch_npu.npu`.
+sys.modules[f"{__name__}.npu"] = npu

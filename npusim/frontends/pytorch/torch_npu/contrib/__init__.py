@@ -1,0 +1,1 @@
+"""Helpers for porting scripts."""
