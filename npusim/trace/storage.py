@@ -137,6 +137,8 @@ def _encode(value: Any) -> Any:
             return {"scalar": [_encode(value.value), value.dtype.name]}
         case DType():
             return {"dtype": value.name}
+        case np.dtype() | type():
+            return _encode(dtype_of(value))
         case np.generic():
             return _encode(Scalar.of(value))
         case complex():
