@@ -1,0 +1,171 @@
+"""The Elewise types that quantise with a given scale: one for the tensor, or one per channel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, widened
+from npusim.base.tensor import Tensor, ceil_div
+from npusim.ops import checks
+from npusim.ops.atb import rules
+from npusim.ops.atb.channels import per_channel
+from npusim.ops.atb.rounding import half, lowest_int8, saturate_even
+from npusim.ops.atb.rules import ElewiseError, Row, Status
+from npusim.ops.movement import as_dtype, contiguous, produce
+from npusim.ops.plan import Plan
+from npusim.ops.promotion import converted
+from npusim.ops.registry import op
+from npusim.ops.tiling import splits
+from npusim.ops.tiling.elementwise import elementwise
+from npusim.ops.tiling.formula import Formula
+
+_HALVES = (dt.FLOAT16, dt.BFLOAT16)
+_ALIGNMENT = 32
+_KERNEL_950 = "AscendQuantV3"
+_NOTE_950 = f"The tiling of {_KERNEL_950} is not modelled; that of other kernels stands in."
+
+
+@op("ELEWISE_QUANT")
+def quant(
+    plan: Plan,
+    x: Tensor,
+    input_scale: float = 1.0,
+    input_offset: int = 0,
+    out_tensor_type: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    on_950 = plan.product.family == "950"
+    scale = rules.number("input_scale", input_scale, float)
+    offset = rules.number("input_offset", input_offset, int)
+    rules.check_inputs(plan, "ELEWISE_QUANT", [(d,) for d in _HALVES[: 1 + on_950]], x=x)
+    factor, addend = (widened(converted(value, x.dtype)) for value in (scale, offset))
+    dtype = rules.quantised_dtype(plan, out_tensor_type, out)
+    if on_950:
+        _check_pair_950(x, rules.wanted_dtype(out_tensor_type) or dtype, dtype)
+    else:
+        _check_rows(plan, x)
+    out, dense = rules.output(plan, out, x.shape, dtype), contiguous(plan, x)
+    lowest = lowest_int8(plan.product)
+
+    def in_float32(tile: Array) -> Array:
+        return saturate_even(tile * factor + addend, dtype)
+
+    def in_float16(tile: Array) -> Array:
+        return saturate_even(half(half(tile * factor) + addend), dtype, lowest)
+
+    def launch(y: Tensor) -> None:
+        if on_950:
+            plan.note(_NOTE_950)
+            elementwise(plan, Formula(_KERNEL_950, in_float32, "muls adds"), [dense], [y])
+        else:
+            formula = Formula("Quant", in_float16, "muls adds maxs*2", half=True)
+            elementwise(plan, formula, [dense], [y], _whole_rows(x.shape[-1]), copies=(1, 1))
+
+    return produce(plan, out, dtype, launch)
+
+
+def _check_pair_950(x: Tensor, wanted: dt.DType | str, dtype: dt.DType) -> None:
+    rules.require(
+        wanted is dtype and (x.dtype, dtype) != (dt.BFLOAT16, dt.INT8),
+        "setup",
+        Status.INVALID_TENSOR_INI_MATCH,
+        f"ELEWISE_QUANT does not turn {x.dtype} into {wanted}; it gives 8-bit floats, "
+        "or int8 from float16",
+    )
+
+
+def _check_rows(plan: Plan, x: Tensor) -> None:
+    row, longest = x.shape[-1], plan.product.vector.unified_buffer_bytes // 4
+    cause = f"the last dimension of x is {row}; on {plan.product.name} it must be"
+    aligned = row % _ALIGNMENT == 0
+    rules.require(aligned, "infer_shape", Status.INVALID_TENSOR_DIM, f"{cause} a multiple of 32")
+    rules.require(row <= longest, "setup", Status.INVALID_PARAM, f"{cause} at most {longest}")
+
+
+def _whole_rows(row: int) -> splits.Rule:
+    def rule(job: splits.Job) -> splits.Split:
+        share = ceil_div(job.elements // row, job.cores) * row
+        tile = splits.round_down(job.buffer_bytes // max(4, job.bytes_per_element), row)
+        return splits.Split(min(tile, share), ceil_div(job.elements, share), share)
+
+    return rule
+
+
+@op("ELEWISE_QUANT_PER_CHANNEL")
+def quant_per_channel(
+    plan: Plan, x: Tensor, scale: Tensor, offset: Tensor | None = None, out: Tensor | None = None
+) -> Tensor:
+    rows = [(dtype, dtype, dt.INT8) for dtype in _HALVES]
+    inputs = _channel_inputs(plan, "ELEWISE_QUANT_PER_CHANNEL", rows, x, scale, offset)
+    out = rules.output(plan, out, x.shape, dt.INT8)
+    is_single, lowest = scale.elements == 1, lowest_int8(plan.product)
+    if plan.product.family == "910":
+        role, count = ("x", x.elements) if is_single else ("scale", scale.elements)
+        cause = f"{role} has {count} elements; on {plan.product.name} use a multiple of 32"
+        rules.require(count % _ALIGNMENT == 0, "setup", Status.INVALID_PARAM, cause)
+    dense, *parameters = (contiguous(plan, tensor) for tensor in inputs)
+
+    def by_reciprocal(tile: Array, scales: Array) -> Any:
+        return tile * (half(1 / scales) if x.dtype is dt.FLOAT16 else 1 / scales)
+
+    scaled: Callable[[Array, Array], Any]
+    if plan.product.family == "950":
+        inverse = plan.temporary(scale.shape, scale.dtype)
+        elementwise(plan, Formula("Reciprocal", np.reciprocal, "div"), parameters[:1], [inverse])
+        parameters = [inverse, *(as_dtype(plan, offsets, x.dtype) for offsets in parameters[1:])]
+        kernel, scaled, step = _KERNEL_950, np.multiply, "mul"
+        plan.note(_NOTE_950)
+    else:
+        kernel = "QuantPerChannel"
+        scaled, step = (by_reciprocal, "muls") if is_single else (np.divide, "div")
+
+    def function(tile: Array, scales: Array, offsets: Array | int = 0) -> Array:
+        return saturate_even(half(half(scaled(tile, scales)) + offsets), lowest=lowest)
+
+    adding = ("adds" if is_single else "add") if parameters[1:] else ""
+    formula = Formula(kernel, function, f"{step} {adding} maxs*2", half=True)
+    return produce(plan, out, dt.INT8, lambda y: per_channel(plan, formula, dense, parameters, y))
+
+
+@op("ELEWISE_DEQUANT_PER_CHANNEL")
+def dequant_per_channel(
+    plan: Plan, x: Tensor, scale: Tensor, offset: Tensor | None = None, out: Tensor | None = None
+) -> Tensor:
+    rows = [(dt.INT8, dt.FLOAT16, dt.INT8)]
+    inputs = _channel_inputs(plan, "ELEWISE_DEQUANT_PER_CHANNEL", rows, x, scale, offset)
+    out = rules.output(plan, out, x.shape, dt.FLOAT16)
+    dense, *parameters = (contiguous(plan, tensor) for tensor in inputs)
+
+    def function(tile: Array, scales: Array, offsets: Array | int = 0) -> Any:
+        return (tile.astype(np.float32) - offsets) * scales
+
+    steps = ("adds", "muls") if scale.elements == 1 else ("sub", "mul")
+    formula = Formula("DequantPerChannel", function, " ".join(steps[-len(parameters) :]), half=True)
+    return produce(plan, out, out.dtype, lambda y: per_channel(plan, formula, dense, parameters, y))
+
+
+def _channel_inputs(
+    plan: Plan, name: str, rows: Sequence[Row], x: Tensor, scale: Tensor, offset: Tensor | None
+) -> list[Tensor]:
+    """The checked inputs, without an offset that has no elements."""
+    inputs = {"x": x, "scale": scale}
+    if offset is not None:
+        checks.require_tensors(offset=offset)
+        inputs |= {"offset": offset} if offset.elements else {}
+    rules.check_inputs(plan, name, rows, **inputs)
+    status = Status.INVALID_TENSOR_DIM
+    if scale.elements > 1 and scale.shape != x.shape[-scale.ndim :]:
+        cause = (
+            f"scale has shape {list(scale.shape)}; it must have one element, or the last "
+            f"dimensions of x, which is {list(x.shape)}"
+        )
+        status = Status.INVALID_TENSOR_DIM_NUM if scale.ndim > x.ndim else status
+    elif (shape := inputs.get("offset", scale).shape) != scale.shape:
+        cause = f"offset has shape {list(shape)}; it must have {list(scale.shape)}, or be empty"
+    else:
+        return list(inputs.values())
+    if plan.product.family == "950":
+        raise ElewiseError(cause, status, "infer_shape")
+    raise ElewiseError(cause, Status.RT_FAIL, "setup")
