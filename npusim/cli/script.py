@@ -8,11 +8,13 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import FrameType, ModuleType, TracebackType
+from types import ModuleType, TracebackType
 
 from npusim.base.errors import InputError
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+# Frames of these count as ours where we called them.
+_PLUMBING = ("runpy", "importlib", "contextlib")
 _INTERRUPTED = 130
 
 
@@ -67,23 +69,20 @@ def _run_script(path: str) -> None:
     exec(compile(loader.get_data(file), file, "exec", dont_inherit=True), vars(main))
 
 
-def _is_ours(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    return frame.f_globals is vars(runpy) or file.startswith((_PACKAGE, "<frozen importlib"))
-
-
 def _drop_our_frames(error: BaseException | None, seen: set[int]) -> None:
     if error is None or id(error) in seen:
         return
     seen.add(id(error))
-    entries, entry = [], error.__traceback__
+    entries, entry, is_ours = [], error.__traceback__, False
     while entry is not None:
-        entries.append(entry)
+        frame = entry.tb_frame
+        is_plumbing = str(frame.f_globals.get("__name__")).partition(".")[0] in _PLUMBING
+        is_ours = frame.f_code.co_filename.startswith(_PACKAGE) or (is_ours and is_plumbing)
+        entries += [] if is_ours else [entry]
         entry = entry.tb_next
     kept = None
     for entry in reversed(entries):
-        if not _is_ours(entry.tb_frame):
-            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__traceback__ = kept
     grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for linked in (error.__cause__, error.__context__, *grouped):
