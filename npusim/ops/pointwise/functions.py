@@ -100,7 +100,7 @@ def elu_backward(
 ) -> Any:
     x, depth = self_or_result, alpha * scale
     below = input_scale * (x + depth if is_result else depth * np.exp(x * input_scale))
-    return grad_output * np.where(x <= 0, below, scale)
+    return grad_output * np.where(x > 0, scale, below)
 
 
 def divide_to_zero(self: Array, other: Array) -> Any:

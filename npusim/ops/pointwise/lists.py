@@ -18,7 +18,7 @@ _DTYPES = (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16)
 
 
 def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[Tensor]:
-    """Each argument is a list of tensors, a number, or a list with a number for each tensor."""
+    """An argument is a list of tensors, a list of numbers, a number, or a tensor of one."""
     name = plan.product.name
     checks.require(plan.product.family != "910", f"{name} has no foreach ops; use an A2, A3 or 950")
     given = {key: value for key, value in arguments.items() if value is not None}
@@ -33,12 +33,18 @@ def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[T
         return []
     dtype, tiled = first[0].dtype, [key for key in entry.operands if key in tensors]
     numbers = {key: value for key, value in lists.items() if key not in tensors}
-    for key in given.keys() - {*tiled, "out"}:
+    held = {key: given[key] for key in entry.operands if isinstance(given[key], Tensor)}
+    for key, tensor in held.items():
+        checks.require(tensor.elements == 1, f"{key} has {tensor.elements} elements, not one")
+        checks.require(tensor.dtype in _DTYPES, f"{key} is {tensor.dtype}; use float32")
+    for key in given.keys() - {*tiled, *held, "out"}:
         for number in numbers.get(key, [given[key]]):
             checks.require_cast(key, scalar_of(key, number).dtype, "the lists' dtype", dtype)
 
     rows = [given | {k: v[n] for k, v in numbers.items()} for n in range(len(first))]
-    formulas = [entry.formula(row, tiled, dtype) for row in (rows if numbers else rows[:1])]
+    formulas = [
+        entry.formula(row, [*tiled, *held], dtype) for row in (rows if numbers else rows[:1])
+    ]
     kernel = f"Foreach{entry.names[0]}{_form(entry, len(tiled), bool(numbers))}"
     formula = replace(formulas[0], kernel=kernel)
     results = list(tensors.get("out") or [plan.output(t.shape, dtype) for t in first])
@@ -47,7 +53,7 @@ def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[T
         inputs = [[contiguous(plan, tensor) for tensor in tensors[key][part]] for key in tiled]
         dense = [t if t.is_contiguous else plan.temporary(t.shape, dtype) for t in results[part]]
         own = [each.evaluate for each in formulas[part]] if numbers else ()
-        foreach(plan, formula, inputs, dense, functions=own)
+        foreach(plan, formula, inputs, dense, list(held.values()), own)
         for source, target in zip(dense, results[part], strict=True):
             copy_into(plan, source, target)
     plan.note(CHAIN_NOTE)

@@ -51,7 +51,7 @@ def define(
         if entry.operands[0] == "self":
             _register(f"aclnnInplace{name}", _plan_in_place, variants, operand, number, None)
     if foreach:
-        items, numbers = Sequence[Tensor | Number] | Number, Sequence[Number] | Number
+        items, numbers = Sequence[Tensor | Number] | operand, Sequence[Number] | Number
         name = f"aclnnForeach{entry.names[0]}"
         _register(name, plan_lists, variants, items, numbers, Sequence[Tensor] | None)
 
