@@ -30,7 +30,8 @@ def differentiable(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
-    return _Attention.apply(query, key, value, mask, {"is_causal": is_causal, **options})
+    options["is_causal"] = is_causal
+    return _Attention.apply(query, key, value, mask, options)  # type: ignore[no-untyped-call]
 
 
 class _Attention(torch.autograd.Function):
@@ -50,7 +51,7 @@ class _Attention(torch.autograd.Function):
             with torch.enable_grad(), torch._C._DisableAutocast():
                 leaves: Any = [host_view(tensor).requires_grad_() for tensor in inputs]
                 host_mask = None if mask is None else host_view(mask)
-                output = scaled_dot_product_attention(*leaves, attn_mask=host_mask, **ctx.options)
+                output = scaled_dot_product_attention(*leaves, host_mask, **ctx.options)
                 values = torch.autograd.grad(output, leaves, host_view(upstream))
             for gradient, value in zip(gradients, values, strict=True):
                 host_view(gradient).copy_(value)

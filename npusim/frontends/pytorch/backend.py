@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from typing import Any
 
 import torch
 from torch.utils import backend_registration
@@ -30,13 +31,14 @@ def register() -> None:
             "set TORCH_DEVICE_BACKEND_AUTOLOAD=0 and do not import its package"
         )
     # Some of these name the device as they are imported.
-    torch.utils.rename_privateuse1_backend("npu")
+    backend_registration.rename_privateuse1_backend("npu")
     from npusim.frontends.pytorch import aten, autocast, dispatch, hooks, npu
 
     for module in pkgutil.iter_modules(aten.__path__, f"{aten.__name__}."):
         importlib.import_module(module.name)
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
-    kernels, fallbacks = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
+    library: Any = torch.library.Library
+    kernels, fallbacks = library("aten", "IMPL"), library("_", "IMPL")
     _libraries.extend((kernels, fallbacks))
     dispatch.register(kernels, fallbacks)
     autocast.register(kernels, fallbacks)

@@ -9,19 +9,32 @@ import torch
 
 from npusim.base.errors import NpusimWarning
 from npusim.device import current_device
+from npusim.frontends.pytorch import npu
 from npusim.frontends.pytorch.metadata import resize_storage
 from npusim.frontends.pytorch.storage import block_of, tensor_over
 
 _LEAST_SKIPPED_ELEMENTS = 1 << 20
+# What `torch.accelerator` would ask of an allocator or a stream written in C++.
+_ACCELERATOR = """
+    empty_cache max_memory_allocated max_memory_reserved memory_allocated memory_reserved
+    memory_stats reset_peak_memory_stats synchronize
+"""
 
 
 def install() -> None:
     _wrap(torch._tensor_str, "_tensor_str", _printed)
+    _wrap(torch.UntypedStorage, "__new__", _constructed)
+    _wrap(torch.UntypedStorage, "new", _emptied)
     _wrap(torch.UntypedStorage, "clone", _cloned)
     _wrap(torch.UntypedStorage, "resize_", _resized)
+    _wrap(torch.UntypedStorage, "_write_file", _pickled)
+    _wrap(torch.UntypedStorage, "_set_from_file", _unpickled)
     _wrap(torch.Tensor, "pin_memory", _pinned)
     for name in ("normal_", "uniform_"):
         _wrap(torch.nn.Parameter, name, _initialised)
+    for name in _ACCELERATOR.split():
+        setattr(torch.accelerator, name, getattr(npu, name))
+    torch.accelerator.get_memory_info = npu.mem_get_info  # type: ignore[assignment]
     # Ahead of PyTorch's own entry, which needs an allocator written in C++.
     torch.serialization.register_package(19, lambda storage: None, _loaded)
 
@@ -45,6 +58,21 @@ def _bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
     return tensor_over(storage, torch.uint8, (storage.nbytes(),), (1,))
 
 
+def _constructed(original: Any, kind: type, *args: Any, **options: Any) -> Any:
+    """PyTorch would call an allocator that a Python backend lacks, and crash."""
+    place = options.get("device")
+    if place is None or torch.device(place).type != "npu":
+        return original(kind, *args, **options)
+    if args and not isinstance(args[0], int):
+        return torch.tensor(args[0], dtype=torch.uint8, device=place).untyped_storage()
+    return torch.empty(args or 0, dtype=torch.uint8, device=place).untyped_storage()
+
+
+def _emptied(original: Any, storage: torch.UntypedStorage) -> Any:
+    on_npu = storage.device.type == "npu"
+    return _bytes_of(storage).new_empty(0).untyped_storage() if on_npu else original(storage)
+
+
 def _cloned(original: Any, storage: torch.UntypedStorage) -> Any:
     if storage.device.type != "npu":
         return original(storage)
@@ -58,7 +86,19 @@ def _resized(original: Any, storage: torch.UntypedStorage, size_bytes: int) -> A
     return storage
 
 
-def _loaded(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+def _pickled(original: Any, storage: Any, *args: Any) -> Any:
+    return original(storage.cpu() if storage.device.type == "npu" else storage, *args)
+
+
+def _unpickled(original: Any, storage: torch.UntypedStorage, *args: Any) -> Any:
+    if storage.device.type != "npu":
+        return original(storage, *args)
+    storage.copy_(original(torch.UntypedStorage(storage.nbytes()), *args))
+    block_of(_bytes_of(storage)).known = False
+    return storage
+
+
+def _loaded(storage: Any, location: str) -> Any:
     if location.partition(":")[0] != "npu":
         return None
     values = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)

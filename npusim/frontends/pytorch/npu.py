@@ -182,7 +182,7 @@ def get_rng_state_all() -> list[torch.Tensor]:
 
 
 def set_rng_state_all(new_states: list[torch.Tensor]) -> None:
-    set_rng_state(*new_states)
+    set_rng_state(new_states[0])
 
 
 manual_seed_all, seed_all = manual_seed, seed

@@ -167,6 +167,13 @@ def test_modules_move_and_load():
     assert_close(values.pin_memory().npu(non_blocking=True).to("cpu", non_blocking=True), values)
 
 
+def test_bare_storages():
+    storage = torch.UntypedStorage([1, 2, 3]).to(device=torch.device("npu"))
+    assert (storage.device.type, storage.tolist(), storage.new().nbytes()) == ("npu", [1, 2, 3], 0)
+    assert storage.resize_(1024).cpu().tolist()[:3] == [1, 2, 3]
+    assert torch.accelerator.memory_allocated() == 1024
+
+
 def test_the_device_has_its_own_random_stream():
     torch.manual_seed(3)
     first, on_host = torch.randn(4, device="npu"), torch.randn(4)

@@ -46,7 +46,7 @@ def npu_fusion_attention(
     axes, packed = _AXES[input_layout], len(input_layout) == 3
     features = query.shape[-1] // head_num
     query, key, value = (
-        (t.unflatten(-1, (-1, features)) if packed else t).permute(axes)
+        (torch.unflatten(t, -1, (-1, features)) if packed else t).permute(axes)
         for t in (query, key, value)
     )
     mask = None if atten_mask is None else atten_mask.logical_not()
