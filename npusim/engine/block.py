@@ -8,6 +8,7 @@ from npusim.engine.hazards import History
 from npusim.engine.memory import BlockMemory
 from npusim.engine.pipe import Flag, PipeRunner
 from npusim.engine.skipping import LoopState
+from npusim.engine.unwritten import UnwrittenBytes
 from npusim.program import Instruction, Loop, Stream
 from npusim.program.pipes import Pipe
 
@@ -25,6 +26,12 @@ class Block:
         self.issuers: list[Issuer] = []
         self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
         self.history = History()
+        # Library kernels are tested against their references, so only users' kernels pay for this.
+        self.unwritten = (
+            None
+            if launch.keyed
+            else UnwrittenBytes(launch.costs.product, launch.checker.report_unwritten)
+        )
         # Which physical core runs it; less than `index` once blocks outnumber cores.
         self.seat = index
         self.finished = False
@@ -46,7 +53,7 @@ class Block:
             if runner.queue:
                 runner.on_progress = self.finish_if_drained
                 return
-        self.finished = True
+        self.finished, self.unwritten = True, None
         times_us = (runner.landed_us for runner in self.runners.values())
         self.end_us = max([self.launch.clock.now_us, *times_us])
         self.launch.block_finished(self)

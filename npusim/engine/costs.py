@@ -92,7 +92,8 @@ class Costs:
         conflict = (
             len(srcs) < 2 or (srcs[0].address - srcs[1].address) % period_bytes * 2 != period_bytes
         )
-        key = (compute.steps, conflict, *[(t.shape, t.dtype) for t in (*compute.dsts, *srcs)])
+        sizes = compute.registers or [(t.shape, t.dtype) for t in (*compute.dsts, *srcs)]
+        key = (compute.steps, conflict, *sizes)
         duration_us = self._chains.get(key)
         if duration_us is None:
             price = self._function if self.product.vector.register_based else self._chain
@@ -137,7 +138,8 @@ class Costs:
             [ceil_div(view.size_bytes, vector.width_bytes) for view in views]
             for views in (compute.srcs, compute.dsts)
         )
-        access = max((sum(loads) + sum(stores)) / vector.issue_width, sum(stores))
+        loaded, stored = compute.registers or (sum(loads), sum(stores))
+        access = max((loaded + stored) / vector.issue_width, stored)
         if conflict and len(loads) > 1:
             access += vector.bank_conflict_cycles * min(loads[:2])
         return vector.startup_cycles + max(arithmetic / vector.issue_width, access)

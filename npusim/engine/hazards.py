@@ -37,6 +37,7 @@ class History:
 class HazardChecker:
     def __init__(self, product: Product, kernel: Kernel, tracks: list[tuple[str, str]]) -> None:
         self.hazards: dict[Hashable, Hazard] = {}
+        self._unwritten: dict[Hashable, Hazard] = {}
         self._product = product
         self._kernel = kernel
         self._tracks = tracks
@@ -94,6 +95,29 @@ class HazardChecker:
             index = self._indices[view.space, view.lane] = ViewIndex()
         known = self._known[view] = index, index.add(view)
         return known
+
+    def found(self) -> tuple[Hazard, ...]:
+        """A read that wins a race meets unwritten bytes too; the race is the cause to report."""
+        raced = {hazard.memory for hazard in self.hazards.values()}
+        return (
+            *self.hazards.values(),
+            *(h for h in self._unwritten.values() if h.memory not in raced),
+        )
+
+    def report_unwritten(self, view: Tensor, read: Access, escape: Access | None) -> None:
+        key, (low, high) = (read.name, read.source), view.span
+        if key in self._unwritten or len(self._unwritten) >= _MAX_HAZARDS:
+            return
+        reaches = f", and the result reaches {self._describe(escape)}" if escape else ""
+        message = (
+            f"{self._kernel.name}: {self._describe(read)} reads bytes never written, within {low} "
+            f"to {high} of {view.space.upper()}{reaches}. Load or fill the tile first, or set its "
+            "valid shape to the part that holds data."
+        )
+        sources = tuple(access.source for access in (read, escape) if access and access.source)
+        self._unwritten[key] = Hazard(
+            "uninitialised-read", message, view.space.upper(), low, high, sources
+        )
 
     def _describe(self, access: Access) -> str:
         core, pipe = self._tracks[access.track]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from npusim.engine.block import Block, Issuer
 from npusim.engine.clock import Clock, SharedLink
 from npusim.engine.costs import Costs
 from npusim.engine.hazards import HazardChecker
-from npusim.engine.memory import BlockMemory
+from npusim.engine.memory import BlockMemory, DeviceMemory
 from npusim.engine.pipe import Flag
 from npusim.engine.skipping import Skipper
 from npusim.engine.traffic import LiveTraffic, PlannedTraffic
@@ -66,6 +67,11 @@ class Launch:
                 block.issuers.append(Issuer(block, group.stream(index)))
         self.running: list[Block] = []
         self._queued = deque(block for _, block in sorted(self.blocks.items()))
+
+    @cached_property
+    def idle_memory(self) -> BlockMemory:
+        """Buffers for deferred work in a run without data."""
+        return BlockMemory(self.costs.product, DeviceMemory(self.costs.product), fill=0)
 
     def _physical_blocks(self) -> int:
         product = self.costs.product

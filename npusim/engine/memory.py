@@ -90,7 +90,9 @@ class DeviceMemory:
 class BlockMemory:
     """What one block can reach: its own buffers, and device memory."""
 
-    def __init__(self, product: Product, device_memory: DeviceMemory) -> None:
+    def __init__(self, product: Product, device_memory: DeviceMemory, fill: int = 255) -> None:
+        # All ones is NaN in every float type, so a read of unwritten bytes shows.
+        self._fill = fill
         self._product = product
         self._device_memory = device_memory
         self._storage: dict[tuple[Space, int], Array] = {}
@@ -103,9 +105,8 @@ class BlockMemory:
         if array is None:
             key = view.space, view.lane
             if key not in self._storage:
-                # All ones is NaN in every float type, so a read of unwritten bytes shows.
                 self._storage[key] = np.full(
-                    self._product.capacity_bytes(view.space), 255, np.uint8
+                    self._product.capacity_bytes(view.space), self._fill, np.uint8
                 )
             if len(self._arrays) > 1024:
                 self._arrays.clear()

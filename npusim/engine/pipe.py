@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from npusim.base.tensor import Space, Tensor
 from npusim.engine.clock import Action
 from npusim.engine.hazards import Access, VectorClock
-from npusim.program import Compute, Copy, Instruction, SetFlag, WaitFlag, Work
+from npusim.program import Compute, Copy, Deferred, Instruction, SetFlag, WaitFlag, Work
 from npusim.program.pipes import Pipe, pipes_of
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ class PipeRunner:
                 self._consume(item)
             else:
                 self.occupied = True
+                if type(item) is Deferred:
+                    item = queue[0] = self._run_deferred(item)
                 self._begin(item)  # type: ignore[arg-type]
                 break
             queue.popleft()
@@ -124,6 +126,11 @@ class PipeRunner:
         for pipe in pipes_of(self.pipe.core)[1:]:
             self.block.runner(pipe).push(token)
 
+    def _run_deferred(self, deferred: Deferred) -> Compute:
+        done = deferred.run((self.block.memory or self.launch.idle_memory).array)
+        done.pipe, done.source = deferred.pipe, deferred.source
+        return done
+
     def _begin(self, work: Work) -> None:
         launch = self.launch
         self._serial += 1
@@ -155,6 +162,8 @@ class PipeRunner:
             check(view, False, access, self._clock, history)
         for view in writes:
             check(view, True, access, self._clock, history)
+        if self.block.unwritten is not None:
+            self.block.unwritten.follow(work, reads, writes, access)
 
         if self._hbm_us or self._l2_us:
             launch.clock.at(self._start_us, self._join_links)

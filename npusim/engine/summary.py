@@ -4,7 +4,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.engine.launch import Launch
-from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun
+from npusim.trace.records import INSTRUCTION_FIELDS, Hazard, KernelRun
 
 _BOUND_NAMES = {"V": "vector", "M": "cube", "S": "scalar"}
 # Below this use of every resource, the pipes mostly wait for one another.
@@ -73,7 +73,7 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         hbm_written_bytes=round(total(rows["hbm_written_bytes"])),
         buffer_bytes={str(space): size for space, size in launch.checker.peak_bytes.items()},
         sampled=bool((rows["weight"] != 1).any()),
-        hazards=tuple(launch.checker.hazards.values()),
+        hazards=(*launch.checker.found(), *(Hazard(*finding) for finding in kernel.findings)),
         tracks=tuple(launch.tracks),
         labels=tuple(launch.labels),
         instructions=instructions,

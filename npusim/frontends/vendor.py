@@ -26,6 +26,7 @@ class _Home(NamedTuple):
 _HOMES = {
     "torch_atb": _Home("npusim.frontends.atb"),
     "torch_npu": _Home("npusim.frontends.pytorch.torch_npu", needs_torch=True),
+    "pypto_pro": _Home("npusim.frontends.tile"),
 }
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
@@ -60,6 +61,8 @@ class _Finder(MetaPathFinder):
         if name == "torch":
             return self._find_torch()
         top, dot, rest = name.partition(".")
+        if top in ("pypto", "pypto_pro") and (spec := _listed_spec(name)):
+            return spec
         if top not in _HOMES:
             return None
         home = _HOMES[top]._replace(module=_HOMES[top].module + dot + rest)
@@ -74,6 +77,24 @@ class _Finder(MetaPathFinder):
                 spec.loader = spec.loader and _TorchLoader(spec.loader)
                 return spec
         return None
+
+
+def _listed_spec(name: str) -> ModuleSpec | None:
+    """A small module of the tile language that is only a list of names, or a package around one."""
+    from npusim.frontends.tile.vendor_names import MODULES
+
+    is_listed = any(f"{listed}.".startswith(f"{name}.") for listed in MODULES)
+    if not is_listed or name in ("pypto_pro", "pypto_pro.language"):
+        return None
+    return ModuleSpec(name, _Listed(MODULES.get(name, {})), is_package=True)
+
+
+class _Listed(Loader):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(self._names)
 
 
 class _Alias(Loader):

@@ -4,6 +4,7 @@ from npusim.program.buffers import Buffer, Layout, Ring
 from npusim.program.instructions import (
     Compute,
     Copy,
+    Deferred,
     Instruction,
     Loop,
     Matmul,
@@ -20,6 +21,7 @@ __all__ = [
     "Buffer",
     "Compute",
     "Copy",
+    "Deferred",
     "Instruction",
     "Kernel",
     "Layout",

@@ -9,7 +9,7 @@ from npusim.base.tensor import Shape, Space, Tensor, round_up, row_major
 from npusim.program.instructions import SetFlag, WaitFlag
 from npusim.program.pipes import Pipe
 
-_ALIGNMENT_BYTES = {Space.L0A: 512, Space.L0B: 512, Space.L0C: 64, Space.BIAS: 64}
+ALIGNMENT_BYTES = {Space.L0A: 512, Space.L0B: 512, Space.L0C: 64, Space.BIAS: 64}
 BLOCK_BYTES = 32
 
 
@@ -36,7 +36,7 @@ class Layout:
         self._used_bytes: Counter[Space] = Counter()
 
     def add(self, name: str, space: Space, dtype: DType, elements: int, copies: int = 1) -> Buffer:
-        size_bytes = round_up(elements * dtype.size_bytes, _ALIGNMENT_BYTES.get(space, BLOCK_BYTES))
+        size_bytes = round_up(elements * dtype.size_bytes, ALIGNMENT_BYTES.get(space, BLOCK_BYTES))
         buffer = Buffer(name, space, dtype, self._used_bytes[space], size_bytes, copies)
         self._used_bytes[space] += size_bytes * copies
         self.buffers.append(buffer)

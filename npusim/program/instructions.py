@@ -60,7 +60,8 @@ class Compute:
     """A chain of machine instructions on one tile, on the vector or the scalar pipe.
 
     `function` maps the arrays of `srcs` to the values of `dsts` (a tuple, if several), which are
-    rounded as they are stored. `steps` is what the chain costs.
+    rounded as they are stored, or to None if they are already in place. `steps` is what the
+    chain costs.
     """
 
     name: str
@@ -70,15 +71,32 @@ class Compute:
     steps: tuple[Step, ...]
     pipe: Pipe = V
     source: str = ""
+    # The registers that a vector function loads and stores, where its views do not tell.
+    registers: tuple[int, int] | None = None
 
     def execute(self, resolve: Resolve) -> None:
         results = self.function(*map(resolve, self.srcs))
+        if results is None:
+            return
         if len(self.dsts) == 1:
             resolve(self.dsts[0])[...] = results
         elif self.dsts:
             # A result may be a view of a source that an earlier destination overwrites.
             for dst, values in zip(self.dsts, [np.array(r) for r in results], strict=True):
                 resolve(dst)[...] = values
+
+
+@dataclass(slots=True)
+class Deferred:
+    """Work whose addresses and cost show only as it runs, such as a user's vector function.
+
+    `run` is called as the work starts, does it, and gives a `Compute` that says what it touched and
+    cost. In a run without data it is given buffers of no meaning.
+    """
+
+    run: Callable[[Resolve], Compute]
+    pipe: Pipe = V
+    source: str = ""
 
 
 @dataclass(slots=True)
@@ -140,7 +158,7 @@ class Loop:
 
 
 Work = Copy | Compute | Matmul
-Instruction = Work | SetFlag | WaitFlag
+Instruction = Work | Deferred | SetFlag | WaitFlag
 # Read one item at a time. The item after a scalar instruction is asked for only once that
 # instruction has run, so a generator can branch on a value that it read from memory.
 Stream = Iterable[Instruction | Loop]

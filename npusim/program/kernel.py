@@ -1,6 +1,6 @@
 """A kernel: the program of every core, and the tensors that it works on."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -33,6 +33,17 @@ def group_blocks(
     return tuple(BlockGroup(blocks, stream) for blocks in members.values())
 
 
+class Finding(NamedTuple):
+    """A fault in a user's kernel, which the trace lists among the hazards."""
+
+    kind: str
+    message: str
+    memory: str
+    start_byte: int
+    end_byte: int
+    sources: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One launch. Every GM view in its streams is cut from one of `inputs` or `outputs`.
@@ -57,6 +68,8 @@ class Kernel:
     sweeps: Mapping[int, float] = field(default_factory=dict)
     # Tiles over all cores, for the trace.
     tiles: int = 0
+    # Faults that the streams themselves notice. They may add to it as they are read.
+    findings: Collection[Finding] = ()
 
     @property
     def block_dim(self) -> int:

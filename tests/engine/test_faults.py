@@ -109,7 +109,8 @@ def test_two_cores_that_write_the_same_bytes(how, hazards):
         yield Copy(out, TILE, atomic=how == "atomic")
         yield SetFlag(MTE3, "turn", shared=True)
 
-    assert len(launch(device, stream, [], [out], cores=2).hazards) == hazards
+    found = launch(device, stream, [], [out], cores=2).hazards
+    assert [hazard.memory for hazard in found].count("GM") == hazards
 
 
 def test_a_program_can_branch_on_a_value_that_it_loaded():

@@ -1,0 +1,157 @@
+"""`pl.system`: flags, barriers and locks, within a core and across cores."""
+
+from collections.abc import Sequence
+from enum import Enum
+from functools import partial
+
+from npusim.frontends.tile.cores import Core, core_label, current_core
+from npusim.frontends.tile.errors import require
+from npusim.frontends.tile.language.resources import MUTEX_IDS
+from npusim.frontends.tile.names import NAMES, export
+from npusim.program import SetFlag, WaitFlag
+from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
+
+PipeType = Enum("PipeType", ["MTE1", "MTE2", "MTE3", "M", "V", "S", "FIX", "ALL"])
+CrossCoreSyncMode = Enum(
+    "CrossCoreSyncMode", ["INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"]
+)
+SyncCoreType = Enum("SyncCoreType", ["MIX", "AIV_ONLY", "AIC_ONLY"])
+SyncAllMode = Enum("SyncAllMode", ["HARD", "SOFT"])
+NAMES.update(
+    {kind.__name__: kind for kind in (PipeType, CrossCoreSyncMode, SyncCoreType, SyncAllMode)}
+)
+
+_EVENT_IDS = range(16)
+# A core of the launch: its block and its lane.
+_Seat = tuple[int, int]
+
+
+def _own_pipe(core: Core, pipe: PipeType) -> Pipe:
+    """A pipe that the core lacks has no work, so sync on it neither waits nor holds anything up."""
+    require(isinstance(pipe, PipeType), f"expected a pl.PipeType, not {pipe!r}")
+    if pipe is PipeType.ALL:
+        _drain(core, *(each.name for each in pipes_of(core.lane)))
+        return core.pipe("S")
+    return Pipe(pipe.name, core.lane)
+
+
+def _event(core: Core, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> str:
+    require(event_id in _EVENT_IDS, f"event ids run from 0 to 15, not {event_id}")
+    return f"'event {event_id} from {set_pipe.name} to {wait_pipe.name} on {core.label}'"
+
+
+@export("system.sync_src")
+def sync_src(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
+    core = current_core()
+    core.emit(SetFlag(_own_pipe(core, set_pipe), _event(core, set_pipe, wait_pipe, event_id)))
+
+
+@export("system.sync_dst")
+def sync_dst(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
+    core = current_core()
+    core.emit(WaitFlag(_own_pipe(core, wait_pipe), _event(core, set_pipe, wait_pipe, event_id)))
+
+
+def _drain(core: Core, *names: str) -> None:
+    """One pipe waits for its own work to land; for several, the scalar pipe waits for them all."""
+    waiting = Pipe(names[0] if len(names) == 1 else "S", core.lane)
+    for name in names:
+        flag = f"'barrier of {name} on {core.label} for {waiting.name}'"
+        core.emit(SetFlag(Pipe(name, core.lane), flag), WaitFlag(waiting, flag))
+
+
+def _barrier(pipe: PipeType) -> None:
+    core = current_core()
+    own = _own_pipe(core, pipe)
+    if pipe is not PipeType.ALL:
+        _drain(core, own.name)
+
+
+NAMES.update(
+    {f"system.bar_{p.name.lower()}": partial(_barrier, p) for p in PipeType if p.name not in "SV"}
+)
+
+
+@export("system.mutex_lock")
+def mutex_lock(*, pipe: PipeType, mutex_id: int) -> None:
+    require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
+    core = current_core()
+    core.emit(*core.lock(_own_pipe(core, pipe), mutex_id))
+
+
+@export("system.mutex_unlock")
+def mutex_unlock(*, pipe: PipeType, mutex_id: int) -> None:
+    require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
+    core = current_core()
+    core.emit(core.unlock(_own_pipe(core, pipe), mutex_id))
+
+
+def _partners(core: Core, mode: CrossCoreSyncMode) -> list[_Seat]:
+    """The cores that a set reaches, which are also those that a wait needs a set from."""
+    vectors = [lane for lane in core.launch.lanes if lane != CUBE_CORE]
+    if mode is CrossCoreSyncMode.INTER_BLOCK:
+        return _seats(core, [CUBE_CORE] if core.is_cube else vectors)
+    if mode is CrossCoreSyncMode.INTER_SUBBLOCK:
+        return [(core.block, lane) for lane in vectors]
+    if not core.is_cube:
+        return [(core.block, CUBE_CORE)]
+    lanes = [0] if mode is CrossCoreSyncMode.UNICAST_BLOCK else vectors or [0, 1]
+    return [(core.block, lane) for lane in lanes]
+
+
+def _seats(core: Core, lanes: Sequence[int]) -> list[_Seat]:
+    return [(block, lane) for block in range(core.launch.blocks) for lane in lanes]
+
+
+def _between(what: str, sender: _Seat, receiver: _Seat) -> str:
+    names = (f"{core_label(lane)} of block {block}" for block, lane in (sender, receiver))
+    return f"'{what} from {' to '.join(names)}'"
+
+
+def _signal(core: Core, pipe: Pipe, what: str, seats: list[_Seat]) -> None:
+    here = core.block, core.lane
+    core.emit(*(SetFlag(pipe, _between(what, here, seat), shared=True) for seat in seats))
+
+
+def _await(core: Core, pipe: Pipe, what: str, seats: list[_Seat]) -> None:
+    here = core.block, core.lane
+    core.emit(*(WaitFlag(pipe, _between(what, seat, here), shared=True) for seat in seats))
+
+
+def _cross_core(
+    action: type[SetFlag | WaitFlag],
+    *,
+    pipe: PipeType,
+    event_id: int,
+    sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
+) -> None:
+    require(event_id in _EVENT_IDS, f"event ids run from 0 to 15, not {event_id}")
+    core, act = current_core(), _signal if action is SetFlag else _await
+    act(core, _own_pipe(core, pipe), f"cross-core event {event_id}", _partners(core, sync_mode))
+
+
+NAMES["system.set_cross_core"] = partial(_cross_core, SetFlag)
+NAMES["system.wait_cross_core"] = partial(_cross_core, WaitFlag)
+
+
+@export("system.sync_all")
+def sync_all(
+    workspaces: Sequence[object] | None = None,
+    *,
+    core_type: SyncCoreType = SyncCoreType.MIX,
+    mode: SyncAllMode = SyncAllMode.HARD,
+) -> None:
+    """The soft mode, which polls device memory, is timed as the hard one."""
+    require(
+        bool(workspaces) == (mode is SyncAllMode.SOFT),
+        "only the soft mode takes workspaces, and needs them",
+    )
+    core = current_core()
+    left_out = {SyncCoreType.AIV_ONLY: [CUBE_CORE], SyncCoreType.AIC_ONLY: [0, 1]}.get(
+        core_type, []
+    )
+    if core.lane not in left_out:
+        seats = _seats(core, [lane for lane in core.launch.lanes if lane not in left_out])
+        pipe = _own_pipe(core, PipeType.ALL)
+        _signal(core, pipe, "sync_all", seats)
+        _await(core, pipe, "sync_all", seats)

@@ -1,0 +1,110 @@
+"""Where a core's tiles lie, and which of them overlap by mistake.
+
+Kernels lay tiles over each other on purpose, to reuse room or to read bytes as another type. It is
+a mistake when a tile is read after another one overwrote what it held: before that was ever used,
+or in a way that no alias explains, as the two overlap only in part.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from npusim.base.dtypes import UINT8
+from npusim.base.tensor import Space, Tensor
+from npusim.engine.overlap import shared_bytes
+from npusim.program import Compute, Copy, Deferred, Work
+
+
+@dataclass(eq=False)
+class _Placement:
+    space: Space
+    start: int
+    end: int
+    source: str
+    neighbours: list["_Placement"] = field(default_factory=list)
+    # The latest write through this tile, and whether anything has read it yet.
+    written: Tensor | None = None
+    is_used: bool = True
+    # The tile that has since overwritten it, the line that did so, and the view written.
+    spoiled_by: tuple["_Placement", str, Tensor] | None = None
+
+    def nests_with(self, other: "_Placement") -> bool:
+        return (self.start - other.start) * (self.end - other.end) <= 0
+
+
+class Placements:
+    def __init__(self, report: Callable[..., None]) -> None:
+        self._report = report
+        self._origins: dict[tuple[Space, int, int, str], int] = {}
+        self._placed: list[_Placement] = []
+
+    def add(self, space: Space, address: int, size_bytes: int, source: str) -> int:
+        """A number for the tile, which its views carry as their `origin`."""
+        key = space, address, size_bytes, source
+        if key not in self._origins:
+            new = _Placement(space, address, address + size_bytes, source)
+            for old in self._placed:
+                if old.space is space and old.start < new.end and new.start < old.end:
+                    old.neighbours.append(new)
+                    new.neighbours.append(old)
+            self._origins[key] = len(self._placed)
+            self._placed.append(new)
+        return self._origins[key]
+
+    def follow(self, work: Work | Deferred, origins: Iterable[int], source: str) -> None:
+        if isinstance(work, Deferred):
+            # What it touches is not known yet, so nothing is held against its tiles.
+            for given in (self._placed[origin] for origin in origins):
+                for each in (given, *given.neighbours):
+                    each.written, each.spoiled_by = None, None
+            return
+        if isinstance(work, Copy):
+            reads, writes = [work.src, *work.extras], [work.dst]
+        elif isinstance(work, Compute):
+            reads, writes = list(work.srcs), list(work.dsts)
+        else:
+            reads, writes = (
+                [view for view in (work.left, work.right, work.addend) if view],
+                [work.dst],
+            )
+        for view in reads:
+            if placement := self._shared(view, work):
+                self._read(placement, view)
+        for view in writes:
+            if placement := self._shared(view, work):
+                self._write(placement, view, source, is_fill=not reads)
+
+    def _shared(self, view: Tensor, work: Work) -> _Placement | None:
+        """The tile of a view, if it is this core's and overlaps another."""
+        crosses = (
+            isinstance(work, Copy)
+            and view is work.dst
+            and (view.space, work.src.space) in _CROSSINGS
+        )
+        if view.space is Space.GM or crosses or view.origin >= len(self._placed):
+            return None
+        placement = self._placed[view.origin]
+        return placement if placement.neighbours and placement.space is view.space else None
+
+    def _read(self, tile: _Placement, view: Tensor) -> None:
+        for each in (tile, *tile.neighbours):
+            each.is_used = each.is_used or bool(each.written and shared_bytes(view, each.written))
+        if tile.spoiled_by and (lost := shared_bytes(view, tile.spoiled_by[2])):
+            other, line, _ = tile.spoiled_by
+            message = (
+                f"tiles overlap on bytes {lost[0]} to {lost[1]} of {tile.space.upper()}: the tile "
+                f"made at {tile.source} is read here, after {line} overwrote it through the tile "
+                f"made at {other.source}. Give each tile its own bytes."
+            )
+            span = Tensor.at(lost[0], UINT8, (lost[1] - lost[0],), space=tile.space)
+            self._report("tile-overlap", message, span, tile.source, other.source, line)
+
+    def _write(self, tile: _Placement, view: Tensor, source: str, is_fill: bool) -> None:
+        for other in tile.neighbours:
+            is_reuse = other.is_used and other.nests_with(tile)
+            if other.written and not is_reuse and shared_bytes(view, other.written):
+                other.spoiled_by = tile, source, view
+        # A fill is often a background, on which parts are then written through other tiles.
+        tile.written, tile.is_used, tile.spoiled_by = view, is_fill, None
+
+
+_CROSSINGS = ((Space.UB, Space.L0C), (Space.L1, Space.UB))

@@ -1,0 +1,81 @@
+"""Run-time numbers. A plain `int` is 64-bit; a value from memory or a parameter keeps its dtype."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.base.dtypes import FLOAT32, DType
+from npusim.ops.promotion import converted
+
+
+class Integer(int):
+    dtype: DType
+
+
+class Real(float):
+    dtype: DType
+
+
+def typed(value: Any, dtype: DType) -> Any:
+    """`value` as a kernel holds it in `dtype`: integers wrap and floats round."""
+    if dtype.kind == "bool":
+        return bool(value)
+    number: Integer | Real
+    if dtype.kind == "int":
+        limits = np.iinfo(dtype.numpy)
+        number = Integer((int(value) - limits.min) % (1 << limits.bits) + limits.min)
+    else:
+        number = Real(converted(float(value), dtype))
+    number.dtype = dtype
+    return number
+
+
+def _like(result: Any, a: Any, b: Any) -> Any:
+    """A result in the dtype that its operands give it."""
+    if isinstance(result, float):
+        floats = {getattr(x, "dtype", FLOAT32) for x in (a, b) if isinstance(x, float)}
+        return typed(result, floats.pop() if len(floats) == 1 else FLOAT32)
+    if isinstance(a, Integer) and isinstance(b, Integer):
+        return typed(result, max(a.dtype, b.dtype, key=lambda dtype: dtype.size_bytes))
+    return result
+
+
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, int) else float(value)
+
+
+def _method(function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        a, b = (other, self) if reflected else (self, other)
+        return _like(function(_plain(a), _plain(b)), a, b)
+
+    return method
+
+
+def _true_divide(a: float, b: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.float64(a) / b)
+
+
+for _name in ("add", "sub", "mul", "truediv", "and", "or", "xor", "lshift", "rshift"):
+    _function = _true_divide if _name == "truediv" else getattr(operator, f"__{_name}__")
+    for _kind in (Integer, Real):
+        setattr(_kind, f"__{_name}__", _method(_function, reflected=False))
+        setattr(_kind, f"__r{_name}__", _method(_function, reflected=True))
+for _kind in (Integer, Real):
+    _kind.__neg__ = lambda self: typed(-_plain(self), self.dtype)  # type: ignore[method-assign]
+
+
+def divide(a: Any, b: Any) -> Any:
+    """`//` at run time, which rounds toward zero as C does."""
+    quotient = abs(a) // abs(b)
+    return _like(quotient if (a < 0) == (b < 0) else -quotient, a, b)
+
+
+def remainder(a: Any, b: Any) -> Any:
+    rest = abs(a) % abs(b)
+    return _like(-rest if a < 0 else rest, a, b)

@@ -1,0 +1,39 @@
+"""The vendor's other modules around the language: each one's dotted name and contents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from npusim.device import current_device
+from npusim.frontends.tile.errors import ParserSyntaxError, ParserTypeError
+from npusim.frontends.tile.keys import TilingKeyField
+
+
+@dataclass(frozen=True)
+class PlatformInfo:
+    soc_version: str
+    core_num: int
+    cube_core_num: int
+    vector_core_num: int
+
+
+def get_platform_info() -> PlatformInfo:
+    product = current_device().product
+    architecture = {"950": "DAV_3510", "910": "DAV_1001"}.get(product.family, "DAV_2201")
+    return PlatformInfo(architecture, product.cube.cores, product.cube.cores, product.vector.cores)
+
+
+def options(**compiler_options: object) -> Callable[[Any], Any]:
+    """These tune the vendor's compiler, which has no counterpart here."""
+    return lambda function: function
+
+
+MODULES: dict[str, dict[str, Any]] = {
+    "pypto": {"options": options},
+    "pypto_pro.runtime.tilingkey": {"TilingKeyField": TilingKeyField},
+    "pypto_pro.runtime.platform": {"get_platform_info": get_platform_info},
+    "pypto_pro.language.parser.diagnostics._exceptions": {
+        "ParserSyntaxError": ParserSyntaxError,
+        "ParserTypeError": ParserTypeError,
+    },
+}
