@@ -49,10 +49,10 @@ class _Attention(torch.autograd.Function):
         gradients = [torch.empty_like(tensor) for tensor in inputs]
         if not device.timing_only:
             with torch.enable_grad(), torch._C._DisableAutocast():
-                leaves: Any = [host_view(tensor).requires_grad_() for tensor in inputs]
+                query, key, value = (host_view(tensor).requires_grad_() for tensor in inputs)
                 host_mask = None if mask is None else host_view(mask)
-                output = scaled_dot_product_attention(*leaves, host_mask, **ctx.options)
-                values = torch.autograd.grad(output, leaves, host_view(upstream))
+                output = scaled_dot_product_attention(query, key, value, host_mask, **ctx.options)
+                values = torch.autograd.grad(output, (query, key, value), host_view(upstream))
             for gradient, value in zip(gradients, values, strict=True):
                 host_view(gradient).copy_(value)
         read = [upstream, *inputs, *([] if mask is None else [mask])]

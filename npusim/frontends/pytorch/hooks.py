@@ -34,7 +34,7 @@ def install() -> None:
         _wrap(torch.nn.Parameter, name, _initialised)
     for name in _ACCELERATOR.split():
         setattr(torch.accelerator, name, getattr(npu, name))
-    torch.accelerator.get_memory_info = npu.mem_get_info  # type: ignore[assignment]
+    torch.accelerator.get_memory_info = npu.mem_get_info
     # Ahead of PyTorch's own entry, which needs an allocator written in C++.
     torch.serialization.register_package(19, lambda storage: None, _loaded)
 
@@ -93,7 +93,8 @@ def _pickled(original: Any, storage: Any, *args: Any) -> Any:
 def _unpickled(original: Any, storage: torch.UntypedStorage, *args: Any) -> Any:
     if storage.device.type != "npu":
         return original(storage, *args)
-    storage.copy_(original(torch.UntypedStorage(storage.nbytes()), *args))
+    on_host = torch.empty(storage.nbytes(), dtype=torch.uint8, device="cpu").untyped_storage()
+    storage.copy_(original(on_host, *args))
     block_of(_bytes_of(storage)).known = False
     return storage
 
