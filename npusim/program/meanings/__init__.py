@@ -1,0 +1,1 @@
+"""What instructions compute, in NumPy: one family a file."""
