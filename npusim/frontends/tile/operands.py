@@ -12,7 +12,7 @@ from npusim.base.tensor import Shape, Space, Tensor
 from npusim.frontends.tile.cores import current_core
 from npusim.frontends.tile.errors import ParserSyntaxError, require
 from npusim.frontends.tile.scalars import typed
-from npusim.frontends.tile.tiles import Tile, TileGroup
+from npusim.frontends.tile.tiles import MemorySpace, Tile, TileGroup
 from npusim.program import Compute, Step
 
 DTypes = tuple[DType, ...]
@@ -29,8 +29,8 @@ NUMBERS = (*INTEGERS, *FLOATS)
 class Operands:
     """One call of an op. Its tiles are given by the names that messages call them."""
 
-    def __init__(self, op: str, **tiles: Any) -> None:
-        self.op = op
+    def __init__(self, op: str, space: Space = Space.UB, /, **tiles: Any) -> None:
+        self.op, self.space = op, space
         self.tiles: dict[str, Tile] = {}
         for name, tile in tiles.items():
             self.add(name, tile)
@@ -39,8 +39,9 @@ class Operands:
         if not isinstance(tile, Tile):
             fix = "; pass group.current() or group.next()" if isinstance(tile, TileGroup) else ""
             raise self.error(f"{name} must be a tile, not {type(tile).__name__}{fix}")
-        if tile.space is not Space.UB:
-            raise self.error(f"{name} must be a Vec tile, not a {tile}; move it to Vec first")
+        if tile.space is not self.space:
+            place = MemorySpace(self.space).name
+            raise self.error(f"{name} must be a {place} tile, not a {tile}; move it there first")
         self.tiles[name] = tile
 
     def error(self, message: str) -> ParserSyntaxError:
@@ -108,7 +109,8 @@ class Operands:
         srcs: Sequence[Tensor],
         steps: Sequence[Step],
     ) -> Compute:
-        pipe = current_core().pipe("V")
+        # A cube core has no vector pipe: the pipe that loads L1 also fills it.
+        pipe = current_core().pipe("V" if self.space is Space.UB else "MTE2")
         return Compute(self.op, function, tuple(dsts), tuple(srcs), tuple(steps), pipe)
 
     def issue(self, *works: Compute) -> None:

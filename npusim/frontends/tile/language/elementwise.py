@@ -104,19 +104,10 @@ def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
 
 @export()
 def expands(out: Tile, scalar: Any) -> None:
-    if isinstance(out, Tile) and out.space is Space.L1:
-        _fill_matrix(out, scalar)
-        return
-    call = Operands("expands", out=out)
+    is_matrix = isinstance(out, Tile) and out.space is Space.L1
+    call = Operands("expands", Space.L1 if is_matrix else Space.UB, out=out)
     value = call.scalar("scalar", scalar, call.dtype(NUMBERS, "out"))
     call.run(lambda: value, out.view(), [], steps_over(out.view(), "duplicate"))
-
-
-def _fill_matrix(out: Tile, scalar: Any) -> None:
-    value = Operands("expands").scalar("scalar", scalar, out.dtype)
-    core, view = current_core(), out.view(out.shape)
-    steps = (Step("duplicate", out.dtype, view.elements),)
-    core.issue(Compute("expands", lambda: value, (view,), (), steps, core.pipe("MTE2")), [out])
 
 
 @export()
