@@ -109,12 +109,15 @@ class Matmul:
     addend: Tensor | None = None
     source: str = ""
     pipe: Pipe = M
+    # Gives the values of operands that are held as codes, NumPy having no such dtype.
+    decode: Callable[[Array], Array] | None = None
 
     def execute(self, resolve: Resolve) -> None:
         dst = resolve(self.dst)
         # Integer products are exact in float64, which has a BLAS routine where int32 has none.
         wide: Any = np.float64 if self.dst.dtype.kind == "int" else np.float32
-        left, right = (resolve(t).astype(wide, copy=False) for t in (self.left, self.right))
+        operands = map(self.decode or np.asarray, (resolve(self.left), resolve(self.right)))
+        left, right = (operand.astype(wide, copy=False) for operand in operands)
         values = (left @ right).astype(dst.dtype, copy=False)
         if self.addend is None:
             dst[...] = values

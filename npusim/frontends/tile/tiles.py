@@ -13,6 +13,7 @@ from npusim.base.errors import BufferOverflowError, ProgramError
 from npusim.base.tensor import Shape, Space, Tensor, round_up
 from npusim.frontends.tile.cores import current_core
 from npusim.frontends.tile.errors import UnsupportedError, require
+from npusim.frontends.tile.names import refuse_postponed
 from npusim.program.buffers import ALIGNMENT_BYTES, BLOCK_BYTES
 from npusim.program.pipes import CUBE_CORE
 
@@ -63,6 +64,7 @@ class TileType:
         require(
             min(self.shape, default=0) > 0, f"a tile requires non-empty shape, not {self.shape}"
         )
+        refuse_postponed(self.dtype)
         require(isinstance(self.dtype, DType), f"dtype must be a pl.DT_*, not {self.dtype!r}")
         require(self.target_memory.name in _LAYOUTS, "a tile cannot lie in DDR; use a pl.Tensor")
         allowed = _LAYOUTS[self.target_memory.name].split()
@@ -88,6 +90,8 @@ class Tile:
         core = current_core()
         _check_place(type, space, address, size_bytes, core.product.capacity_bytes(space))
         self.type, self.space, self.address, self.mutex_ids = type, space, address, mutex_ids
+        # A slice keeps this, and moves `address`.
+        self.base_address = address
         self.dtype, self.layout, self.shape = type.dtype, type.layout, tuple(type.shape)
         rows, columns = self.shape[0], self.shape[-1]
         self.strides = (1, rows) if self.layout is TensorLayout.DN else (columns, 1)

@@ -1,0 +1,34 @@
+"""What the FIX pipe does to a result on its way out of L0C.
+
+A scale word has a float32 in its low half, a signed 9-bit offset from bit 37, and bit 46 set for a
+signed 8-bit result.
+"""
+
+import ml_dtypes
+import numpy as np
+
+from npusim.base.dtypes import Array, DType
+from npusim.program.meanings.hifloat8 import HIFLOAT8, encode
+
+OFFSET_SHIFT = 37
+SIGNED_BIT = 1 << 46
+
+
+def drain(dtype: DType, relu: bool, values: Array, words: Array | None = None) -> Array:
+    """`words` holds one scale word, or one for each column."""
+    if relu:
+        values = np.maximum(values, 0)
+    if words is None:
+        return values
+    scaled: Array = values.astype(np.float32) * words.astype(np.uint32).view(np.float32)
+    if dtype is HIFLOAT8:
+        return encode(scaled)
+    if dtype.kind == "int":
+        offset = ((words >> OFFSET_SHIFT & 0x1FF) ^ 0x100) - 0x100
+        low = np.where(words & SIGNED_BIT, -128, 0)
+        whole: Array = np.clip(np.nan_to_num(np.rint(scaled)) + offset, low, low + 255)
+        return whole.astype(np.int16).astype(dtype.numpy)
+    if dtype.size_bytes == 1:
+        limit = float(ml_dtypes.finfo(dtype.numpy).max)
+        scaled = np.clip(scaled, -limit, limit)
+    return scaled
