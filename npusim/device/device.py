@@ -144,10 +144,13 @@ class Device:
         self, op: str, plan: Plan, arguments: dict[str, Any] | None, module: str, source: str
     ) -> Call:
         with_data = not self.timing_only and plan.values == "schedule"
+        is_library = arguments is not None
         call = Call(
             op=plan.name or op,
             start_us=self.clock_us,
-            kernels=tuple(self.engine.run(kernel, with_data) for kernel in plan.kernels),
+            kernels=tuple(
+                self.engine.run(kernel, with_data, is_library) for kernel in plan.kernels
+            ),
             arguments=arguments,
             outputs=tuple(plan.outputs),
             tiling=plan.tiling.chosen(),

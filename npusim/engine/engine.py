@@ -7,6 +7,7 @@ from math import gcd
 from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space
 from npusim.engine.costs import Costs
+from npusim.engine.hazards import operands_overlap
 from npusim.engine.l2 import L2Cache
 from npusim.engine.launch import Launch
 from npusim.engine.link import cross_link
@@ -39,7 +40,8 @@ class Engine:
         self._demands: dict[Hashable, Demand] = {}
         self._results: dict[Hashable, KernelRun] = {}
 
-    def run(self, kernel: Kernel, with_data: bool = True) -> KernelRun:
+    def run(self, kernel: Kernel, with_data: bool = True, is_library: bool = False) -> KernelRun:
+        """A library kernel has no hazard unless operands overlap, so a shortcut does not look."""
         if kernel.unit == "link":
             return cross_link(self.product, self.l2, kernel)
         self._check_buffers(kernel)
@@ -51,17 +53,24 @@ class Engine:
         traffic = PlannedTraffic(self.l2, kernel, self._demands[key])
         if with_data or not self._shortcuts:
             return self._simulate(kernel, traffic, with_data)
-        key = key, traffic.outcome
+        checking = not is_library or operands_overlap(kernel)
+        key = key, traffic.outcome, checking
         if key not in self._results:
-            self._results[key] = self._simulate(kernel, traffic, with_data)
+            self._results[key] = self._simulate(kernel, traffic, with_data, checking)
         return self._results[key]
 
     def _simulate(
-        self, kernel: Kernel, traffic: PlannedTraffic | LiveTraffic, with_data: bool
+        self,
+        kernel: Kernel,
+        traffic: PlannedTraffic | LiveTraffic,
+        with_data: bool,
+        checking: bool = True,
     ) -> KernelRun:
         memory_of = self._block_memory if with_data else None
         shorten = self._shortcuts and not with_data
-        launch = Launch(kernel, self._costs, traffic, memory_of, shorten, self.on_progress)
+        launch = Launch(
+            kernel, self._costs, traffic, memory_of, shorten, checking, self.on_progress
+        )
         return summarise(launch, launch.run())
 
     def _identify(self, kernel: Kernel) -> Hashable:

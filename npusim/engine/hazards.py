@@ -5,7 +5,7 @@ have landed. Flags pass clocks on. What is found so does not depend on this run'
 """
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space, Tensor
@@ -18,7 +18,8 @@ VectorClock = dict[int, int]
 _MAX_HAZARDS = 100
 
 
-class Access(NamedTuple):
+@dataclass(slots=True)
+class Access:
     track: int
     serial: int
     name: str
@@ -30,8 +31,21 @@ class History:
     """The latest accesses to each view of some memories, by view number."""
 
     def __init__(self) -> None:
-        self.writes: dict[Hashable, dict[int, Access]] = {}
-        self.reads: dict[Hashable, dict[int, Access]] = {}
+        self.writes: dict[int, dict[int, Access]] = {}
+        self.reads: dict[int, dict[int, Access]] = {}
+
+
+def operands_overlap(kernel: Kernel) -> bool:
+    """Whether an output shares bytes with another operand, other than by being that operand."""
+    operands = sorted(
+        (t.span, t.strides, t in kernel.outputs) for t in {*kernel.inputs, *kernel.outputs}
+    )
+    any_end = output_end = 0
+    for (low, high), _, is_output in operands:
+        if low < (any_end if is_output else output_end):
+            return True
+        any_end, output_end = max(any_end, high), max(output_end, high * is_output)
+    return False
 
 
 class HazardChecker:
@@ -51,8 +65,12 @@ class HazardChecker:
         }
         # Blocks place their tiles alike, so they share the geometry and keep their own history.
         self._indices: dict[tuple[Space, int], ViewIndex] = {}
-        self._known: dict[Tensor, tuple[ViewIndex, int]] = {}
+        self._neighbours: dict[Tensor, list[int]] = {}
+        self._views: list[Tensor] = []
         self.peak_bytes: dict[str, int] = {}
+        for buffer in kernel.buffers:
+            end = buffer.address + buffer.size_bytes * buffer.copies
+            self.peak_bytes[buffer.space] = max(end, self.peak_bytes.get(buffer.space, 0))
 
     def check(
         self, view: Tensor, write: bool, access: Access, clock: VectorClock, local: History
@@ -62,26 +80,26 @@ class HazardChecker:
             if not write and view.origin in self._read_only:
                 return
             history = self._gm
-        index, number = self._known.get(view) or self._register(view, access)
-        track = access.track
-        for other in index.neighbours[number]:
-            key = index, other
-            for earlier in history.writes.get(key, _NONE).values():
-                unordered = earlier.track != track and clock.get(earlier.track, 0) < earlier.serial
-                if unordered and not (earlier.atomic and access.atomic):
-                    self._report(view, index.views[other], earlier, True, access, write)
-            if write:
-                for earlier in history.reads.get(key, _NONE).values():
-                    if earlier.track != track and clock.get(earlier.track, 0) < earlier.serial:
-                        self._report(view, index.views[other], earlier, False, access, write)
-        key = index, number
+        neighbours = self._neighbours.get(view) or self._register(view, access)
+        track, writes, reads = access.track, history.writes, history.reads
+        for other in neighbours:
+            if other in writes:
+                for at, earlier in writes[other].items():
+                    unordered = at != track and clock.get(at, 0) < earlier.serial
+                    if unordered and not (earlier.atomic and access.atomic):
+                        self._report(view, self._views[other], earlier, True, access, write)
+            if write and other in reads:
+                for at, earlier in reads[other].items():
+                    if at != track and clock.get(at, 0) < earlier.serial:
+                        self._report(view, self._views[other], earlier, False, access, write)
+        number = neighbours[0]
         if write and not access.atomic:
-            history.writes[key] = {track: access}
-            history.reads.pop(key, None)
+            writes[number] = {track: access}
+            reads.pop(number, None)
         else:
-            (history.writes if write else history.reads).setdefault(key, {})[track] = access
+            (writes if write else reads).setdefault(number, {})[track] = access
 
-    def _register(self, view: Tensor, access: Access) -> tuple[ViewIndex, int]:
+    def _register(self, view: Tensor, access: Access) -> list[int]:
         if view.space is not Space.GM:
             (low, high), size_bytes = view.span, self._product.capacity_bytes(view.space)
             if low < 0 or high > size_bytes:
@@ -93,8 +111,9 @@ class HazardChecker:
         index = self._indices.get((view.space, view.lane))
         if index is None:
             index = self._indices[view.space, view.lane] = ViewIndex()
-        known = self._known[view] = index, index.add(view)
-        return known
+        neighbours = self._neighbours[view] = index.add(view, len(self._views))
+        self._views.append(view)
+        return neighbours
 
     def found(self) -> tuple[Hazard, ...]:
         """A read that wins a race meets unwritten bytes too; the race is the cause to report."""
@@ -146,6 +165,3 @@ class HazardChecker:
         self.hazards[key, view.space] = Hazard(
             kind, message, view.space.upper(), low, high, sources
         )
-
-
-_NONE: dict[int, Access] = {}

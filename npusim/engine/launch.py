@@ -36,6 +36,7 @@ class Launch:
         traffic: PlannedTraffic | LiveTraffic,
         memory_of: Callable[[int], BlockMemory] | None,
         shorten: bool,
+        checking: bool,
         on_progress: Callable[[int], None] | None,
     ) -> None:
         self.kernel, self.costs, self.traffic = kernel, costs, traffic
@@ -55,9 +56,11 @@ class Launch:
         self._chunks: list[Array] = []
         self._memory_of, self._on_progress = memory_of, on_progress
 
-        self.seats = min(kernel.block_dim, self._physical_blocks())
+        self.physical_blocks = self._physical_blocks()
+        self.seats = min(kernel.block_dim, self.physical_blocks)
         shorten = shorten and self.keyed and self.seats == kernel.block_dim
         self.skipper = Skipper(self) if shorten else None
+        self.checking = checking or not shorten
         self.blocks: dict[int, Block] = {}
         for group in kernel.groups:
             for index in group.blocks[:1] if shorten else group.blocks:

@@ -1,6 +1,8 @@
 """Which strided views share bytes."""
 
 from bisect import bisect_left, bisect_right
+from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,62 +19,73 @@ def _burst_starts(view: Tensor) -> tuple[Array, int]:
     return np.sort(starts), length * item_bytes
 
 
-def _in_other_columns(a: Tensor, b: Tensor) -> bool:
-    """A quick proof that two tiles of one matrix lie side by side."""
-    (length_a, outer_a), (length_b, outer_b) = (
-        bursts(a.shape, a.strides),
-        bursts(b.shape, b.strides),
-    )
-    pitches = {s * a.dtype.size_bytes for s, _ in outer_a} | {
-        s * b.dtype.size_bytes for s, _ in outer_b
-    }
-    pitch = min(pitches)
-    gap = (b.span[0] - a.span[0]) % pitch
-    apart = length_a * a.dtype.size_bytes <= gap <= pitch - length_b * b.dtype.size_bytes
-    return apart and all(other % pitch == 0 for other in pitches)
+class _Outline(NamedTuple):
+    """A view lies within `low` to `high`, in bursts that start a multiple of `pitch` apart."""
+
+    low: int
+    high: int
+    burst_bytes: int
+    pitch: int
+    view: Tensor
+
+    @classmethod
+    def of(cls, view: Tensor) -> "_Outline":
+        length, outer = bursts(view.shape, view.strides)
+        size = view.dtype.size_bytes
+        return cls(*view.span, length * size, gcd(*(s for s, _ in outer)) * size, view)
 
 
 def shared_bytes(a: Tensor, b: Tensor) -> tuple[int, int] | None:
     """The range around the bytes that both views hold, if there are any."""
-    (low_a, high_a), (low_b, high_b) = a.span, b.span
-    low, high = max(low_a, low_b), min(high_a, high_b)
+    return _shared(_Outline.of(a), _Outline.of(b))
+
+
+def _shared(a: _Outline, b: _Outline) -> tuple[int, int] | None:
+    pitch = gcd(a.pitch, b.pitch)
+    # Tiles of one matrix that lie side by side.
+    if pitch and a.burst_bytes <= (b.low - a.low) % pitch <= pitch - b.burst_bytes:
+        return None
+    low, high = max(a.low, b.low), min(a.high, b.high)
     if low >= high:
         return None
-    if not bursts(a.shape, a.strides)[1] and not bursts(b.shape, b.strides)[1]:
+    if not pitch:
         return low, high
-    if _in_other_columns(a, b):
-        return None
-    (starts_a, length_a), (starts_b, length_b) = _burst_starts(a), _burst_starts(b)
+    (starts_a, length_a), (starts_b, length_b) = _burst_starts(a.view), _burst_starts(b.view)
     before_end = np.searchsorted(starts_b, starts_a + length_a)
     before_start = np.searchsorted(starts_b + length_b, starts_a, side="right")
     met = starts_a[before_end > before_start]
     return (max(low, int(met[0])), min(high, int(met[-1]) + length_a)) if met.size else None
 
 
+def _meet(a: _Outline, b: _Outline) -> bool:
+    """As `_shared`, but quick where one view is dense and holds the other's first or last byte."""
+    for dense, other in ((a, b), (b, a)):
+        if not dense.pitch and (
+            dense.low <= other.low < dense.high or dense.low < other.high <= dense.high
+        ):
+            return other.low < other.high
+    return _shared(a, b) is not None
+
+
 class ViewIndex:
-    """Numbers the distinct views of one memory, and lists for each those that overlap it."""
+    """The distinct views of one memory, each with the numbers of those that overlap it."""
 
     def __init__(self) -> None:
-        self.views: list[Tensor] = []
-        # For each view: itself, and every other that shares bytes with it.
-        self.neighbours: list[list[int]] = []
         # Sorted by start within classes of like length, which bounds how far back to look.
-        self._by_length: dict[int, tuple[list[int], list[tuple[int, int]]]] = {}
+        self._by_length: dict[int, tuple[list[int], list[tuple[_Outline, list[int]]]]] = {}
 
-    def add(self, view: Tensor) -> int:
-        number = len(self.views)
-        low, high = view.span
-        found = [number]
+    def add(self, view: Tensor, number: int) -> list[int]:
+        """`number`, then those of the views that share bytes with this one. Later ones join it."""
+        new, found = _Outline.of(view), [number]
+        low, high = new.low, new.high
         for bits, (starts, entries) in self._by_length.items():
             nearby = entries[bisect_right(starts, low - (1 << bits)) : bisect_left(starts, high)]
-            for end, other in nearby:
-                if end > low and shared_bytes(view, self.views[other]):
-                    found.append(other)
-                    self.neighbours[other].append(number)
+            for old, neighbours in nearby:
+                if old.high > low and _meet(new, old):
+                    found.append(neighbours[0])
+                    neighbours.append(number)
         starts, entries = self._by_length.setdefault((high - low).bit_length(), ([], []))
         position = bisect_left(starts, low)
         starts.insert(position, low)
-        entries.insert(position, (high, number))
-        self.views.append(view)
-        self.neighbours.append(found)
-        return number
+        entries.insert(position, (new, found))
+        return found

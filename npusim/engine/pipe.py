@@ -1,8 +1,7 @@
 """One in-order pipe at work."""
 
 from collections import deque
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from npusim.base.tensor import Space, Tensor
 from npusim.engine.clock import Action
@@ -16,14 +15,10 @@ if TYPE_CHECKING:
 _GM = Space.GM
 
 
-class Token(NamedTuple):
-    """One raising of a flag: when it is seen, and all that is known to come before it."""
-
-    time_us: float
-    clock: VectorClock
-    track: int
-    serial: int
-    row: int
+# One raising of a flag: when it is seen, all that is known to come before it, the track and the
+# serial number of the last instruction before it, and the trace row that it waited for.
+# Speed trick: a plain tuple, as one is made for every flag.
+Token = tuple[float, VectorClock, int, int, int]
 
 
 class Flag:
@@ -38,6 +33,7 @@ class PipeRunner:
     def __init__(self, block: "Block", pipe: Pipe, track: int) -> None:
         self.block, self.pipe, self.track = block, pipe, track
         self.launch = block.launch
+        self._flags, self._shared_flags = block.flags, block.launch.flags
         self.is_scalar = pipe.name == "S"
         # A bare token in the queue is order that the scalar pipe passes on by issuing later.
         self.queue: deque[Instruction | Token] = deque()
@@ -64,19 +60,22 @@ class PipeRunner:
         while queue:
             item = queue[0]
             if type(item) is SetFlag:
-                self._raise(self._flag(item.flag, item.shared))
+                flag = (self._shared_flags if item.shared else self._flags)[item.flag]
+                flag.tokens.append(self._token())
+                while flag.waiters:
+                    clock.ready.append(flag.waiters.pop(0).advance)
             elif type(item) is WaitFlag:
-                flag = self._flag(item.flag, item.shared)
+                flag = (self._shared_flags if item.shared else self._flags)[item.flag]
                 if not flag.tokens:
                     flag.waiters.append(self)
                     self.occupied = True
                     break
-                if self.is_scalar and flag.tokens[0].time_us > clock.now_us:
-                    clock.at(flag.tokens[0].time_us, self.advance)
+                if self.is_scalar and flag.tokens[0][0] > clock.now_us:
+                    clock.at(flag.tokens[0][0], self.advance)
                     self.occupied = True
                     break
                 self._consume(flag.tokens.popleft())
-            elif type(item) is Token:
+            elif type(item) is tuple:
                 self._consume(item)
             else:
                 self.occupied = True
@@ -96,28 +95,25 @@ class PipeRunner:
             self.occupied = True
             self.launch.clock.ready.append(self.advance)
 
-    def _flag(self, key: Hashable, shared: bool) -> Flag:
-        return (self.launch.flags if shared else self.block.flags)[key]
-
     def _token(self) -> Token:
-        time_us = max(self.launch.clock.now_us, self.landed_us, self._released_us)
-        row = self._cause_row if self._released_us > self.landed_us else self._row
-        return Token(time_us, self._clock, self.track, self._serial, row)
-
-    def _raise(self, flag: Flag) -> None:
-        flag.tokens.append(self._token())
-        while flag.waiters:
-            self.launch.clock.ready.append(flag.waiters.pop(0).advance)
+        time_us, row = self.landed_us, self._row
+        if self._released_us > time_us:
+            time_us, row = self._released_us, self._cause_row
+        now_us = self.launch.clock.now_us
+        return time_us if time_us > now_us else now_us, self._clock, self.track, self._serial, row
 
     def _consume(self, token: Token) -> None:
-        # Tokens share clocks, so a clock is replaced and never changed.
-        merged = self._clock.copy()
-        for track, serial in (*token.clock.items(), (token.track, token.serial)):
-            if merged.get(track, 0) < serial:
-                merged[track] = serial
-        self._clock = merged
-        if token.time_us > self._released_us:
-            self._released_us, self._cause_row = token.time_us, token.row
+        time_us, clock, source, serial, row = token
+        if self.launch.checking:
+            # Tokens share clocks, so a clock is replaced and never changed.
+            merged = self._clock = self._clock.copy()
+            for track, count in clock.items():
+                if merged.get(track, 0) < count:
+                    merged[track] = count
+            if merged.get(source, 0) < serial:
+                merged[source] = serial
+        if time_us > self._released_us:
+            self._released_us, self._cause_row = time_us, row
         if self.is_scalar:
             self._order_later_issue()
 
@@ -156,14 +152,15 @@ class PipeRunner:
             self._own_us = launch.costs.matmul_us(work)
         self._label = launch.labels.setdefault((name, work.source), len(launch.labels))
 
-        access = Access(self.track, self._serial, name, work.source, atomic)
-        check, history = launch.checker.check, self.block.history
-        for view in reads:
-            check(view, False, access, self._clock, history)
-        for view in writes:
-            check(view, True, access, self._clock, history)
-        if self.block.unwritten is not None:
-            self.block.unwritten.follow(work, reads, writes, access)
+        if launch.checking:
+            access = Access(self.track, self._serial, name, work.source, atomic)
+            check, history = launch.checker.check, self.block.history
+            for view in reads:
+                check(view, False, access, self._clock, history)
+            for view in writes:
+                check(view, True, access, self._clock, history)
+            if self.block.unwritten is not None:
+                self.block.unwritten.follow(work, reads, writes, access)
 
         if self._hbm_us or self._l2_us:
             launch.clock.at(self._start_us, self._join_links)

@@ -13,7 +13,8 @@ _LATENCY_BOUND_BELOW = 0.4
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
     kernel, product = launch.kernel, launch.costs.product
-    launch_us = launch.constants.startup_us + (
+    # Cores fetch a kernel's code and tiling data from one address, and so take turns.
+    launch_us = launch.constants.startup_us * launch.seats / launch.physical_blocks + (
         product.aicpu.launch_us
         if launch.on_aicpu
         else product.launch.base_us + product.launch.per_core_us * launch.seats

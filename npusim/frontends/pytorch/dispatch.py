@@ -36,7 +36,8 @@ def register(kernels: Any, fallbacks: Any) -> None:
     for op, translation in TRANSLATIONS.items():
         for form in (op, *(form for form in _other_forms(op) if form not in TRANSLATIONS)):
             table[form.name()] = partial(_translated, form, translation, signature_of(op).pointwise)
-            if _decomposes(form):
+            # PyTorch's own derivative of the fused norm reaches the fused gradient.
+            if _decomposes(form) and form is not aten._fused_rms_norm.default:
                 kernel = _with_torch_errors(partial(_above_autograd, form))
                 kernels.impl(form, kernel, f"Autograd{_KEY}")
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}

@@ -71,6 +71,8 @@ def test_values(npu, op, function):
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x, (19,), w, b)),
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x, (19,))),
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x.detach(), (19,), w)),
+        ("aclnnRmsNormGrad", lambda x, w, b: functional.rms_norm(x, (19,), w)),
+        ("aclnnRmsNormGrad", lambda x, w, b: functional.rms_norm(x, (19,))),
     ],
 )
 def test_gradients(npu, op, function):
