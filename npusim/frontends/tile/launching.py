@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -11,10 +12,12 @@ from npusim.base.errors import InputError, RefusedError
 from npusim.frontends.tile.compiling import Compiler, outer_names
 from npusim.frontends.tile.cores import Core, KernelLaunch
 from npusim.frontends.tile.errors import UnsupportedError
-from npusim.frontends.tile.keys import key_constants
+from npusim.frontends.tile.keys import key_constants, key_fields
+from npusim.frontends.tile.names import refuse_postponed
 from npusim.frontends.tile.parameters import (
     ArgumentError,
     Maker,
+    as_stored,
     takes_tensor,
     tensor_maker,
     value_maker,
@@ -44,6 +47,11 @@ class JitKernel:
             for name, parameter in self._signature.parameters.items()
         }
         self._variants: dict[object, tuple[Compiler, set[str]]] = {}
+        parameters, key = self._annotations.keys(), options["tiling_key"]
+        if key is not None and (both := parameters & key_fields(key).keys()):
+            raise InputError(f"{self.__name__}: '{min(both)}' is a parameter and a key; rename one")
+        if unknown := set(options["datatype"] or ()) - parameters:
+            raise InputError(f"{self.__name__}: datatype names '{min(unknown)}', not a parameter")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not any(takes_tensor(a) or isinstance(a, DType) for a in self._annotations.values()):
@@ -69,7 +77,7 @@ class JitKernel:
         constants = key_constants(key, choices[0]) if key else {}
         dtypes = dict(choices[-1]) if names else {}
         for parameter, name in (names or {}).items():
-            dtype = dtypes.get(parameter)
+            refuse_postponed(dtype := dtypes.get(parameter))
             if not isinstance(dtype, DType) or constants.setdefault(name, dtype) is not dtype:
                 raise InputError(f"{self.__name__}: give '{parameter}' the one pl.DT_* of '{name}'")
         return constants, dtypes
@@ -83,6 +91,10 @@ class JitKernel:
         except TypeError as error:
             raise ArgumentError(f"{self.__name__}: {error}") from None
         arguments.apply_defaults()
+        for dtype in (getattr(a, "dtype", a) for a in self._annotations.values()):
+            refuse_postponed(dtype)
+        if any(map(is_dataclass, list(arguments.arguments.values())[:-1])):
+            raise ArgumentError(f"{self.__name__}: tiling data must be the last argument")
         tensors = {
             n: v for n, v in arguments.arguments.items() if takes_tensor(self._annotations[n])
         }
@@ -92,7 +104,12 @@ class JitKernel:
                 cause = f"pypto_pro exists only for Ascend 950, not {product}; use --product 950"
                 raise RefusedError(f"{self.__name__}: {cause}", PARAM_INVALID)
             makers = [
-                tensor_maker(name, self._annotations[name], staged.tensors[name], dtypes.get(name))
+                tensor_maker(
+                    name,
+                    as_stored(self._annotations[name], value),
+                    staged.tensors[name],
+                    dtypes.get(name),
+                )
                 if name in tensors
                 else value_maker(name, self._annotations[name], value)
                 for name, value in arguments.arguments.items()

@@ -1,5 +1,7 @@
 """A kernel's parameter types, and the checks of a launch's arguments against them."""
 
+import re
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
@@ -8,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import FLOAT32, UINT16, UINT32, DType
+from npusim.base.dtypes import UINT16, UINT32, DType
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
-from npusim.frontends.tile.scalars import typed
+from npusim.frontends.tile.scalars import FIELD_DTYPES, typed
 from npusim.frontends.tile.tensors import GlobalTensor, Pointer
 from npusim.frontends.tile.tiles import TensorLayout
 
 Dimension = Enum("Dimension", ["DYNAMIC", "STATIC"])
+_MAX_FIELD_LENGTH = 2048
 # Makes one core's own copy of an argument.
 Maker = Callable[[], Any]
 
@@ -53,6 +56,13 @@ def takes_tensor(annotation: object) -> bool:
     return isinstance(annotation, TensorType | PointerType)
 
 
+def as_stored(annotation: Any, argument: object) -> Any:
+    """A tensor that `npu_format_cast` labelled as NZ keeps its bytes row-major."""
+    if isinstance(annotation, TensorType) and getattr(argument, "is_fractal_nz", False):
+        return TensorType(annotation.shape, annotation.dtype)
+    return annotation
+
+
 def tensor_maker(name: str, annotation: Any, tensor: Tensor | None, dtype: DType | None) -> Maker:
     """`dtype` is the launch's choice for this parameter, if the kernel lets it choose."""
     is_pointer = isinstance(annotation, PointerType)
@@ -83,10 +93,9 @@ def tensor_maker(name: str, annotation: Any, tensor: Tensor | None, dtype: DType
 def value_maker(name: str, annotation: Any, value: Any) -> Maker:
     """For a scalar, or tiling data."""
     if is_dataclass(value) and not isinstance(value, type):
-        held = {
-            f.name: _field(str(getattr(f.type, "__name__", f.type)), getattr(value, f.name))
-            for f in fields(value)
-        }
+        if is_dataclass(annotation) and type(value).__name__ != getattr(annotation, "__name__", ""):
+            raise ArgumentError(f"'{name}' must be the kernel's own tiling class, not {value!r}")
+        held = {f.name: _field(f"{name}.{f.name}", f.type, getattr(value, f.name)) for f in fields(value)}
         return lambda: SimpleNamespace(**held)
     if not isinstance(value, int | float | np.number | np.bool_):
         raise ArgumentError(f"'{name}' must be a number or tiling data, not {type(value).__name__}")
@@ -94,9 +103,16 @@ def value_maker(name: str, annotation: Any, value: Any) -> Maker:
     return lambda: number
 
 
-def _field(annotation: str, value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
-        return tuple(_field(annotation, item) for item in value)
-    if annotation.startswith("bool"):
-        return bool(value)
-    return typed(value, FLOAT32) if annotation.startswith("float") else int(value)
+def _field(name: str, annotation: Any, value: Any) -> Any:
+    """Array annotations such as `int[4]` exist only as text."""
+    text = str(getattr(annotation, "__name__", annotation)).strip("'\"")
+    match = re.fullmatch(r"(int|float|bool)(?:\[(\d+)\])?", text)
+    if not match or not 0 < int(match[2] or 1) <= _MAX_FIELD_LENGTH:
+        raise ArgumentError(
+            f"'{name}' is declared {text}; use int, float, bool, or an array of 1 to "
+            f"{_MAX_FIELD_LENGTH} of them, as in int[4]"
+        )
+    if np.shape(value) != ((int(match[2]),) if match[2] else ()):
+        raise ArgumentError(f"'{name}' is declared {text}, but holds {reprlib.repr(value)}")
+    dtype = FIELD_DTYPES[match[1]]
+    return tuple(typed(item, dtype) for item in value) if match[2] else typed(value, dtype)

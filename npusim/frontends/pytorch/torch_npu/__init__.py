@@ -9,13 +9,26 @@ activate()
 import torch  # noqa: E402
 
 from npusim.frontends.pytorch import npu  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
+    get_npu_format,
+    npu_format_cast,
+    npu_trans_quant_param,
+)
 from npusim.frontends.pytorch.torch_npu.functions import (  # noqa: E402
     npu_fusion_attention,
     npu_rms_norm,
     npu_swiglu,
 )
 
-__all__ = ["npu", "npu_fusion_attention", "npu_rms_norm", "npu_swiglu"]
+__all__ = [
+    "get_npu_format",
+    "npu",
+    "npu_format_cast",
+    "npu_fusion_attention",
+    "npu_rms_norm",
+    "npu_swiglu",
+    "npu_trans_quant_param",
+]
 __version__ = torch.__version__.partition("+")[0]
 
 # For `import torch_npu.npu`.
