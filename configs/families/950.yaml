@@ -61,7 +61,7 @@ cube:
   bias: 4 KiB
   scaling: 4 KiB
 
-scalar: {element_cycles: 30, queue_depth: 32}
+scalar: {element_cycles: 30, queue_depth: 32, shared_buffer: 3 KiB}
 
 dma:
   gm_to_ub: {rate: 61 B/cycle, miss_rate: 40 B/cycle, latency: 131 ns}
@@ -123,4 +123,4 @@ marks:
     keys:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,
        vector.instructions.sort, vector.emulation, cube.startup_cycles, scalar.queue_depth, dma,
-       vector.instructions.reciprocal, aicpu, interconnect]
+       vector.instructions.reciprocal, scalar.shared_buffer, aicpu, interconnect]

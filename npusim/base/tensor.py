@@ -26,6 +26,8 @@ class Space(StrEnum):
     L0C = "l0c"
     BIAS = "bias"
     SCALING = "scaling"
+    # Shared by the scalar units of a block.
+    SSBUF = "ssbuf"
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -109,7 +109,7 @@ def _warn_of_hazards(trace: Trace) -> bool:
     counts = Counter((hazard["op"], hazard["message"]) for hazard in trace.hazards)
     for (op, message), count in list(counts.items())[:_SHOWN_HAZARDS]:
         times = f" ({count} times)" if count > 1 else ""
-        print_message(f"warning: hazard in {op}{times}: {message}")
+        print_message(f"warning: hazard in {op}{times}: {message.removeprefix(f'{op}: ')}")
     if len(counts) > _SHOWN_HAZARDS:
         print_message(f"warning: {len(counts) - _SHOWN_HAZARDS} more hazards; --summary lists all")
     return bool(counts)

@@ -30,7 +30,7 @@ def print_time_spent(trace: Trace) -> None:
     for rows in (
         _places_table("module", _ranked(trace.calls, lambda call: call.module), total_us),
         _places_table("source line", _ranked(trace.calls, lambda call: call.source), total_us),
-        _kernel_lines_table(trace.calls),
+        _kernel_lines_table(trace.calls, total_us),
     ):
         if rows.row_count:
             out.print()
@@ -90,8 +90,11 @@ def _places_table(header: str, ranked: list[tuple[str, list[Call]]], total_us: f
     return rows
 
 
-def _kernel_lines_table(calls: list[Call]) -> Table:
-    """Pipes and cores overlap, so a line's time is its sum over them, and not elapsed time."""
+def _kernel_lines_table(calls: list[Call], total_us: float) -> Table:
+    """How long a line keeps its pipe busy, on the mean core that runs it.
+
+    Pipes overlap, so the shares of device time need not add up to one.
+    """
     busy_us: dict[tuple[str, str], float] = defaultdict(float)
     for run, launches in Counter(kernel for call in calls for kernel in call.kernels).items():
         if not any(source for _, source in run.labels):
@@ -99,13 +102,11 @@ def _kernel_lines_table(calls: list[Call]) -> Table:
         done = run.instructions
         spans_us = (done["end_us"] - done["start_us"]) * done["weight"] * launches
         sums_us = np.bincount(done["label"], spans_us, len(run.labels))
-        for (instruction, source), time_us in zip(run.labels, sums_us, strict=True):
-            if source:
-                busy_us[source, instruction] += time_us
-    rows, total_us = (
-        table("kernel line", "instruction", ">pipe us", ">share"),
-        sum(busy_us.values()),
-    )
+        for label, (instruction, source) in enumerate(run.labels):
+            pipes = {run.tracks[t] for t in np.unique(done["track"][done["label"] == label])}
+            if source and pipes:
+                busy_us[source, instruction] += sums_us[label] / len(pipes)
+    rows = table("kernel line", "instruction", ">us per core", ">pipe busy")
     for label in sorted(busy_us, key=lambda label: -busy_us[label])[:_SHOWN_PLACES]:
         rows.add_row(*map(plain, label), f"{busy_us[label]:,.2f}", _share(busy_us[label], total_us))
     return rows

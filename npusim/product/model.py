@@ -86,6 +86,7 @@ class Cube(Section):
 class ScalarUnit(Section):
     element_cycles: Positive
     queue_depth: Count
+    shared_buffer_bytes: Bytes | None = None
 
 
 class DmaPath(Section):
@@ -194,6 +195,8 @@ class Product(Section):
             return self.hbm.size_bytes
         if space is Space.UB:
             return self.vector.unified_buffer_bytes
+        if space is Space.SSBUF:
+            return self.scalar.shared_buffer_bytes or 0
         size_bytes: int = getattr(self.cube, f"{space}_bytes")
         return size_bytes
 

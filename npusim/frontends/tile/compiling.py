@@ -98,6 +98,8 @@ class Compiler:
             COMPILER: self,
             "__inline__": self._inline,
             "__section__": NAMES["__section__"],
+            "__literal__": scalars.literal,
+            "__true_divide__": scalars.true_divide,
             "__divide__": scalars.divide,
             "__remainder__": scalars.remainder,
         }

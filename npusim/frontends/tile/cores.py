@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from npusim.base.dtypes import Array
+from npusim.base.dtypes import UINT32, Array
 from npusim.base.errors import NoDataError, NpusimError
 from npusim.base.tensor import Space, Tensor
 from npusim.device import Device
@@ -169,6 +169,14 @@ class Core(greenlet):
         raise NoDataError(
             "the kernel reads a value, and a timing-only run has none; run it in full"
         )
+
+    def run_scalar(
+        self, name: str, words: int = 1, dsts: Sequence[Tensor] = (), srcs: Sequence[Tensor] = ()
+    ) -> None:
+        """Spend time on the scalar pipe, and return once the engine has got that far."""
+        steps = (Step(name, UINT32, words),)
+        self.emit(Compute(name, lambda *_: None, tuple(dsts), tuple(srcs), steps, self.pipe("S")))
+        self._pause()
 
     def read_element(self, view: Tensor, tiles: Iterable["Tile"] = ()) -> Any:
         return typed(self.read(view, tiles).reshape(-1)[0], view.dtype)

@@ -17,6 +17,8 @@ class TilingKeyField:
     def __post_init__(self) -> None:
         if not 0 < self.bits <= _MAX_BITS:
             raise InputError(f"bits must be 1 to {_MAX_BITS}, not {self.bits}")
+        if any(type(value) is not int for value in self.values):
+            raise InputError(f"values must be integers, not {self.values}")
         if not self.values or len(set(self.values)) != len(self.values):
             raise InputError(f"values must be distinct and not empty, not {self.values}")
         if len(self.values) > 1 << self.bits:
@@ -24,7 +26,12 @@ class TilingKeyField:
 
 
 def key_fields(key: type) -> dict[str, TilingKeyField]:
-    found = {name: field for name, field in vars(key).items() if isinstance(field, TilingKeyField)}
+    members = vars(key) if isinstance(key, type) else {}
+    found = {name: field for name, field in members.items() if isinstance(field, TilingKeyField)}
+    if not found:
+        raise InputError(f"tiling_key must be a class with a TilingKeyField, not {key!r}")
+    if not callable(getattr(key, "is_valid", len)):
+        raise InputError(f"{key.__name__}.is_valid must be a method")
     if sum(field.bits for field in found.values()) > _MAX_BITS:
         raise InputError(f"the fields of {key.__name__} take more than {_MAX_BITS} bits")
     return found

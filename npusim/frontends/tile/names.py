@@ -1,6 +1,7 @@
 """The table of the language's names. A file under `language/` adds to it by being there."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from npusim.base.errors import suggest
@@ -12,10 +13,27 @@ _T = TypeVar("_T")
 NAMES: dict[str, Any] = {}
 _POSTPONED = {
     "simt": "SIMT",
-    "pipeline": "the automatic pipeline",
     "matmul_mx": "MX matmul",
     "matmul_mx_acc": "MX matmul",
 }
+
+
+# Annotations name these as a file is imported, so they are refused only when a kernel uses them.
+_POSTPONED_DTYPES = [
+    f"DT_{name}" for name in ["FP8E8M0", "FP4", "FP4E2M1", "FP4E1M2", "HF4", "INT4", "UINT4"]
+]
+
+
+@dataclass(frozen=True)
+class _PostponedType:
+    name: str
+
+
+def refuse_postponed(dtype: object) -> None:
+    if isinstance(dtype, _PostponedType):
+        raise UnsupportedError(
+            f"pl.{dtype.name}: npusim does not support MX matmul or 4-bit tensors yet"
+        )
 
 
 def export(*names: str) -> Callable[[_T], _T]:
@@ -31,6 +49,8 @@ def export(*names: str) -> Callable[[_T], _T]:
 def look_up(name: str) -> Any:
     if name in NAMES:
         return NAMES[name]
+    if name in _POSTPONED_DTYPES:
+        return _PostponedType(name)
     if name.rpartition(".")[2].startswith("__"):
         raise AttributeError(name)
     if any(known.startswith(f"{name}.") for known in NAMES):

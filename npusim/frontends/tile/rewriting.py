@@ -13,6 +13,7 @@ _REJECTED: dict[type[ast.AST], str] = {
     ast.Yield: "`yield`",
 }
 _RUN_TIME_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Div: "__true_divide__",
     ast.FloorDiv: "__divide__",
     ast.Mod: "__remainder__",
 }
@@ -67,7 +68,25 @@ class Rewriter(ast.NodeTransformer):
             return ast.Pass()
         return self.visit(ast.copy_location(ast.Assign([node.target], node.value), node))
 
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        target = node.targets[0]
+        if isinstance(target, ast.Name) and target.id in self._variables:
+            node.value = self._literal(node.value)
+        return self.generic_visit(node)
+
+    def _literal(self, node: ast.expr) -> ast.expr:
+        """A constant that may be a float, marked as entering run-time arithmetic."""
+        may_be_float = any(
+            isinstance(part, ast.Div) or type(getattr(part, "value", None)) is float
+            for part in ast.walk(node)
+        )
+        if may_be_float and _is_constant(node, self._variables):
+            return ast.copy_location(call("__literal__", node), node)
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if node.args and ast.unparse(node.func).rpartition(".")[2] == "pto_assert":
+            node.keywords.append(ast.keyword("_text", ast.Constant(ast.unparse(node.args[0]))))
         self.generic_visit(node)
         node.func = ast.copy_location(call("__inline__", node.func), node.func)
         return node
@@ -83,14 +102,16 @@ class Rewriter(ast.NodeTransformer):
         return node if is_constant else ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), node))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        name = (
-            None if _is_constant(node, self._variables) else _RUN_TIME_OPERATORS.get(type(node.op))
-        )
+        if _is_constant(node, self._variables):
+            return self.generic_visit(node)
+        node.left, node.right = self._literal(node.left), self._literal(node.right)
+        name = _RUN_TIME_OPERATORS.get(type(node.op))
         self.generic_visit(node)
         return call(name, node.left, node.right) if name else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         if type(node.op) not in _RUN_TIME_OPERATORS:
+            node.value = self._literal(node.value)
             return self.generic_visit(node)
         before = ast.parse(ast.unparse(node.target), mode="eval").body
         for part in ast.walk(before):

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import FLOAT32, DType
+from npusim.base.dtypes import BOOL, FLOAT32, INT64, DType
 from npusim.ops.promotion import converted
+
+# What a field of a struct or of tiling data is, by its Python type.
+FIELD_DTYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
 
 
 class Integer(int):
@@ -24,8 +27,9 @@ def typed(value: Any, dtype: DType) -> Any:
         return bool(value)
     number: Integer | Real
     if dtype.kind == "int":
-        limits = np.iinfo(dtype.numpy)
-        number = Integer((int(value) - limits.min) % (1 << limits.bits) + limits.min)
+        count = 1 << 8 * dtype.size_bytes
+        lowest = 0 if dtype.numpy.kind == "u" else -count // 2
+        number = Integer((int(value) - lowest) % count + lowest)
     else:
         number = Real(converted(float(value), dtype))
     number.dtype = dtype
@@ -42,8 +46,13 @@ def _like(result: Any, a: Any, b: Any) -> Any:
     return result
 
 
+def literal(value: Any) -> Any:
+    """A constant as it enters run-time arithmetic, where a bare float is FP32."""
+    return typed(value, FLOAT32) if type(value) is float else value
+
+
 def _plain(value: Any) -> Any:
-    return int(value) if isinstance(value, int) else float(value)
+    return int(value) if isinstance(value, int) else float(literal(value))
 
 
 def _method(function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Any, Any], Any]:
@@ -68,6 +77,19 @@ for _name in ("add", "sub", "mul", "truediv", "and", "or", "xor", "lshift", "rsh
         setattr(_kind, f"__r{_name}__", _method(_function, reflected=True))
 for _kind in (Integer, Real):
     _kind.__neg__ = lambda self: typed(-_plain(self), self.dtype)  # type: ignore[method-assign]
+
+
+Integer.__invert__ = lambda self: typed(~int(self), self.dtype)  # type: ignore[method-assign]
+
+
+def true_divide(a: Any, b: Any) -> Any:
+    """`/` at run time, which gives a float, and an infinity for a zero divisor."""
+    return _like(_true_divide(_plain(a), _plain(b)), a, b)
+
+
+def extreme(choose: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """The `min` or `max` of two numbers, in the dtype that they give together."""
+    return _like(choose(a, b), a, b)
 
 
 def divide(a: Any, b: Any) -> Any:

@@ -40,9 +40,6 @@ NAMES.update(
                 tiles.Tile,
             )
         },
-        "range": range,
-        "min": min,
-        "max": max,
     }
 )
 
@@ -95,6 +92,13 @@ def section_cube() -> _Section:
 def _runs_section(section: object) -> bool:
     require(isinstance(section, _Section), "`with` takes pl.section_vector() or pl.section_cube()")
     return section is _Section(current_core().is_cube)
+
+
+@export("range")
+def _range(*bounds: Any) -> range:
+    """A bound may be a whole float, such as `rows / TILE`."""
+    require(all(bound == int(bound) for bound in bounds), f"pl.range takes integers, not {bounds}")
+    return range(*map(int, bounds))
 
 
 @export()

@@ -35,6 +35,8 @@ def make_tile_group(
     require(count > 0, "a group without mutex_ids needs a depth")
     require(depth in (None, count), f"depth is {depth}, but mutex_ids names {count} tiles")
     require(all(n in MUTEX_IDS for own in ids for n in own), "mutex ids run from 0 to 31")
+    require(len({len(own) for own in ids}) <= 1, "give every tile of a group as many mutex ids")
+    require(all(len(set(own)) == len(own) for own in ids), "a tile's mutex ids must differ")
     if not isinstance(addrs, Sequence):
         addrs = [addrs + slot * type.size_bytes for slot in range(count)]
     require(len(addrs) == count, f"addrs lists {len(addrs)} addresses for {count} tiles")

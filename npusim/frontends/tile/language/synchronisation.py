@@ -5,9 +5,11 @@ from enum import Enum
 from functools import partial
 
 from npusim.frontends.tile.cores import Core, core_label, current_core
-from npusim.frontends.tile.errors import require
+from npusim.frontends.tile.errors import UnsupportedError, require
 from npusim.frontends.tile.language.resources import MUTEX_IDS
 from npusim.frontends.tile.names import NAMES, export
+from npusim.frontends.tile.tensors import GlobalTensor
+from npusim.frontends.tile.tiles import Tile
 from npusim.program import SetFlag, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
 
@@ -17,9 +19,12 @@ CrossCoreSyncMode = Enum(
 )
 SyncCoreType = Enum("SyncCoreType", ["MIX", "AIV_ONLY", "AIC_ONLY"])
 SyncAllMode = Enum("SyncAllMode", ["HARD", "SOFT"])
-NAMES.update(
-    {kind.__name__: kind for kind in (PipeType, CrossCoreSyncMode, SyncCoreType, SyncAllMode)}
+CacheLine = Enum("CacheLine", ["ENTIRE_DATA_CACHE", "SINGLE_CACHE_LINE"])
+DcciDst = Enum(
+    "DcciDst", ["AUTO", "CACHELINE_OUT", "CACHELINE_UB", "CACHELINE_ALL", "CACHELINE_ATOMIC"]
 )
+_ENUMS = PipeType, CrossCoreSyncMode, SyncCoreType, SyncAllMode, CacheLine, DcciDst
+NAMES.update({kind.__name__: kind for kind in _ENUMS})
 
 _EVENT_IDS = range(16)
 # A core of the launch: its block and its lane.
@@ -72,18 +77,37 @@ NAMES.update(
 )
 
 
-@export("system.mutex_lock")
-def mutex_lock(*, pipe: PipeType, mutex_id: int) -> None:
+def _mutex(
+    locks: bool,
+    *,
+    pipe: PipeType,
+    mutex_id: int,
+    mode: int = 0,
+    max_mutex_id: int = 2,
+    mutex_ids: Sequence[int] | None = None,
+) -> None:
+    """The last three only guide the vendor's code generation."""
     require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
     core = current_core()
-    core.emit(*core.lock(_own_pipe(core, pipe), mutex_id))
+    own = _own_pipe(core, pipe)
+    core.emit(*(core.lock(own, mutex_id) if locks else [core.unlock(own, mutex_id)]))
 
 
-@export("system.mutex_unlock")
-def mutex_unlock(*, pipe: PipeType, mutex_id: int) -> None:
-    require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
-    core = current_core()
-    core.emit(core.unlock(_own_pipe(core, pipe), mutex_id))
+NAMES["system.mutex_lock"] = partial(_mutex, True)
+NAMES["system.mutex_unlock"] = partial(_mutex, False)
+
+
+@export("system.dcci")
+def dcci(
+    target: GlobalTensor | Tile,
+    offset: int | Sequence[int] | None = None,
+    *,
+    cache_line: CacheLine = CacheLine.ENTIRE_DATA_CACHE,
+    dst: DcciDst = DcciDst.AUTO,
+) -> None:
+    """The scalar unit's cache is not modelled, so there is nothing to clean."""
+    require(isinstance(target, GlobalTensor | Tile), "dcci takes a tensor or a Vec tile")
+    current_core().run_scalar("dcci")
 
 
 def _partners(core: Core, mode: CrossCoreSyncMode) -> list[_Seat]:
@@ -152,6 +176,8 @@ def sync_all(
     )
     if core.lane not in left_out:
         seats = _seats(core, [lane for lane in core.launch.lanes if lane not in left_out])
+        if any(isinstance(used, int) and 0 < used < len(seats) for used in workspaces or ()):
+            raise UnsupportedError("npusim does not support sync_all over only some cores yet")
         pipe = _own_pipe(core, PipeType.ALL)
         _signal(core, pipe, "sync_all", seats)
         _await(core, pipe, "sync_all", seats)
