@@ -85,11 +85,7 @@ class Core(greenlet):
             yield from pending
 
     def run(self) -> None:
-        try:
-            with np.errstate(all="ignore"):
-                self._body()
-        except (NpusimError, *_PYTHON_FAULTS) as error:
-            raise _located(error) from None
+        run_body(self._body)
 
     def pipe(self, name: str) -> Pipe:
         pipe = Pipe(name, self.lane)
@@ -222,12 +218,21 @@ def current_core() -> Core:
     return core
 
 
-def _located(error: Exception) -> Exception:
+def run_body(body: Callable[[], object], place: str = "kernel") -> None:
+    """Run the user's code. An error starts with the user's line, or else with `place`."""
+    try:
+        with np.errstate(all="ignore"):
+            body()
+    except (NpusimError, *_PYTHON_FAULTS) as error:
+        raise _located(error, place) from None
+
+
+def _located(error: Exception, place: str) -> Exception:
     """An error of the body, as one message that starts with the user's line."""
     frames = [
         (f, line) for f, line in traceback.walk_tb(error.__traceback__) if COMPILER in f.f_globals
     ]
-    place = f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else "kernel"
+    place = f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else place
     if not isinstance(error, NpusimError):
         return ParserSyntaxError(f"{place}: {error}").with_traceback(error.__traceback__)
     error.args = (f"{place}: {error.args[0]}", *error.args[1:])

@@ -9,6 +9,7 @@ activate()
 import torch  # noqa: E402
 
 from npusim.frontends.pytorch import npu  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast  # noqa: E402
 from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
     get_npu_format,
     npu_format_cast,
@@ -22,7 +23,9 @@ from npusim.frontends.pytorch.torch_npu.functions import (  # noqa: E402
 
 __all__ = [
     "get_npu_format",
+    "hifloat8",
     "npu",
+    "npu_dtype_cast",
     "npu_format_cast",
     "npu_fusion_attention",
     "npu_rms_norm",

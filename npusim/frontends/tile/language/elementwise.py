@@ -158,9 +158,11 @@ def select(out: Tile, mask: Tile, lhs: Tile, rhs: Any, tmp: Tile) -> None:
     )
 
 
-def _set_mask(name: str) -> None:
-    """Tile ops set the mask for themselves, so the user's changes no value."""
+def _set_mask(name: str, bits: int | None = None) -> None:
+    """Tile ops set the mask for themselves, so the user's shows only in vf.get_mask_spr."""
     core = current_core()
+    if bits is not None or name == "reset_mask":
+        core.state["vector mask"] = -1 if bits is None else bits
     steps = (Step(name, dt.UINT64, 1),)
     core.issue(Compute(name, lambda: None, (), (), steps, core.pipe("S")))
 
@@ -169,7 +171,7 @@ def _set_mask(name: str) -> None:
 def set_vec_mask(mask_high: int, mask_low: int) -> None:
     is_whole = all(isinstance(half, int | np.integer) for half in (mask_high, mask_low))
     Operands("set_vec_mask").require(is_whole, "mask_high and mask_low must be integers")
-    _set_mask("set_vec_mask")
+    _set_mask("set_vec_mask", int(mask_high) << 64 | int(mask_low) % 2**64)
 
 
 for _name, _op in UNARY.items():
