@@ -21,6 +21,14 @@ class CopyCost(NamedTuple):
     latency_us: float
 
 
+# The duration in microseconds, and the element operations.
+ChainCost = tuple[float, int]
+
+
+def _operations(compute: Compute) -> int:
+    return sum(step.elements * step.calls for step in compute.steps)
+
+
 class Costs:
     """Prices instructions, and remembers the prices: a program repeats few of them."""
 
@@ -33,7 +41,7 @@ class Costs:
         self._line_bytes = product.transfers.line_bytes
         self._bank_period_bytes = product.vector.bank_period_bytes
         self._copies: dict[Hashable, CopyCost] = {}
-        self._chains: dict[Hashable, float] = {}
+        self._chains: dict[Hashable, ChainCost] = {}
 
     def copy(self, copy: Copy, far: Tensor, address: int) -> CopyCost:
         """`far` is the end in GM, or else the source; `address` decides its alignment."""
@@ -79,14 +87,14 @@ class Costs:
         passes = ceil_div(rows, cube.edge) * ceil_div(columns, cube.edge) * -(-inner // depth)
         return (cube.startup_cycles + passes) * self.cycle_us
 
-    def serial_us(self, compute: Compute, on_aicpu: bool) -> float:
+    def serial(self, compute: Compute, on_aicpu: bool) -> ChainCost:
         """A chain done one element at a time, by a scalar unit or an AI CPU."""
-        elements = sum(step.elements * step.calls for step in compute.steps)
+        elements = _operations(compute)
         if on_aicpu:
-            return elements * self.product.aicpu.element_us
-        return elements * self.product.scalar.element_cycles * self.cycle_us
+            return elements * self.product.aicpu.element_us, elements
+        return elements * self.product.scalar.element_cycles * self.cycle_us, elements
 
-    def vector_us(self, compute: Compute) -> float:
+    def vector(self, compute: Compute) -> ChainCost:
         srcs, period_bytes = compute.srcs, self._bank_period_bytes
         # Two reads share banks unless one lies half a period from the other.
         conflict = (
@@ -94,11 +102,14 @@ class Costs:
         )
         sizes = compute.registers or [(t.shape, t.dtype) for t in (*compute.dsts, *srcs)]
         key = (compute.steps, conflict, *sizes)
-        duration_us = self._chains.get(key)
-        if duration_us is None:
+        cost = self._chains.get(key)
+        if cost is None:
             price = self._function if self.product.vector.register_based else self._chain
-            duration_us = self._chains[key] = price(compute, conflict) * self.cycle_us
-        return duration_us
+            cost = self._chains[key] = (
+                price(compute, conflict) * self.cycle_us,
+                _operations(compute),
+            )
+        return cost
 
     def _repeats(self, step: Step) -> int:
         return ceil_div(step.elements * step.dtype.size_bytes, self.product.vector.width_bytes)

@@ -22,8 +22,11 @@ from npusim.program import Kernel, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe
 from npusim.trace.records import INSTRUCTION_FIELDS
 
-# After the trace's fields: the time of the instruction alone on its pipe, on HBM and on L2.
-_ROW = np.dtype([*INSTRUCTION_FIELDS, ("own_us", "f8"), ("hbm_us", "f8"), ("l2_us", "f8")])
+# After the trace's fields: the time of the instruction alone on its pipe, on HBM and on L2; and
+# its arithmetic operations.
+_ROW = np.dtype(
+    [*INSTRUCTION_FIELDS, ("own_us", "f8"), ("hbm_us", "f8"), ("l2_us", "f8"), ("operations", "f8")]
+)
 _ROWS_PER_CHUNK = 4096
 _LISTED_WAITS = 12
 
@@ -43,6 +46,8 @@ class Launch:
         self.keyed, self.on_aicpu = kernel.key is not None, kernel.unit == "aicpu"
         self.constants = costs.product.kernels.get(kernel.name) or KernelConstants()
         self.instruction_scale = self.constants.instruction_scale
+        # No kernel beats the cube's peak, and a mixed one has its scale on the vector side.
+        self.cube_scale = max(1.0, self.instruction_scale) if kernel.unit == "cube" else 1.0
         self.clock = Clock()
         self.hbm, self.l2 = SharedLink(self.clock), SharedLink(self.clock)
         self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)

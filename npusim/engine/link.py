@@ -29,6 +29,8 @@ def cross_link(product: Product, l2: L2Cache, kernel: Kernel) -> KernelRun:
         written_bytes=written_bytes,
         hbm_read_bytes=read_bytes,
         hbm_written_bytes=written_bytes,
+        cube_flops=0,
+        vector_operations=0,
         buffer_bytes={},
         sampled=False,
         hazards=(),

@@ -50,7 +50,7 @@ class PipeRunner:
         self._row = self._cause_row = -1
         # The instruction under way.
         self._start_us = self._own_us = self._latency_us = 0.0
-        self._label = self._size_bytes = self._links_left = 0
+        self._label = self._operations = self._size_bytes = self._links_left = 0
         self._hbm_read_bytes = self._hbm_write_bytes = self._hbm_us = self._l2_us = 0.0
 
     def advance(self) -> None:
@@ -138,18 +138,20 @@ class PipeRunner:
         writes: tuple[Tensor, ...]
         if type(work) is Copy:
             name, atomic = self._price_copy(work), work.atomic
-            reads, writes = (work.src, *work.extras), (work.dst,)
+            reads, writes, self._operations = (work.src, *work.extras), (work.dst,), 0
         elif type(work) is Compute:
             name, reads, writes, self._size_bytes = work.name, work.srcs, work.dsts, 0
             if self.is_scalar:
-                self._own_us = launch.costs.serial_us(work, launch.on_aicpu)
+                self._own_us, self._operations = launch.costs.serial(work, launch.on_aicpu)
             else:
-                self._own_us = launch.costs.vector_us(work) * launch.instruction_scale
+                self._own_us, self._operations = launch.costs.vector(work)
+            self._own_us *= launch.instruction_scale
         else:
             assert not isinstance(work, Copy | Compute)
             name, writes, self._size_bytes = "matmul", (work.dst,), 0
             reads = (work.left, work.right, work.addend) if work.addend else (work.left, work.right)
-            self._own_us = launch.costs.matmul_us(work)
+            self._own_us = launch.costs.matmul_us(work) * launch.cube_scale
+            self._operations = 2 * work.left.elements * work.right.shape[1]
         self._label = launch.labels.setdefault((name, work.source), len(launch.labels))
 
         if launch.checking:
@@ -226,6 +228,7 @@ class PipeRunner:
             self._own_us,
             self._hbm_us,
             self._l2_us,
+            self._operations,
         )
         self._row = launch.record(row)
         self._free_us = now_us

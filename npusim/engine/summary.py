@@ -55,6 +55,7 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
     names = [name for name, _ in launch.labels]
     reads = np.array([name.startswith("gm_to_") for name in names], bool)[rows["label"]]
     writes = np.array([name.endswith("_to_gm") for name in names], bool)[rows["label"]]
+    on_cube = np.array([pipe == "M" for _, pipe in launch.tracks], bool)[rows["track"]]
     instructions = rows[[name for name, _ in INSTRUCTION_FIELDS]].astype(INSTRUCTION_FIELDS)
     instructions["start_us"] += launch_us
     instructions["end_us"] += launch_us
@@ -72,6 +73,8 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         written_bytes=round(total(rows["size_bytes"] * writes)),
         hbm_read_bytes=round(total(rows["hbm_read_bytes"])),
         hbm_written_bytes=round(total(rows["hbm_written_bytes"])),
+        cube_flops=round(total(rows["operations"] * on_cube)),
+        vector_operations=round(total(rows["operations"] * ~on_cube)),
         buffer_bytes={str(space): size for space, size in launch.checker.peak_bytes.items()},
         sampled=bool((rows["weight"] != 1).any()),
         hazards=(*launch.checker.found(), *(Hazard(*finding) for finding in kernel.findings)),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from npusim.base.dtypes import Array
 from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
-from npusim.trace.summaries import BYTE_COUNTS, call_entry, kernel_entry, timed_kernels
+from npusim.trace.summaries import COUNTS, call_entry, kernel_entry, timed_kernels
 
 _PIPES = ("S", "MTE2", "V", "MTE3", "MTE1", "M", "FIX")
 _TIMING = ("start_us", "duration_us", "cycles", "block_dim", "bound")
@@ -24,7 +24,7 @@ def _with_busy(entry: dict[str, Any]) -> dict[str, Any]:
 
 def ops_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
     rows = [_with_busy(call_entry(c, clock_mhz)) | {"kernels": len(c.kernels)} for c in calls]
-    columns = ["op", *_TIMING, "basis", "values", "kernels", *BYTE_COUNTS, *_BUSY]
+    columns = ["op", *_TIMING, "basis", "values", "kernels", *COUNTS, *_BUSY]
     return pd.DataFrame(rows, columns=[*columns, "module", "source"]).rename_axis("call")
 
 
@@ -34,7 +34,7 @@ def kernels_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
         for index, call in enumerate(calls)
         for start_us, kernel in timed_kernels(call)
     ]
-    columns = ["call", "op", "name", "unit", *_TIMING, "launch_us", "tiles", *BYTE_COUNTS, *_BUSY]
+    columns = ["call", "op", "name", "unit", *_TIMING, "launch_us", "tiles", *COUNTS, *_BUSY]
     return pd.DataFrame(rows, columns=[*columns, "sampled"]).rename_axis("kernel")
 
 

@@ -56,6 +56,9 @@ class KernelRun:
     written_bytes: int
     hbm_read_bytes: int
     hbm_written_bytes: int
+    # A multiply-add on the cube counts as two; an instruction on one element elsewhere, as one.
+    cube_flops: int
+    vector_operations: int
     buffer_bytes: dict[str, int]
     sampled: bool
     hazards: tuple[Hazard, ...]

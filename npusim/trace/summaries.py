@@ -6,7 +6,10 @@ from typing import Any
 
 from npusim.trace.records import Call, KernelRun
 
-BYTE_COUNTS = ("read_bytes", "written_bytes", "hbm_read_bytes", "hbm_written_bytes")
+COUNTS = (
+    *("read_bytes", "written_bytes", "hbm_read_bytes", "hbm_written_bytes"),
+    *("cube_flops", "vector_operations"),
+)
 
 
 def timed_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
@@ -29,7 +32,7 @@ def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[s
         "tiles": kernel.tiles,
         "bound": kernel.bound,
         "pipe_busy": dict(kernel.pipe_busy),
-        **{name: getattr(kernel, name) for name in BYTE_COUNTS},
+        **{name: getattr(kernel, name) for name in COUNTS},
         "sampled": kernel.sampled,
     }
 
@@ -51,7 +54,7 @@ def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
         "basis": call.basis,
         "values": call.values,
         "pipe_busy": pipe_busy,
-        **{name: sum(getattr(kernel, name) for kernel in call.kernels) for name in BYTE_COUNTS},
+        **{name: sum(getattr(kernel, name) for kernel in call.kernels) for name in COUNTS},
         "module": call.module,
         "source": call.source,
         "notes": list(call.notes),
