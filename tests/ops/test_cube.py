@@ -81,8 +81,8 @@ def test_a_large_matmul_nears_the_peak_and_a_thin_one_the_bandwidth():
     square = timed("a2", "aclnnMatmul", [(8192, 8192)] * 2)
     peak_us = 2 * 8192**3 / (24 * 1800 * 8192)
     assert square.pipe_busy["M"] > 0.7 and peak_us < square.duration_us < 1.5 * peak_us
-    thin = timed("a2", "aclnnMatmul", [(1, 8192), (8192, 8192)])
-    stream_us = 2 * 8192**2 / 1.6e6
+    thin = timed("a2", "aclnnMatmul", [(1, 8192), (8192, 6144)])
+    stream_us = 2 * 8192 * 6144 / 1.6e6
     assert stream_us < thin.duration_us < 1.5 * stream_us
     single = timed("a2", "aclnnMatmul", [(8192, 8192)] * 2, tiling=Tiling(buffers=1))
     assert single.duration_us > 1.3 * square.duration_us
