@@ -22,6 +22,7 @@ from npusim.frontends.tile.parameters import (
     tensor_maker,
     value_maker,
 )
+from npusim.frontends.tile.rehearsing import rehearse_if_on_cpu
 from npusim.frontends.tile.staging import Staging
 from npusim.ops.checks import PARAM_INVALID
 from npusim.program import BlockGroup, Kernel
@@ -98,6 +99,7 @@ class JitKernel:
         tensors = {
             n: v for n, v in arguments.arguments.items() if takes_tensor(self._annotations[n])
         }
+        rehearse_if_on_cpu(partial(self._launch, blocks, choices), arguments.arguments)
         with Staging(self.__name__, tensors) as staged:
             product = staged.device.product
             if product.family != "950":
@@ -153,7 +155,7 @@ class JitKernel:
         operands = [tensor for tensor in staged.tensors.values() if tensor]
         groups = [group(lane) for lane in lanes]
         return Kernel(
-            self.__name__, unit, groups, operands, operands, findings=launch.findings.values()
+            self.__name__, unit, groups, operands, operands, findings=launch.findings.values(), operand_names={t.origin: n for n, t in staged.tensors.items() if t},
         )
 
 

@@ -61,7 +61,7 @@ def jit(
 
     def decorate(function: Callable[..., Any]) -> JitKernel:
         return JitKernel(
-            function,
+            getattr(function, "inlined", function),
             scope,
             auto_mutex=auto_mutex,
             name=name,
