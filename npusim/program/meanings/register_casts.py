@@ -33,7 +33,8 @@ def decoded(lanes: Array, dtype: DType) -> Array:
     if dtype in _NIBBLES:
         return _NIBBLES[dtype][np.stack([lanes & 15, lanes >> 4], 1).reshape(-1)]
     if dtype is FLOAT8_E8M0:
-        return np.where(lanes == 255, np.nan, 2.0 ** (lanes - 127.0)).astype(np.float32)
+        powers: Array = np.where(lanes == 255, np.nan, 2.0 ** (lanes - 127.0)).astype(np.float32)
+        return powers
     return hifloat8.decode(lanes) if dtype is hifloat8.HIFLOAT8 else lanes
 
 

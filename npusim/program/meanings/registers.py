@@ -24,7 +24,7 @@ def pattern(name: str, count: int) -> Array:
     """The active lanes of a pattern such as ALL, VL8 (the first 8) or M3 (every third)."""
     lanes = np.arange(count)
     if name[0] == "M":
-        return np.equal(lanes % int(name[1:]), 0)  # type: ignore[no-any-return]
+        return lanes % int(name[1:]) < 1
     named = {"ALL": count, "ALLF": 0, "H": count // 2, "Q": count // 4}
     return lanes < (named[name] if name in named else int(name[2:]))
 
@@ -92,7 +92,7 @@ def extreme(values: Array, active: Array, groups: int, is_max: bool) -> Array:
     return result
 
 
-def histogram(values: Array, half: int, is_cumulative: bool) -> Array:
+def histogram(values: Array, half: int, is_cumulative: bool) -> Any:
     """The counts of 128 of the 256 values of a byte."""
     counts = np.bincount(values, minlength=256)
     return (counts.cumsum() if is_cumulative else counts).reshape(2, -1)[half].astype(np.uint16)

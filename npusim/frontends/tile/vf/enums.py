@@ -1,6 +1,7 @@
 """The options of the `vf` ops. Ops go by a member's name."""
 
 from enum import Enum
+from typing import Any
 
 _MEMBERS = {
     "BinType": "BIN0 BIN1",
@@ -22,7 +23,7 @@ _MEMBERS = {
     "StoreDist": "NORM NORM_B16 FIRST_ELEMENT PACK PACK4 INTLV INTLV_B32",
     "VFRoundMode": "CAST_RINT CAST_ROUND CAST_FLOOR CAST_CEIL CAST_TRUNC CAST_ODD CAST_HYBRID",
 }
-ENUMS = {name: Enum(name, members, start=0) for name, members in _MEMBERS.items()}  # type: ignore[misc]
+ENUMS: dict[str, Any] = {name: Enum(name, members, start=0) for name, members in _MEMBERS.items()}
 _DEFAULTS = {name: members.split()[0] for name, members in _MEMBERS.items()}
 
 
