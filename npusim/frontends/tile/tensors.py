@@ -37,6 +37,8 @@ class GlobalTensor:
         self.pointer, self.dtype, self.layout = pointer, pointer.dtype, layout or TensorLayout.ND
         self.shape = tuple(map(int, shape))
         self.strides = row_major(self.shape) if strides is None else tuple(map(int, strides))
+        # `set_stride` spaces a transfer's rows anew, but its offsets still count by these.
+        self.offset_strides = self.strides
 
     def __repr__(self) -> str:
         return f"tensor {self.dtype}{list(self.shape)}"

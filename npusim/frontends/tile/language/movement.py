@@ -126,7 +126,7 @@ def _window(
         window = _strips(tensor, index[:-1], axes, shape)
     else:
         strides = (*tensor.strides, tensor.shape[-1] * tensor.strides[-1])
-        offset = sum(i * stride for i, stride in zip(index, strides, strict=True))
+        offset = sum(i * stride for i, stride in zip(index, tensor.offset_strides, strict=False))
         window = Matrix(tensor.view(shape, (strides[axes[0]], strides[axes[1]]), offset), shape)
     view = window.cover()[0]
     is_held = tensor.holds(view)
