@@ -1,5 +1,7 @@
 """Conversions between registers, with the formats that NumPy lacks held as bytes."""
 
+from typing import Any
+
 import ml_dtypes
 import numpy as np
 
@@ -28,7 +30,7 @@ def elements_per_lane(dtype: DType) -> int:
     return 2 if dtype in _NIBBLES else 1
 
 
-def decoded(lanes: Array, dtype: DType) -> Array:
+def decoded(lanes: Array, dtype: DType) -> Any:
     """The numbers that lanes stand for."""
     if dtype in _NIBBLES:
         return _NIBBLES[dtype][np.stack([lanes & 15, lanes >> 4], 1).reshape(-1)]

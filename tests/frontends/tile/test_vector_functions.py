@@ -337,3 +337,16 @@ def test_time_follows_the_instructions_run_with_or_without_data():
     assert one < two
     assert three - two == pytest.approx(two - one)
     assert run(body, X, "f4", 200, timing_only=True)[1].total_us == pytest.approx(two)
+
+
+def test_a_written_tile_does_not_hide_its_unwritten_neighbour():
+    @pl.vector_function
+    def add(first, second, result):
+        every = vf.create_mask()
+        total = vf.add(vf.load_align(first, 64), vf.load_align(second), every)
+        vf.store_align(result, total, every)
+
+    def body(source, result):
+        add(source, pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=512), result)
+
+    assert [hazard["kind"] for hazard in run(body)[1].hazards] == ["uninitialised-read"]

@@ -18,9 +18,9 @@ class ByteSet:
         self.flags = bytearray(capacity_bytes)
         self.array = np.frombuffer(self.flags, np.bool_)
 
-    def views(self, lane: int) -> tuple[Tensor, ...]:
+    def views(self, lane: int, low: int = 0, high: int | None = None) -> tuple[Tensor, ...]:
         """The bytes as few views: runs of one length at one pitch make a matrix."""
-        low, high = self.flags.find(1), self.flags.rfind(1) + 1
+        low, high = self.flags.find(1, low, high), self.flags.rfind(1, low, high) + 1
         if low < 0:
             return ()
         window = self.array[low:high]
@@ -46,6 +46,7 @@ class Buffer:
         self._data, self._capacity_bytes, self._on_unfenced = data, len(data), on_unfenced
         self.read, self.written = ByteSet(len(data)), ByteSet(len(data))
         self.loads = self.stores = 0
+        self._extents: dict[tuple[int, int], None] = {}
         # The stores since the last barrier: their bytes, their line and their register.
         self._unfenced: list[tuple[range | Array, str, object]] = []
         self._recent = ByteSet(len(data))
@@ -58,6 +59,7 @@ class Buffer:
         # Lanes past the tile are loaded only because a register has a fixed size.
         low, high = max(address, pointer.extent[0]), min(end, pointer.extent[1])
         if low < high:
+            self._extents[pointer.extent] = None
             if self.written.flags.find(1, low, high) < 0:
                 self.read.flags[low:high] = _ONES[: high - low]
             else:
@@ -73,6 +75,7 @@ class Buffer:
         inside = places[(places >= pointer.extent[0]) & (places < pointer.extent[1])]
         self.read.array[inside] |= ~self.written.array[inside]
         if inside.size:
+            self._extents[pointer.extent] = None
             self._check_fence(int(inside[0]))
         return self._data[places]
 
@@ -91,6 +94,10 @@ class Buffer:
         self._data[places] = values
         self.written.array[places] = self._recent.array[places] = True
         self._unfenced.append((places, *by))
+
+    def sources(self, lane: int) -> tuple[Tensor, ...]:
+        """What was read, tile by tile, so that an unwritten tile is not hidden by its neighbour."""
+        return tuple(view for extent in self._extents for view in self.read.views(lane, *extent))
 
     def fence(self) -> None:
         if self._unfenced:

@@ -95,7 +95,7 @@ class Machine:
             for (instruction, dtype), calls in self.counts.items()
         )
         buffer, lane = self.buffer, self.core.lane
-        dsts, srcs = buffer.written.views(lane), buffer.read.views(lane)
+        dsts, srcs = buffer.written.views(lane), buffer.sources(lane)
         return Compute(name, _done, dsts, srcs, steps, registers=(buffer.loads, buffer.stores))
 
     def _report_unfenced(self, address: int, store_source: str, register: object) -> None:
