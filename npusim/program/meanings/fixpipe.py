@@ -29,6 +29,6 @@ def drain(dtype: DType, relu: bool, values: Array, words: Array | None = None) -
         whole: Array = np.clip(np.nan_to_num(np.rint(scaled)) + offset, low, low + 255)
         return whole.astype(np.int16).astype(dtype.numpy)
     if dtype.size_bytes == 1:
-        limit = float(ml_dtypes.finfo(dtype.numpy).max)
+        limit = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
         scaled = np.clip(scaled, -limit, limit)
     return scaled

@@ -97,7 +97,7 @@ def _multiply(dst: Tile, lhs: Tile, rhs: Tile, addend: Tile | None, phase: AccPh
         _corner(dst, (rows, columns)),
         lhs.view(),
         _corner(rhs, (inner, columns)),
-        addend and _corner(addend, (rows if accumulates else 1, columns)),
+        _corner(addend, (rows if accumulates else 1, columns)) if addend else None,
         decode=decode if lhs.dtype is HIFLOAT8 else None,
     )
     if work.decode:
