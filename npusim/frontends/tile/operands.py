@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Shape, Space, Tensor
+from npusim.base.tensor import Shape, Space, Tensor, bursts
 from npusim.frontends.tile.cores import current_core
 from npusim.frontends.tile.errors import ParserSyntaxError, require
 from npusim.frontends.tile.scalars import typed
@@ -134,7 +134,7 @@ def whole(tile: Tile) -> Tensor:
 
 def steps_over(view: Tensor, instructions: str, dtype: DType | None = None) -> list[Step]:
     """Rows with a gap between them cannot share a register, so each is a call of its own."""
-    rows = 1 if view.is_contiguous or not view.elements else view.shape[view.strides[1] > 1]
+    rows = view.elements // bursts(view.shape, view.strides)[0] if view.elements else 1
     return [
         Step(name, dtype or view.dtype, view.elements // rows, rows)
         for name in instructions.split()

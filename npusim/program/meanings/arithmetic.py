@@ -32,6 +32,16 @@ def multiply_add(a: Array, b: Array, c: Array) -> Any:
     return a.astype(np.float64) * b + c if a.dtype.kind == "f" else a * b + c
 
 
+def column_sums(x: Array) -> Array:
+    """Rows after the first are added in pairs, and every sum is rounded to the dtype.
+
+    This order gives the float16 results that the vendor publishes for the device.
+    """
+    odd, even = x[1::2], x[2::2]
+    terms = np.concatenate([x[:1], odd[: len(even)] + even, odd[len(even) :]])
+    return np.add.accumulate(terms, dtype=x.dtype)[-1:]
+
+
 def overlaid(function: Callable[..., Any], a: Array, b: Array) -> Array:
     """`function` where both tiles have elements, and elsewhere the larger tile."""
     result = (a if a.size >= b.size else b).copy()

@@ -9,6 +9,7 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Space, Tensor, ceil_div
 from npusim.frontends.tile.cores import current_core
+from npusim.frontends.tile.layouts import matrix_of
 from npusim.frontends.tile.names import export
 from npusim.frontends.tile.operands import (
     FLOATS,
@@ -107,7 +108,8 @@ def expands(out: Tile, scalar: Any) -> None:
     is_matrix = isinstance(out, Tile) and out.space is Space.L1
     call = Operands("expands", Space.L1 if is_matrix else Space.UB, out=out)
     value = call.scalar("scalar", scalar, call.dtype(NUMBERS, "out"))
-    call.run(lambda: value, out.view(), [], steps_over(out.view(), "duplicate"))
+    dst = matrix_of(out).cover()[0] if is_matrix else out.view()
+    call.run(lambda: value, dst, [], steps_over(dst, "duplicate"))
 
 
 @export()

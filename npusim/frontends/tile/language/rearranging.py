@@ -10,6 +10,7 @@ import numpy as np
 from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Space, Tensor, ceil_div
 from npusim.frontends.tile.cores import current_core
+from npusim.frontends.tile.layouts import matrix_of
 from npusim.frontends.tile.names import export
 from npusim.frontends.tile.operands import (
     FLOATS,
@@ -76,11 +77,15 @@ def fillpad(out: Tile, src: Tile, *, mode: FillPadMode = FillPadMode.NORMAL) -> 
         "out and src must have one address with FillPadMode.INPLACE, and two with any other mode",
     )
     dst, kept, value = whole(out), src.view(), _pad_value(out)
+    (rows, columns), dst_shape, kept_shape = kept.shape, dst.shape, kept.shape
+    if is_matrix:
+        dst, dst_shape, _ = matrix_of(out)._replace(shape=out.shape).cover()
+        kept, kept_shape, _ = matrix_of(src).cover()
 
     def padded(values: Array) -> Array:
-        result = np.full(dst.shape, value)
-        result[: len(values), : values.shape[1]] = values.view(value.dtype)
-        return result
+        result = np.full(dst_shape, value)
+        result[:rows, :columns] = values.view(value.dtype).reshape(kept_shape)[:rows, :columns]
+        return result.reshape(dst.shape)
 
     call.run(padded, dst, [kept], steps_over(dst, "select"))
 

@@ -27,7 +27,7 @@ from npusim.frontends.tile.operands import (
 )
 from npusim.frontends.tile.tiles import Tile
 from npusim.program import Step
-from npusim.program.meanings.arithmetic import in_float32
+from npusim.program.meanings.arithmetic import column_sums, in_float32
 
 
 class _Reduction(NamedTuple):
@@ -73,7 +73,7 @@ def _reduce(name: str, kind: str, /, out: Tile, src: Tile, tmp: Tile, *, dim: in
         lanes = current_core().product.vector.width_bytes // src.dtype.size_bytes
         steps.append(Step("reduce", src.dtype, min(columns, lanes), rows))
     function = in_float32(partial(reduction.function, axis=1 - dim, keepdims=True))
-    call.run(function, dst, [view], steps)
+    call.run(column_sums if (kind, dim) == ("sum", 1) else function, dst, [view], steps)
 
 
 def _extreme(
