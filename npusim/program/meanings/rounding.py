@@ -1,6 +1,7 @@
 """Conversions between dtypes, in each of the vector unit's rounding modes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -31,6 +32,12 @@ _ROUNDERS: dict[str, Callable[[Array], Array]] = {
 _STAYS_FINITE = {"FLOOR": (1,), "CEIL": (-1,), "TRUNC": (1, -1), "ODD": (1, -1)}
 
 
+def limits_of(dtype: DType) -> Any:
+    """NumPy's `iinfo` or `finfo`, for the narrow floats too."""
+    info: Any = np.iinfo if dtype.kind == "int" else ml_dtypes.finfo
+    return info(dtype.numpy)
+
+
 def convert(
     values: Array, dtype: DType, mode_name: str = "CAST_RINT", saturate: bool = False
 ) -> Array:
@@ -56,7 +63,7 @@ def _to_integer(values: Array, dtype: DType, mode: str, saturate: bool) -> Array
     whole = np.nan_to_num(_ROUNDERS[mode](values.astype(np.float64)))
     if not saturate:
         size = np.fmod(np.abs(whole), 2.0**64).astype(np.uint64)
-        return np.where(whole < 0, -size, size).astype(dtype.numpy)
+        return np.asarray(np.where(whole < 0, -size, size), dtype.numpy)
     # The largest 64-bit integers are not floats, so they are put in after the conversion.
     is_over = whole >= float(limits.max)
     inside = np.where(is_over, 0, whole.clip(limits.min)).astype(dtype.numpy)
@@ -64,7 +71,7 @@ def _to_integer(values: Array, dtype: DType, mode: str, saturate: bool) -> Array
 
 
 def _to_float(values: Array, dtype: DType, mode: str, saturate: bool) -> Array:
-    limits, exact = ml_dtypes.finfo(dtype.numpy), _as_float(values)
+    limits, exact = limits_of(dtype), _as_float(values)
     is_native = exact.dtype == np.float32 and (mode in ("NONE", "RINT") or dtype.size_bytes >= 4)
     rounded, largest = exact, exact.dtype.type(limits.max)
     if not is_native:

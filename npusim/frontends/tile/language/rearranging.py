@@ -4,7 +4,6 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from npusim.base.dtypes import Array, widened
@@ -25,6 +24,7 @@ from npusim.frontends.tile.tiles import Tile, TilePad
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.kernel import Finding
 from npusim.program.meanings import indexing
+from npusim.program.meanings.rounding import limits_of
 
 FillPadMode = Enum("FillPadMode", ["NORMAL", "EXPAND", "INPLACE"])
 export()(FillPadMode)
@@ -52,7 +52,7 @@ def _pad_value(tile: Tile) -> Array:
     dtype = tile.dtype
     if tile.type.pad is TilePad.zero:
         return np.zeros((), dtype.numpy)
-    limits = np.iinfo(dtype.numpy) if dtype.kind == "int" else ml_dtypes.finfo(dtype.numpy)
+    limits = limits_of(dtype)
     return np.array(limits.max if tile.type.pad is TilePad.max else limits.min, dtype.numpy)
 
 
