@@ -1,6 +1,8 @@
 """Reading text in the encodings that people use, and writing files whole or not at all."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +14,17 @@ from npusim.base.errors import InputError
 from npusim.base.units import format_bytes
 
 PathLike = str | os.PathLike[str]
+_GZIP_MAGIC = b"\x1f\x8b"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 
 
 def read_text(path: PathLike, limit_bytes: int) -> str:
     try:
         with open(path, "rb") as file:
-            data = file.read(limit_bytes + 1)
+            is_packed = file.peek(2)[:2] == _GZIP_MAGIC
+            data = (gzip.GzipFile(fileobj=file) if is_packed else file).read(limit_bytes + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: a damaged gzip file. Copy or compress it again.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
     if len(data) > limit_bytes:

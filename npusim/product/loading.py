@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 Overrides = Mapping[str, Any] | Iterable[str]
 
 _FILE_KEYS = ("version", "extends", "marks")
-_TEXT_KEYS = ("name", "line", "family", "evidence")
+_TEXT_KEYS = ("name", "chip", "line", "family", "evidence")
 _MARK_KINDS = ("published", "fitted", "assumed")
 
 
@@ -40,6 +40,10 @@ def load_product(spec: PathLike | Product = DEFAULT_PRODUCT, overrides: Override
     if isinstance(spec, Product):
         return _build(_merge(_stored_entries(product_state(spec)), changes)) if changes else spec
     return _build(_merge(_file_entries(_locate(os.fspath(spec), Path()), ()), changes))
+
+
+def override_values(overrides: Iterable[str]) -> dict[str, Any]:
+    return dict(map(_split, overrides))
 
 
 def product_state(product: Product) -> dict[str, Any]:
@@ -90,6 +94,8 @@ def _file_entries(path: Path, chain: tuple[Path, ...]) -> _Entries:
     marks = _read_marks(document)
     unmarked = Mark(kind="assumed", source=f"set in {path.name}")
     own: _Entries = {("name",): _Entry(path.stem, document.place(()), unmarked)}
+    if path.parent == CONFIGS:
+        own[("chip",)] = own[("name",)]
     for key, value in _leaves({k: v for k, v in data.items() if k not in _FILE_KEYS}, ()):
         prefixes = (_dotted(key[:length]) for length in range(len(key), 0, -1))
         mark = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)

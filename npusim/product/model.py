@@ -26,6 +26,10 @@ def _whole_bytes(text: object) -> int:
     return size_bytes
 
 
+def _time_or_zero(text: object) -> float:
+    return 0.0 if text == "0 us" else units.MICROSECONDS.parse(text)
+
+
 def _one_of(*choices: str) -> AfterValidator:
     def check(key: str) -> str:
         if key not in choices:
@@ -144,7 +148,7 @@ class Interconnect(Section):
 class KernelConstants(Section):
     """The two constants that a vendor kernel may have of its own."""
 
-    startup_us: Time = 0.0
+    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] = 0.0
     instruction_scale: Positive = 1.0
 
 
@@ -162,6 +166,8 @@ class Product(Section):
     """One chip."""
 
     name: str
+    # The shipped product that this one is, or extends.
+    chip: str = ""
     line: str
     family: Family
     evidence: str
@@ -189,6 +195,11 @@ class Product(Section):
     @property
     def usable_l2_bytes(self) -> int:
         return int(self.l2.size_bytes * self.l2.usable)
+
+    def peak_flops_per_s(self, dtype: str = "float16") -> float:
+        """Of all the cube cores, with a multiply-add as two."""
+        depth = self.cube.depth.get(dtype) or self.cube.depth.get("default", 0.0)
+        return 2 * self.cube.cores * self.cube.edge**2 * depth * self.clock_mhz * 1e6
 
     def capacity_bytes(self, space: Space) -> int:
         if space is Space.GM:

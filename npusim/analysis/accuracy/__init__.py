@@ -1,0 +1,1 @@
+"""The simulator against measurements: its errors, and fitting its constants to them."""

@@ -1,0 +1,100 @@
+"""A product's fitted constants as plain numbers, and back."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import yaml
+
+from npusim.base.errors import InputError
+from npusim.product import Product, load_product
+from npusim.product.loading import FORMAT_VERSION
+
+# Marked as fitted, but read off counters or chosen among a few values: no search can move them.
+_NOT_SEARCHED = (
+    "clock",
+    "transfers.line",
+    "vector.startup_cycles",
+    "vector.bank_conflict_cycles",
+    "scalar.element_cycles",
+)
+_QUANTITY = re.compile(r"\s*([-+.\deE]+)\s*(.*)")
+
+
+class Constant(NamedTuple):
+    key: str
+    value: float
+    unit: str
+    is_share: bool
+
+    def written(self, value: float) -> Any:
+        rounded = float(f"{value:.3g}")
+        return f"{rounded:g} {self.unit}" if self.unit else rounded
+
+
+class KernelFit(NamedTuple):
+    startup_us: float = 0.0
+    instruction_scale: float = 1.0
+
+
+def chip_constants(product: Product) -> list[Constant]:
+    """Those that every kernel shares."""
+    constants = []
+    for key, mark in product.marks.items():
+        match = _QUANTITY.fullmatch(str(product.written[key]))
+        if (
+            mark.kind == "fitted"
+            and match
+            and key not in _NOT_SEARCHED
+            and not key.startswith("kernels.")
+        ):
+            constants.append(
+                Constant(key, float(match[1]), match[2], not match[2] and _is_share(product, key))
+            )
+    return constants
+
+
+def _is_share(product: Product, key: str) -> bool:
+    try:
+        load_product(product, {key: 1.5})
+    except InputError:
+        return True
+    return False
+
+
+def kernel_constants(product: Product) -> dict[str, KernelFit]:
+    return {
+        name: KernelFit(own.startup_us, own.instruction_scale)
+        for name, own in product.kernels.items()
+    }
+
+
+def kernel_keys(kernels: Mapping[str, KernelFit]) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for name, fit in sorted(kernels.items()):
+        keys[f"kernels.{name}.startup"] = f"{fit.startup_us:.3g} us"
+        keys[f"kernels.{name}.instruction_scale"] = float(f"{fit.instruction_scale:.3g}")
+    return keys
+
+
+def product_text(
+    extends: str,
+    given: Mapping[str, Any],
+    fitted: Mapping[str, Any],
+    source: str,
+    evidence: str | None,
+) -> str:
+    """A product file with the `given` keys, and those `fitted` to `source`."""
+    tree: dict[str, Any] = {"version": FORMAT_VERSION, "extends": extends}
+    for key, value in {**({"evidence": evidence} if evidence else {}), **given, **fitted}.items():
+        *sections, leaf = key.split(".")
+        node = tree
+        for section in sections:
+            node = node.setdefault(section, {})
+        node[leaf] = value
+    marked = dict.fromkeys("kernels" if key.startswith("kernels.") else key for key in fitted)
+    tree["marks"] = [{"fitted": source, "keys": list(marked)}]
+    text = yaml.safe_dump(
+        tree, sort_keys=False, default_flow_style=None, width=100, allow_unicode=True
+    )
+    return f"# Made by `npusim calibrate`.\n{text}"

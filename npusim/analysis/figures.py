@@ -1,0 +1,23 @@
+"""Writing a figure to a file."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from npusim.base.errors import InputError
+from npusim.base.files import PathLike, replacing
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def picture_format(path: PathLike) -> str:
+    """Ask before long work, so that a wrong name is refused at once."""
+    suffix = Path(path).suffix.lower().removeprefix(".") or "png"
+    if suffix not in _FORMATS:
+        raise InputError(f"{path}: a picture's name must end in .{', .'.join(_FORMATS)}")
+    return suffix
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=picture_format(path), dpi=110)

@@ -1,0 +1,103 @@
+"""What `validate` and `calibrate` share: their files, their progress and their tables."""
+
+import os
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.progress import Progress
+
+from npusim.analysis.accuracy.measurements import Measured, read_suites
+from npusim.base.errors import InputError
+from npusim.cli.output import console, plain, table
+from npusim.product import Product, load_product
+
+_HEADINGS = {
+    "npusim": "npusim",
+    "cross_validated": "held out",
+    "roofline": "roofline",
+    "line": "line",
+}
+
+
+def add_files(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE.csv",
+        help="a profile or a benchmark table; write FILE.csv=P for one measured on another product",
+    )
+
+
+def read_measured(
+    files: Sequence[str], product: Product | None, overrides: Sequence[str]
+) -> list[Measured]:
+    """Each file's suite for its `=P`, or for `product`; without either, all that name a chip."""
+    measured = []
+    for file in files:
+        path, equals, name = (file, "", "") if os.path.exists(file) else file.rpartition("=")
+        chosen = load_product(name, overrides) if equals else product
+        suites = read_suites(path if equals else file)
+        if chosen is None:
+            if not all(suite.chip for suite in suites):
+                raise InputError(f"{file}: it does not name its chip; give --product, or {file}=P")
+            measured += [Measured(suite, load_product(suite.chip, overrides)) for suite in suites]
+            continue
+        own = [suite for suite in suites if suite.chip in ("", chosen.chip)]
+        if not own:
+            chips = ", ".join(suite.chip for suite in suites) or "no chip that is modelled"
+            raise InputError(
+                f"{file}: no row was measured on {chosen.chip or chosen.name}; it has {chips}"
+            )
+        measured += [Measured(suite, chosen) for suite in own]
+    if not any(each.suite.cases for each in measured):
+        raise InputError(f"{', '.join(files)}: no measured row of a chip that is modelled")
+    return measured
+
+
+@contextmanager
+def fitting_progress() -> Iterator[Callable[[int, int], None]]:
+    out = console(stderr=True)
+    # Refreshed by hand, as worker processes should not be forked beside a thread.
+    with Progress(
+        console=out, transient=True, auto_refresh=False, disable=not out.is_terminal
+    ) as bar:
+        task = bar.add_task("simulating", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)
+
+
+def print_errors(summary: dict[str, Any]) -> None:
+    out = console()
+
+    def show(title: str, entries: list[dict[str, Any]], *keys: str) -> None:
+        models = [model for model in _HEADINGS if any(model in entry for entry in entries)]
+        rows = table(*keys, *(f">{_HEADINGS[model]}" for model in models))
+        for entry in entries:
+            cells = [
+                f"{v:.0f}" if isinstance(v := entry[key.lstrip(">")], float) else plain(v)
+                for key in keys
+            ]
+            rows.add_row(
+                *cells, *(", ".join(f"{x:.1f}" for x in entry.get(m, {}).values()) for m in models)
+            )
+        if entries:
+            out.print(title, style="bold")
+            out.print(rows)
+            out.print()
+
+    quantiles = "absolute error in percent: median, 90th percentile"
+    show(f"By op; {quantiles}", summary["ops"], "product", "op", "basis", ">rows")
+    show(f"By group; {quantiles}", summary["groups"], "product", "group", ">rows")
+    profiles = [entry | {"modelled %": entry["modelled_percent"]} for entry in summary["profiles"]]
+    show(
+        "By profile; error in percent: of the total, summed absolute",
+        profiles,
+        "product",
+        "file",
+        ">modelled %",
+    )
+    out.print("npusim: with the product's constants, which may have been fitted to these rows.")
+    if any("cross_validated" in entry for entry in summary["ops"]):
+        out.print("held out: with constants fitted again, without the row's own case.")
+    out.print("line: t0 + bytes / bandwidth, fitted to the op's other cases.")

@@ -1,0 +1,64 @@
+"""`npusim calibrate`: fit a product's constants to measurements."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from npusim.analysis.accuracy.constants import product_text
+from npusim.analysis.accuracy.fitting import calibrate
+from npusim.analysis.accuracy.validation import compare, summarise
+from npusim.base.errors import InputError
+from npusim.base.files import replacing
+from npusim.cli import accuracy, options
+from npusim.cli.output import print_json, print_message
+from npusim.product import load_product
+from npusim.product.loading import override_values
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    accuracy.add_files(parser)
+    parser.add_argument(
+        "--product", required=True, metavar="P", help="the product that was measured"
+    )
+    options.add_overrides(parser)
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="PRODUCT.yaml", help="the fitted product"
+    )
+    parser.add_argument(
+        "--extends",
+        metavar="FILE.yaml",
+        help="what the output extends, for a family's file (default: P)",
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=2, help="of simulating and fitting (default: %(default)s)"
+    )
+    options.add_json(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    if arguments.rounds < 1:
+        raise InputError("--rounds must be at least 1")
+    product = load_product(arguments.product, arguments.overrides)
+    extends = arguments.extends or _reference(arguments.product, Path(arguments.output))
+    measured = accuracy.read_measured(arguments.files, product, arguments.overrides)
+    with accuracy.fitting_progress() as on_progress:
+        keys, held_out_us = calibrate(product, measured, arguments.rounds, on_progress)
+    fitted = [each._replace(product=load_product(each.product, keys)) for each in measured]
+    summary = summarise(compare(fitted, held_out_us))
+    source = ", ".join(dict.fromkeys(each.suite.name for each in measured))
+    evidence = None if arguments.extends else f"Calibrated to {source}."
+    text = product_text(extends, override_values(arguments.overrides), keys, source, evidence)
+    with replacing(arguments.output) as file:
+        file.write(text.encode())
+    (print_json if arguments.json else accuracy.print_errors)(summary)
+    print_message(f"Wrote the product to {arguments.output}")
+    return 0
+
+
+def _reference(product: str, output: Path) -> str:
+    """How the output names the product: a file by its path from there."""
+    if not os.path.isfile(product):
+        return product
+    if output.resolve() == Path(product).resolve():
+        raise InputError(f"{output}: the output extends the product, so it needs another name")
+    return os.path.relpath(Path(product).resolve(), output.resolve().parent)

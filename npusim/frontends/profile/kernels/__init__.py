@@ -1,0 +1,1 @@
+"""What each of the vendor's kernel types does, one family a file."""

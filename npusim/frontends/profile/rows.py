@@ -1,0 +1,46 @@
+"""One row of a profile: a kernel that ran, and what was recorded of it."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Shape
+
+
+class Operand(NamedTuple):
+    """`shape` is as recorded, which in a format such as FRACTAL_NZ is not the logical one."""
+
+    shape: Shape
+    dtype: DType
+    format: str
+
+    @property
+    def size_bytes(self) -> int:
+        return prod(self.shape) * self.dtype.size_bytes
+
+
+@dataclass(frozen=True)
+class Row:
+    """An operand is None where an optional one was left out."""
+
+    line: int
+    name: str
+    type: str
+    # The profiler's task type, such as AI_VECTOR_CORE; empty if the file has none.
+    task: str
+    inputs: tuple[Operand | None, ...]
+    outputs: tuple[Operand | None, ...]
+    measured_us: float | None
+    # What is wrong with the row, if it cannot be estimated as it stands.
+    problem: str = ""
+    # A benchmark table also gives these. `cache` is None for a row that follows the one before.
+    attrs: dict[str, Any] = field(default_factory=dict)
+    cache: Literal["cold", "warm", "unknown"] | None = None
+    soc: str = ""
+    group: str = ""
+    kernels: str = ""
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(operand.size_bytes for operand in (*self.inputs, *self.outputs) if operand)
