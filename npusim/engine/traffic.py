@@ -127,10 +127,25 @@ def _cuts(total_bytes: int, capacity_bytes: int) -> list[float]:
 
 
 class LiveTraffic:
-    """L2 for a kernel whose transfers are known only as they are issued."""
+    """L2 for a kernel whose transfers are known only as they are issued.
+
+    Write-backs are spread evenly, as for a keyed kernel, at the rate of the latest step through L2.
+    Charging each to the transfer that happens to cause it would time one program in two ways.
+    """
 
     def __init__(self, cache: L2Cache) -> None:
         self._cache = cache
+        self._evicted_per_byte: float | None = None
+        self._step_filled_bytes = self._step_evicted_bytes = 0.0
+
+    def _spread(self, filled_bytes: int, evicted_bytes: float) -> float:
+        rate = self._evicted_per_byte
+        self._step_filled_bytes += filled_bytes
+        self._step_evicted_bytes += evicted_bytes
+        if self._step_filled_bytes > self._cache.capacity_bytes / _STEPS_PER_FILL:
+            self._evicted_per_byte = self._step_evicted_bytes / self._step_filled_bytes
+            self._step_filled_bytes = self._step_evicted_bytes = 0.0
+        return evicted_bytes if rate is None else rate * filled_bytes
 
     def access(self, view: Tensor, size_bytes: int, write: bool) -> tuple[float, float]:
         start = view.address
@@ -140,4 +155,5 @@ class LiveTraffic:
             pitch, rows = outer[0]
             start += (start - view.origin) % (pitch * view.dtype.size_bytes) * (rows - 1)
         hit_bytes, evicted_bytes = self._cache.touch(start, start + size_bytes, write)
+        evicted_bytes = self._spread(size_bytes - (0 if write else hit_bytes), evicted_bytes)
         return 0.0 if write or not size_bytes else 1 - hit_bytes / size_bytes, evicted_bytes
