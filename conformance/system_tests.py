@@ -25,7 +25,7 @@ import pytest
 TESTS = "python/tests/st/pypto_pro/frontend"
 # Full-size attention and matmul benchmarks, which take from minutes to hours.
 TOO_LARGE = ("fa/*", "lightning_indexer/*", "matmul/*_8k_*", "matmul/*_4k_dn_move_offset.py")
-SMALL_ENOUGH = ("fa/test_fa_tnd_dn.py",)
+SMALL_ENOUGH = ("fa/test_fa_tnd_dn.py", "test_fa_tilingkey_errors")
 NO_LAUNCH = "launches nothing"
 LEFT_OUT = "left out as too large"
 
@@ -69,7 +69,7 @@ class Recorder:
         self.output.flush()
 
     def pytest_runtest_setup(self, item):
-        if item.nodeid.partition("::")[0] in self.left_out:
+        if item.nodeid.partition("::")[0] in self.left_out and item.name not in SMALL_ENOUGH:
             pytest.skip(LEFT_OUT)
 
     @pytest.hookimpl(wrapper=True)

@@ -102,10 +102,10 @@ def _kernel_lines_table(calls: list[Call], total_us: float) -> Table:
         done = run.instructions
         spans_us = (done["end_us"] - done["start_us"]) * done["weight"] * launches
         sums_us = np.bincount(done["label"], spans_us, len(run.labels))
-        for label, (instruction, source) in enumerate(run.labels):
-            pipes = {run.tracks[t] for t in np.unique(done["track"][done["label"] == label])}
+        for index, (instruction, source) in enumerate(run.labels):
+            pipes = {run.tracks[t] for t in np.unique(done["track"][done["label"] == index])}
             if source and pipes:
-                busy_us[source, instruction] += sums_us[label] / len(pipes)
+                busy_us[source, instruction] += sums_us[index] / len(pipes)
     rows = table("kernel line", "instruction", ">us per core", ">pipe busy")
     for label in sorted(busy_us, key=lambda label: -busy_us[label])[:_SHOWN_PLACES]:
         rows.add_row(*map(plain, label), f"{busy_us[label]:,.2f}", _share(busy_us[label], total_us))

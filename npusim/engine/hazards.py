@@ -157,8 +157,12 @@ class HazardChecker:
             if core_a == core_b
             else "Order the two cores with a cross-core flag, or give each its own bytes."
         )
+        place = f"{low} to {high} of {view.space.upper()}"
+        if view.space is Space.GM and (name := self._kernel.operand_names.get(view.origin)):
+            low, high = low - view.origin, high - view.origin
+            place = f"{low} to {high} of '{name}' in GM"
         message = (
-            f"{self._kernel.name}: {kind} hazard on bytes {low} to {high} of {view.space.upper()}: "
+            f"{self._kernel.name}: {kind} hazard on bytes {place}: "
             f"no sync orders {self._describe(first)} and {self._describe(second)}. {fix}"
         )
         sources = tuple(access.source for access in (first, second) if access.source)

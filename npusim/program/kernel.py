@@ -70,6 +70,8 @@ class Kernel:
     tiles: int = 0
     # Faults that the streams themselves notice. They may add to it as they are read.
     findings: Collection[Finding] = ()
+    # What the user calls the operands, by origin, for messages.
+    operand_names: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def block_dim(self) -> int:

@@ -155,7 +155,13 @@ class JitKernel:
         operands = [tensor for tensor in staged.tensors.values() if tensor]
         groups = [group(lane) for lane in lanes]
         return Kernel(
-            self.__name__, unit, groups, operands, operands, findings=launch.findings.values(), operand_names={t.origin: n for n, t in staged.tensors.items() if t},
+            self.__name__,
+            unit,
+            groups,
+            operands,
+            operands,
+            findings=launch.findings.values(),
+            operand_names={t.origin: n for n, t in staged.tensors.items() if t},
         )
 
 

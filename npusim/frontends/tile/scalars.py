@@ -16,6 +16,9 @@ FIELD_DTYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
 class Integer(int):
     dtype: DType
 
+    def __invert__(self) -> Any:
+        return typed(~int(self), self.dtype)
+
 
 class Real(float):
     dtype: DType
@@ -77,9 +80,6 @@ for _name in ("add", "sub", "mul", "truediv", "and", "or", "xor", "lshift", "rsh
         setattr(_kind, f"__r{_name}__", _method(_function, reflected=True))
 for _kind in (Integer, Real):
     _kind.__neg__ = lambda self: typed(-_plain(self), self.dtype)  # type: ignore[method-assign]
-
-
-Integer.__invert__ = lambda self: typed(~int(self), self.dtype)  # type: ignore[method-assign]
 
 
 def true_divide(a: Any, b: Any) -> Any:

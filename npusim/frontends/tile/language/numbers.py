@@ -57,7 +57,7 @@ _QUERIES: dict[str, Callable[[DType], object]] = {
     "to_string": _short_name,
     "to_c_type_string": _c_name,
 }
-# `pl.DT_*` are the simulator's own dtypes, which gain the vendor's spellings only with the language.
+# `pl.DT_*` are the simulator's own dtypes, which gain these only with the language.
 for _names, _query in _QUERIES.items():
     for _name in _names.split():
         setattr(DType, _name, _query)
