@@ -1,8 +1,11 @@
 """The engine: runs kernels on a product, one after another."""
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from functools import cache
 from math import gcd
+
+from threadpoolctl import ThreadpoolController
 
 from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space
@@ -23,6 +26,8 @@ from npusim.engine.traffic import (
 from npusim.product import Product
 from npusim.program import Kernel
 from npusim.trace.records import KernelRun
+
+_thread_pools = cache(ThreadpoolController)
 
 
 class Engine:
@@ -71,7 +76,10 @@ class Engine:
         launch = Launch(
             kernel, self._costs, traffic, memory_of, shorten, checking, self.on_progress
         )
-        return summarise(launch, launch.run())
+        # Tiles are too small for BLAS threads, which on a busy machine stall for milliseconds.
+        multiplies = with_data and kernel.unit in ("cube", "mixed")
+        with _thread_pools().limit(limits=1, user_api="blas") if multiplies else nullcontext():
+            return summarise(launch, launch.run())
 
     def _identify(self, kernel: Kernel) -> Hashable:
         """All that decides a keyed kernel's timing, apart from L2."""

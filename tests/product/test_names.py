@@ -68,7 +68,7 @@ def test_a_mistyped_name_gets_the_nearest():
 @pytest.mark.parametrize("name", shipped_names())
 def test_every_shipped_number_is_marked_with_a_source(name):
     product = load_product(name)
-    assert set(product.written) - set(product.marks) == {"name", "line", "family", "evidence"}
+    assert set(product.written) - set(product.marks) == {"name", "chip", "line", "family", "evidence"}
     assert [k for k, m in product.marks.items() if not m.source or "set in" in m.source] == []
 
 
