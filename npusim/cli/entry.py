@@ -17,6 +17,7 @@ _COMMANDS = {
     "products": "list the products, or show the numbers of one",
     "run": "simulate a workload YAML",
     "exec": "run a Python script on the simulated NPU",
+    "estimate": "estimate a profile's kernels on other products",
     "validate": "compare the simulator with measurements",
     "calibrate": "fit a product's constants to measurements",
     "export": "convert a stored trace for another tool",
