@@ -46,11 +46,13 @@ vector:
     transpose: {default: 2}
     sort: {default: 16}
   # Native instructions that stand in for one on a type that the unit lacks.
-  emulation: {int64: 12, uint64: 12, complex64: 2, int8: 4, uint8: 4, bool: 4}
+  emulation: {int64: 60, uint64: 60, complex64: 2, int8: 4, uint8: 4, bool: 4}
 
 cube:
   edge: 16
   depth: {float16: 16, bfloat16: 16, int8: 32, float32: 4}
+  hf32_depth: 8
+  unaligned_rate: 16 B/cycle
   startup_cycles: 20
   l1: 512 KiB
   l0a: 64 KiB
@@ -77,7 +79,7 @@ dma:
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
 
 transfers: {interval: 11.4 ns, line: 512 B, burst_overhead: 18 B, burst_cycles: 5.6}
-l2: {usable: 0.76, bandwidth: 5.2 TB/s}
+l2: {contention: 1.64, usable: 0.76, bandwidth: 5.2 TB/s}
 hbm: {efficiency: 0.91, write_efficiency: 0.9, latency: 60 ns}
 launch: {base: 1.2 us, per_core: 30 ns}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
@@ -113,6 +115,14 @@ marks:
       [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles,
        transfers.interval, transfers.burst_overhead, transfers.burst_cycles, l2.usable,
        hbm.efficiency, hbm.write_efficiency, hbm.latency]
+  - fitted: Maximum on int64 in hicann/cann-bench
+    keys: [vector.emulation.int64, vector.emulation.uint64]
+  - fitted: the data-copy example of hicann/asc-devkit, on one matrix in step and staggered
+    keys: [l2.contention]
+  - fitted: the grouped and quantised products of hicann/cann-bench with odd row lengths
+    keys: [cube.unaligned_rate]
+  - fitted: the cube time of float32 convolutions in a profile of AlexNet
+    keys: [cube.hf32_depth]
   - assumed: task time less core time in profiles, 0.5 us on one core and 2 to 3.5 us on all
     keys: [launch]
   - assumed: no figure is published

@@ -10,6 +10,7 @@ from npusim.ops.checks import require
 from npusim.ops.plan import Plan
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 from npusim.ops.tiling.formula import Formula
+from npusim.ops.tiling.transposing import transpose
 
 _WIDE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
 _SMALL_AICPU_CASTS = {
@@ -30,7 +31,10 @@ _WIDE_CORE_CASTS_950 = {
 
 def move(plan: Plan, kernel: str, source: Tensor, target: Tensor) -> Tensor:
     """One kernel that copies between any two layouts of one dtype."""
-    elementwise(plan, Formula(kernel, lambda tile: tile), [source], [target])
+    if kernel == "Transpose":
+        transpose(plan, source, target)
+    else:
+        elementwise(plan, Formula(kernel, lambda tile: tile), [source], [target])
     return target
 
 

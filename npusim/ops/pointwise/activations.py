@@ -10,8 +10,8 @@ _SIGMOID = "muls exp adds duplicate div"
 # x / (1 + exp(p(x))). Both forms take the same time on the 910B2, so both get this chain.
 _GELU = "mul*2 axpy muls exp adds div"
 _GELU_GRAD = "mul*7 muls*2 adds*4 exp duplicate div add"
-_SOFTPLUS = "abs muls exp adds ln relu add"
-_MISH = f"{_SOFTPLUS} maxs*2 muls exp adds*2 div mul"
+# x (1 - 2 / ((1 + exp(x))² + 1)), worked out for each sign of x so that it cannot overflow.
+_MISH = "muls*5 exp*4 adds*4 mul*6 add*2 div*2 compares select"
 _EXACT, _BY_TANH = ("approximate", "none"), ("approximate", "tanh")
 
 # fmt: off

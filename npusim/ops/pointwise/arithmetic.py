@@ -6,8 +6,8 @@ from npusim.ops.pointwise import functions as f
 from npusim.ops.pointwise.rules import ANY, FLOATS, NUMBERS, ORDERED, REAL_TO_FLOAT, REALS, TO_FLOAT
 from npusim.ops.pointwise.table import define
 
-# Reduction to a quarter turn, then a polynomial.
-_SINE = "muls cast*2 axpy*4 mul*6 adds*5"
+# Reduction to a quarter turn in two stages, then a polynomial and the sign.
+_SINE = "muls*12 cast*6 sub*10 mul*8 adds*6 maxs*2"
 # A rational function of the clipped argument.
 _ERF = "maxs*2 mul*11 adds*10 div"
 _FLOORED = "div cast*2 mul sub"

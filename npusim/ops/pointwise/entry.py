@@ -58,16 +58,13 @@ class Entry:
         }
         for name, default in self.settings.items():
             fixed[name] = _setting(name, arguments.get(name, default), default, dtype)
-        function, words = self.function, self.instructions.split()
-        if len(tiled) == 1 < len(self.operands):
-            words[0] = _WITH_SCALAR.get(words[0], words[0])
+        function = self.function
 
         def compute(*tiles: Array) -> Any:
             return function(**dict(zip(tiled, tiles, strict=True)), **fixed)
 
-        # One or two instructions round as little in float16; longer chains need float32 and room.
-        is_short = len(words) <= 2 and "*" not in self.instructions
-        return Formula(self.kernel, compute, " ".join(words), is_short, 0 if is_short else 2)
+        with_scalar = len(tiled) == 1 < len(self.operands)
+        return timed_formula(self.kernel, compute, self.instructions, with_scalar)
 
     def _operand(self, name: str, value: Any, dtype: DType) -> Array:
         scalar = scalar_of(name, value)
@@ -75,6 +72,17 @@ class Entry:
             return converted(scalar, dt.BOOL)
         # A comparison rounds the number as the tensor was rounded; arithmetic keeps its digits.
         return widened(converted(scalar, dtype if self.rule.gives_bool else _wide(dtype)))
+
+
+def timed_formula(
+    kernel: str, function: Callable[..., Any], instructions: str, with_scalar: bool
+) -> Formula:
+    words = instructions.split()
+    if with_scalar and words:
+        words[0] = _WITH_SCALAR.get(words[0], words[0])
+    # One or two instructions round as little in float16; longer chains need float32 and room.
+    is_short = len(words) <= 2 and "*" not in instructions
+    return Formula(kernel, function, " ".join(words), is_short, 0 if is_short else 2)
 
 
 def _wide(dtype: DType) -> DType:

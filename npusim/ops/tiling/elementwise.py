@@ -61,7 +61,8 @@ def elementwise(
         *([("scratch", working, scratch)] if scratch else []),
     ]
     if rule is None:
-        rule = splits.binary_950 if in_registers and len(inputs) > 1 else splits.unary
+        on_950 = splits.binary_950 if len(inputs) > 1 else splits.unary
+        rule = on_950 if in_registers else splits.unary_a2
     split = _split(plan, rule, prod(shape), rings, working)
     across = next((o for o in map(inner_first, loads) if o != tuple(sorted(o, reverse=True))), ())
     deal, tile = _deal(shape, split, min(d.size_bytes for d in sources + targets), across)
@@ -75,8 +76,16 @@ def elementwise(
         turned = [move_step(working, prod(size), "transpose")] if is_turned else []
         return (*spread, *turned, *formula.steps(working, sources, targets, prod(size)))
 
+    # Filling rows one by one takes each value through the scalar unit, which stalls the issue.
+    serial = not plan.tiling.buffers and any(
+        step.instruction == "duplicate" and step.calls > 1
+        for view in (() if in_registers else loads)
+        for step in _spreading(view, tile)
+    )
+
     def stream(core: int) -> Stream:
-        pipeline = Pipeline(formula.kernel, buffers[: len(loads)], buffers[len(loads) : len(views)])
+        own = buffers[: len(loads)], buffers[len(loads) : len(views)]
+        pipeline = Pipeline(formula.kernel, *own, serial)
 
         def body(start: Shape, size: Shape) -> Stream:
             return pipeline.tile(
@@ -89,7 +98,7 @@ def elementwise(
         yield from pipeline.open()
         yield from deal.loops(core, body)
 
-    key = formula.instructions, working, split
+    key = formula.instructions, working, split, serial
     groups = deal.groups(stream)
     plan.kernels.append(
         Kernel(formula.kernel, "vector", groups, inputs, outputs, buffers, key, tiles=deal.tiles)
@@ -143,6 +152,9 @@ def _spreading(view: Tensor, size: Shape) -> list[Step]:
     loaded = prod(n for n, stride in zip(size, view.strides, strict=True) if stride)
     if loaded in (1, prod(size)):
         return []
+    if view.strides[-1] and size[-1] * view.dtype.size_bytes % BLOCK_BYTES:
+        # Instructions start at whole blocks, so ragged rows are laid out by a gather.
+        return [move_step(view.dtype, prod(size), "gather")]
     if view.strides[-1]:
         return [move_step(view.dtype, prod(size))]
     return [move_step(view.dtype, size[-1], "duplicate", calls=prod(size[:-1]))]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from npusim.base.dtypes import FLOAT32
+from npusim.base.dtypes import FLOAT32, INT32
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
 from npusim.ops.plan import Plan
-from npusim.ops.tiling.formula import Formula
+from npusim.ops.tiling.formula import Formula, chain
 from npusim.ops.tiling.grid import Run, cut, loop_over, span_runs
 from npusim.ops.tiling.pipeline import Pipeline
 from npusim.ops.tiling.splits import round_down
@@ -18,6 +18,9 @@ _RESERVED_BYTES = 3056
 # A tile of 16-bit floats is widened in this many pieces.
 _PIECES = 18
 _SIMT_THREADS = 1024
+# A warp's instruction covers half a register. A thread works out each operand's address itself.
+_WARPS_PER_REGISTER = 2
+_ADDRESSING = "mul add move"
 
 
 def foreach(
@@ -55,6 +58,8 @@ def foreach(
     # Widening takes the room of one more tile.
     tile_bytes = room_bytes // (copies * (len(inputs) + 1) + (pieces > 1))
     tile = plan.tiling.tile_elements or round_down(tile_bytes // dtype.size_bytes, block * pieces)
+    if simt and not plan.tiling.tile_elements:
+        tile = min(tile, 2 * _SIMT_THREADS)
     shares = _shares(lengths, block, cores, tile)
 
     layout = Layout()
@@ -68,10 +73,16 @@ def foreach(
     def steps(elements: int) -> tuple[Step, ...]:
         calls = ceil_div(elements, ceil_div(tile, pieces))
         piece = formula.steps(working, [dtype] * len(inputs), [dtype], ceil_div(elements, calls))
+        if simt:
+            piece += chain(_ADDRESSING, INT32, elements, len(inputs) + 1)
+            calls = _WARPS_PER_REGISTER
         return tuple(step._replace(calls=step.calls * calls) for step in piece)
 
     def stream(core: int) -> Stream:
-        pipeline = Pipeline(formula.kernel, rings[:-1], rings[-1:], serial=not simt)
+        # A core takes one tile at a time. Where widening makes that long, cores drift apart and
+        # keep memory busy, which for cores timed in step is closer to overlapping their tiles.
+        serial = not simt and pieces == 1
+        pipeline = Pipeline(formula.kernel, rings[:-1], rings[-1:], serial)
 
         def body(index: int, start: Shape, size: Shape) -> Stream:
             *loads, store = (cut(tensor, start, size) for tensor in rows[index])

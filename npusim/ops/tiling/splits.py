@@ -44,10 +44,18 @@ def _in_tiles(job: Job, tile_elements: int, least_per_core: int) -> Split:
 
 
 def unary(job: Job) -> Split:
-    """Unary ops on 950. It also stands in for the kernels whose tiling is not published."""
+    """Unary ops on 950. It also stands in there for the kernels whose tiling is not published."""
     cores = min(job.cores, ceil_div(job.elements * job.narrowest_bytes, 4096))
-    tile = round_down(job.buffer_bytes // job.bytes_per_element, 256 // job.narrowest_bytes)
+    room = job.buffer_bytes // (job.buffers * job.widest_bytes)
+    tile = round_down(room, 256 // job.narrowest_bytes)
     return _in_shares(job, tile, round_up(ceil_div(job.elements, cores), 512))
+
+
+def unary_a2(job: Job) -> Split:
+    """Unpublished kernels before 950. Profiles show a core for 1024 elements, or 512 of int64."""
+    cores = min(job.cores, ceil_div(job.elements * max(4, job.widest_bytes), 4096))
+    tile = round_down(job.buffer_bytes // job.bytes_per_element, 256 // job.narrowest_bytes)
+    return _in_shares(job, tile, round_up(ceil_div(job.elements, cores), 128))
 
 
 def binary_950(job: Job) -> Split:
