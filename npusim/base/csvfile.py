@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from npusim.base import limits
@@ -13,6 +14,7 @@ from npusim.base.files import PathLike, read_text
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
+_MOST_LINES_IN_A_ROW = 100
 
 
 def column_key(header: str) -> str:
@@ -38,20 +40,32 @@ def read_table(path: PathLike, is_header: Callable[[Collection[str]], bool], wan
     """`is_header` gets a row's column keys. `wanted` describes such a row, for the message."""
     text = read_text(path, limits.MAX_CSV_BYTES)
     csv.field_size_limit(max(csv.field_size_limit(), 16 << 20))
+    lines = io.StringIO(text, newline="").readlines()
     for delimiter in _DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            for header in islice(reader, _MOST_TITLE_ROWS):
-                keys = [column_key(cell) for cell in header]
-                if is_header(keys):
-                    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-                    columns = {key: keys.index(key) for key in keys}
-                    return Table(str(path), columns, len(keys), [r for r in rows if any(r[1])])
-        except csv.Error as error:
-            raise InputError(f"{path}:{reader.line_num}: not valid CSV: {error}") from None
+        records = _records(lines, delimiter)
+        for _, header in islice(records, _MOST_TITLE_ROWS):
+            keys = [column_key(cell) for cell in header]
+            if is_header(keys):
+                columns = {key: keys.index(key) for key in keys}
+                return Table(str(path), columns, len(keys), list(records))
     raise InputError(f"{path}: found no header row with {wanted}")
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """A record that is not valid CSV ends with its line, so a stray quote swallows no others."""
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    at = 0
+    while at < len(lines):
+        ahead = range(at, min(len(lines), at + _MOST_LINES_IN_A_ROW))
+        reader = read((lines[n] for n in ahead), strict=True)
+        try:
+            cells, used = next(reader), reader.line_num
+        except csv.Error:
+            cells, used = next(read([lines[at][: csv.field_size_limit()]])), 1
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield at + 1, cells
+        at += used
 
 
 def parse_number(text: str) -> float | None:

@@ -2,13 +2,17 @@
 
 import json
 import math
+import os
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
-from npusim.base.csvfile import parse_number, read_table
-from npusim.base.dtypes import dtype_of
+from npusim.base import dtypes as dt
+from npusim.base.csvfile import Table, column_key, parse_number, read_table
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.frontends.profile.rows import Operand, Row
@@ -18,6 +22,7 @@ _COLUMNS = {
     "name": ("name", "opname"),
     "type": ("type", "optype", "op"),
     "task": ("acceleratorcore", "tasktype"),
+    "start": ("starttimeus", "taskstarttimeus"),
     "duration": ("durationus", "taskdurationus"),
     **{
         f"{side}_{part}": tuple(side + key for key in keys)
@@ -31,21 +36,53 @@ _COLUMNS = {
     **{name: (name,) for name in ("attrs", "cache", "soc", "group", "kernels")},
 }
 _MISSING = ("", "N/A", "NULL")
-_OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "")
+_OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
+# A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
+_ESCAPED = re.compile(r"^'(?=[=+\-@])")
+_MOST_ELEMENTS = 1 << 40
+_TWICE_NOTE = "The profiler listed this task twice, with one start and duration; both rows count."
+_HOW_TO_RECORD = (
+    "Record it again with torch_npu.profiler.profile(record_shapes=True, experimental_config="
+    "torch_npu.profiler._ExperimentalConfig(profiler_level=torch_npu.profiler.ProfilerLevel"
+    ".Level1)), around at least one step on the NPU."
+)
 
 
 def read_profile(path: PathLike) -> list[Row]:
-    table = read_table(path, _is_header, "an op's name or type, and its shapes or duration")
-    positions = {field: table.column(*keys) for field, keys in _COLUMNS.items()}
-    rows = []
+    """The rows of a file, or of the one profile under a folder. Some row must have shapes."""
+    path = _file_under(Path(path)) if os.path.isdir(path) else path
+    wanted = "an op's name or type, and its shapes or duration. Give a kernel_details.csv."
+    table = read_table(path, _is_header, wanted)
+    positions = {f: at for f, keys in _COLUMNS.items() if (at := table.column(*keys)) is not None}
+    is_table = "cache" in positions or "attrs" in positions
+    rows, last_span = [], None
     for line, cells in table.rows:
-        found = {
-            f: cells[at] if at is not None and at < len(cells) else ""
-            for f, at in positions.items()
-        }
-        fields = {f: "" if text in _MISSING else text for f, text in found.items()}
-        rows.append(_row(line, fields, is_table=positions["cache"] is not None))
+        fields = _fields(table, positions, cells)
+        if fields["duration"][:1].isalpha() and _is_repeated_header(fields):
+            continue
+        span = fields["start"], fields["duration"], fields["type"]
+        notes = (_TWICE_NOTE,) if all(span) and span == last_span else ()
+        rows.append(_row(line, fields, is_table, notes))
+        last_span = span
+    if not rows:
+        raise InputError(f"{path}: has a header but no rows. {_HOW_TO_RECORD}")
+    if not any(any(row.inputs) or any(row.outputs) for row in rows):
+        if odd := next((row for row in rows if row.problem), None):
+            raise InputError(f"{path}:{odd.line}: {odd.problem}, and no other row has shapes")
+        raise InputError(f"{path}: no row has shapes, as in a Level0 profile. {_HOW_TO_RECORD}")
     return rows
+
+
+def _file_under(folder: Path) -> Path:
+    """The two kinds of file hold the same rows, so one is enough."""
+    for pattern in ("kernel_details", "op_summary*"):
+        found = sorted(p for end in (".csv", ".csv.gz") for p in folder.rglob(pattern + end))
+        if len(found) == 1:
+            return found[0]
+        if found:
+            listed = "".join(f"\n  {path}" for path in found[:8])
+            raise InputError(f"{folder}: holds {len(found)} profiles. Name one, such as:{listed}")
+    raise InputError(f"{folder}: holds no kernel_details.csv or op_summary_*.csv. {_HOW_TO_RECORD}")
 
 
 def _is_header(keys: Collection[str]) -> bool:
@@ -55,54 +92,107 @@ def _is_header(keys: Collection[str]) -> bool:
     return has("name", "type") and has("duration", "input_shapes")
 
 
-def _row(line: int, fields: dict[str, str], is_table: bool) -> Row:
+def _is_repeated_header(fields: dict[str, str]) -> bool:
+    return column_key(fields["duration"]) in _COLUMNS["duration"]
+
+
+def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[str, str]:
+    shapes_at = positions.get("input_shapes")
+    if len(cells) != table.width and shapes_at is not None:
+        # Shapes are quoted twice, which finds them in a row that has lost or gained a cell.
+        quoted_at = next((at for at, cell in enumerate(cells) if cell[:1] == '"'), shapes_at)
+        if quoted_at not in (shapes_at, positions.get("output_shapes")):
+            positions = {
+                field: at + (quoted_at - shapes_at) * (at >= shapes_at)
+                for field, at in positions.items()
+                if field != "duration"
+            }
+    fields = dict.fromkeys(_COLUMNS, "")
+    for field, at in positions.items():
+        if at < len(cells) and cells[at].upper() not in _MISSING:
+            fields[field] = cells[at]
+    return fields
+
+
+def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ...]) -> Row:
     inputs: tuple[Operand | None, ...] = ()
     outputs, attrs, problem = inputs, {}, ""
     try:
-        inputs, outputs = (
-            _operands(*(fields[f"{side}_{part}"] for part in ("shapes", "dtypes", "formats")))
+        (inputs, input_notes), (outputs, output_notes) = (
+            _operands(fields[f"{side}_shapes"], fields[f"{side}_dtypes"], fields[f"{side}_formats"])
             for side in ("input", "output")
         )
-        attrs = json.loads(fields["attrs"] or "{}")
-    except (InputError, ValueError) as error:
+        notes += input_notes + output_notes
+        attrs = _attrs(fields["attrs"]) if fields["attrs"] else {}
+    except InputError as error:
         problem = str(error)
     duration_us = parse_number(fields["duration"])
-    cache: Any = (
-        fields["cache"].lower() if fields["cache"].lower() in ("cold", "warm") else "unknown"
-    )
+    if duration_us is None or not 0 <= duration_us < 1e15:
+        duration_us = None
+        if fields["duration"]:
+            notes += (f"The duration '{fields['duration'][:40]}' is not a time, and is left out.",)
+    cache: Any = fields["cache"].lower()
+    name, kind = (_ESCAPED.sub("", fields[field]) for field in ("name", "type"))
     return Row(
         line=line,
-        name=fields["name"] or fields["type"],
-        type=fields["type"] or fields["name"],
+        name=name or kind,
+        type=kind or name or "unnamed",
         task=fields["task"].upper(),
         inputs=inputs,
         outputs=outputs,
-        measured_us=duration_us
-        if duration_us is not None and 0 <= duration_us < math.inf
-        else None,
+        measured_us=duration_us,
         problem=problem,
         attrs=attrs,
-        cache=cache if is_table else None,
+        cache=(cache if cache in ("cold", "warm") else "unknown") if is_table else None,
         soc=fields["soc"],
         group=fields["group"],
         kernels=fields["kernels"],
+        notes=notes,
     )
+
+
+def _attrs(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(attrs := json.loads(text), dict):
+            return attrs
+    raise InputError("attrs is not a JSON object")
 
 
 @lru_cache(maxsize=4096)
-def _operands(shapes: str, dtypes: str, formats: str) -> tuple[Operand | None, ...]:
+def _operands(
+    shapes: str, dtypes: str, formats: str
+) -> tuple[tuple[Operand | None, ...], tuple[str, ...]]:
+    """One side of a row, and what was assumed to read it."""
+    if not shapes.strip('"') and not dtypes:
+        return (), ()
     if not dtypes:
-        return ()
-    parts = (
-        [part.strip() for part in text.strip('"').split(";")] for text in (shapes, dtypes, formats)
-    )
-    return tuple(
-        None
-        if dtype.upper() in _OMITTED
-        else Operand(
-            tuple(int(n) for n in shape.split(",") if n.strip()),
-            dtype_of(dtype),
-            format.removeprefix("FORMAT_") or "ND",
-        )
-        for shape, dtype, format in zip_longest(*parts, fillvalue="")
-    )
+        raise InputError("shapes without data types")
+    if not shapes and ";" in dtypes:
+        return (), ()
+    lists = ([part.strip() for part in s.strip('"').split(";")] for s in (shapes, dtypes, formats))
+    operands: list[Operand | None] = []
+    notes = []
+    for shape, name, layout in zip_longest(*lists, fillvalue=""):
+        if name.upper() in _OMITTED or shape.upper() in ("N/A", "NULL"):
+            operands.append(None)
+            continue
+        try:
+            dtype = dt.dtype_of(name)
+        except InputError:
+            dtype = dt.INT8 if re.search(r"(INT|FLOAT)[1-8](?!\d)", name.upper()) else dt.FLOAT16
+            notes.append(f"The unknown dtype '{name[:40]}' is taken to be {dtype}.")
+        layout = layout.upper().removeprefix("FORMAT_") or "ND"
+        operands.append(Operand(_shape(shape), dtype, layout))
+    return tuple(operands), tuple(notes)
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    try:
+        shape = tuple(int(n) for n in text.strip("[]()").split(",") if n.strip())
+    except ValueError:
+        raise InputError(f"'{text[:40]}' is not a shape") from None
+    if min(shape, default=0) < 0:
+        raise InputError(f"the shape '{text[:40]}' has an unknown length")
+    if len(shape) > 32 or math.prod(n or 1 for n in shape) > _MOST_ELEMENTS:
+        raise InputError(f"the shape '{text[:40]}' is larger than any device's memory")
+    return shape

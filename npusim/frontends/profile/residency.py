@@ -1,39 +1,73 @@
 """Addresses for a profile's tensors, which records none. They decide what is still in L2."""
 
-from collections import deque
+import re
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from npusim.base.tensor import Tensor
+from npusim.base.dtypes import DType
+from npusim.engine.l2 import L2Cache
 from npusim.frontends.profile.rows import Operand, Row
 from npusim.frontends.rehearsal import Arena
 
 NOTE = (
-    "An input is taken to be a tensor of its size and dtype that one of the last kernels touched."
+    "A profile has no addresses: an input is taken to be the latest tensor of its size and dtype "
+    "that one of the last four kernels touched, and an output to reuse an older block of its size."
 )
-_REMEMBERED_KERNELS = 3
+_REMEMBERED_KERNELS = 4
+# A copy's first input is its source, and not the tensor that it writes.
+_IN_PLACE = re.compile(r"aclnnInplace(?!Copy)")
+# A row is planned with its workspace in slot 0 and each operand in a slot of its own.
+SLOT_BYTES = 1 << 48
+
+
+class RelocatingL2(L2Cache):
+    """An L2 that moves each slot to its base, so that one plan serves every row of its shapes."""
+
+    bases: Sequence[int] = ()
+
+    def touch(self, start: int, end: int, write: bool) -> tuple[int, float]:
+        slot, offset = divmod(start, SLOT_BYTES)
+        moved = self.bases[slot] + offset
+        return super().touch(moved, moved + end - start, write)
+
+
+class _Block(NamedTuple):
+    size_bytes: int
+    dtype: DType
+    address: int
+    # A kernel wrote it. One that was only ever read may be a weight, and is never freed.
+    is_temporary: bool
 
 
 class Addresses:
     def __init__(self) -> None:
-        self.arena = Arena(1 << 40)
-        self._recent: deque[list[Tensor]] = deque(maxlen=_REMEMBERED_KERNELS)
+        self._arena = Arena(SLOT_BYTES)
+        self._recent: deque[list[_Block]] = deque()
+        # By size. The latest is reused first, as the device's own allocator does.
+        self._free: dict[int, list[int]] = defaultdict(list)
 
-    def place(self, row: Row) -> tuple[list[Tensor | None], list[Tensor | None]]:
+    def place(self, row: Row) -> list[int]:
+        """The base of each slot. Every kernel has the same workspace."""
         if row.cache is not None:
             self._recent.clear()
-        candidates = list({t.address: t for tensors in self._recent for t in tensors}.values())
-        inputs = [operand and self._input(operand, candidates) for operand in row.inputs]
-        outputs = [operand and self._fresh(operand) for operand in row.outputs]
-        self._recent.appendleft([tensor for tensor in (*outputs, *inputs) if tensor])
-        return inputs, outputs
+        recent = list(dict.fromkeys(block for blocks in self._recent for block in blocks))
+        inputs = [operand and self._take(operand, recent, False) for operand in row.inputs]
+        in_place = list(filter(None, inputs)) if _IN_PLACE.match(row.name) else []
+        outputs = [operand and self._take(operand, in_place, True) for operand in row.outputs]
+        self._recent.appendleft([block for block in (*outputs, *inputs) if block])
+        if len(self._recent) > _REMEMBERED_KERNELS:
+            for block in dict.fromkeys(self._recent.pop()):
+                if block.is_temporary and not any(block in blocks for blocks in self._recent):
+                    self._free[block.size_bytes].append(block.address)
+        return [0, *(block.address if block else 0 for block in (*inputs, *outputs))]
 
-    def _input(self, operand: Operand, candidates: list[Tensor]) -> Tensor:
-        for tensor in candidates:
-            if tensor.dtype is operand.dtype and tensor.size_bytes == operand.size_bytes:
-                candidates.remove(tensor)
-                return Tensor.at(tensor.address, operand.dtype, operand.shape)
-        return self._fresh(operand)
-
-    def _fresh(self, operand: Operand) -> Tensor:
-        return Tensor.at(
-            self.arena.allocate(max(1, operand.size_bytes)), operand.dtype, operand.shape
-        )
+    def _take(self, operand: Operand, candidates: list[_Block], is_output: bool) -> _Block:
+        size_bytes = operand.size_bytes
+        for block in candidates:
+            if block.size_bytes == size_bytes and block.dtype is operand.dtype:
+                candidates.remove(block)
+                return block
+        free = self._free[size_bytes] if is_output else []
+        address = free.pop() if free else self._arena.allocate(max(1, size_bytes))
+        return _Block(size_bytes, operand.dtype, address, is_output)

@@ -40,6 +40,8 @@ class Row:
     soc: str = ""
     group: str = ""
     kernels: str = ""
+    # What had to be assumed to read the row.
+    notes: tuple[str, ...] = ()
 
     @property
     def size_bytes(self) -> int:

@@ -1,0 +1,64 @@
+"""`npusim estimate`: what a profile's kernels would take on other products."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from npusim.cli import options
+from npusim.cli.estimate_table import print_estimates
+from npusim.cli.output import print_json
+from npusim.cli.progress import RunProgress
+from npusim.frontends.profile import Estimate, Row, document_of, estimate_rows, read_profile
+from npusim.product import Product, load_product
+from npusim.product.names import DEFAULT_PRODUCT
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE.csv",
+        help="kernel_details.csv, op_summary_*.csv, the profiler's folder, or a benchmark table",
+    )
+    parser.add_argument(
+        "--product",
+        dest="products",
+        action="extend",
+        nargs="+",
+        metavar="P",
+        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
+    )
+    parser.add_argument(
+        "--from",
+        dest="source",
+        metavar="P",
+        help="the product that was measured, which --set leaves alone; "
+        "each measured time is then scaled by the simulated ratio",
+    )
+    options.add_overrides(parser)
+    options.add_json(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    names = arguments.products or [DEFAULT_PRODUCT]
+    products = [load_product(name, arguments.overrides) for name in names]
+    measured = None if arguments.source is None else load_product(arguments.source)
+    rows = read_profile(arguments.file)
+    source = (measured, _simulate(rows, measured)) if measured else None
+    documents = [
+        document_of(p, source[1] if source and p == measured else _simulate(rows, p), source)
+        for p in products
+    ]
+    if arguments.json:
+        print_json(documents if len(documents) > 1 else documents[0])
+    else:
+        print_estimates(documents)
+    return 0
+
+
+def _simulate(rows: list[Row], product: Product) -> list[Estimate]:
+    def announced(progress: RunProgress) -> Iterator[Row]:
+        for index, row in enumerate(rows):
+            progress.step(index, f"{row.type} on {product.name}")
+            yield row
+
+    with RunProgress(len(rows)) as progress:
+        return estimate_rows(announced(progress), product)

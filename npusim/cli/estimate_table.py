@@ -1,0 +1,114 @@
+"""Estimates by op type, with the products side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from rich.measure import Measurement
+from rich.table import Table
+
+from npusim.cli.output import console, plain, table
+from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document
+
+_NAMED_OPS = 3
+
+
+def print_estimates(documents: Sequence[Document]) -> None:
+    entries = documents[0]["ops"]
+    is_carried = [
+        all(d["ops"][n]["basis"] == "carried" for d in documents) for n in range(len(entries))
+    ]
+    computed = [n for n, carried in enumerate(is_carried) if not carried]
+    carried = [n for n, carried in enumerate(is_carried) if carried]
+    out = console()
+    for title, indices, build in (
+        ("Compute, in us", computed, _compute_table),
+        ("Carried as measured, not estimated, in us", carried, _carried_table),
+    ):
+        if indices:
+            rows = build(documents, indices)
+            # A narrow terminal would cut digits off, so let it wrap the lines instead.
+            out.width = max(
+                out.width, Measurement.get(out, out.options.update_width(9999), rows).minimum
+            )
+            out.print(title, style="bold")
+            out.print(rows)
+            out.print()
+    lines = []
+    for document in documents:
+        shares = ", ".join(f"{s:.1%} {basis}" for basis, s in document["basis_share"].items() if s)
+        lines.append(f"Total on {document['product']}: {document['total_us']:,.1f} us ({shares})")
+    if not all(_is_calibrated(documents, n) for n in computed):
+        lines.append("\n* No measurement stands behind this op on that product.")
+    lines.append("")
+    lines += [f"Evidence for {d['product']}: {d['evidence']}" for d in documents]
+    lines += ["\nAssumed:", *(f"- {note}" for note in _assumptions(documents))]
+    out.print(plain("\n".join(lines)), soft_wrap=True)
+
+
+def _is_calibrated(documents: Sequence[Document], index: int) -> bool:
+    return all(d["ops"][index].get("calibrated", True) for d in documents)
+
+
+def _ranked(
+    entries: list[Document], indices: list[int], key: Callable[[Document], str]
+) -> list[list[int]]:
+    groups = defaultdict(list)
+    for index in indices:
+        groups[key(entries[index])].append(index)
+    return sorted(groups.values(), key=lambda own: -sum(entries[n]["duration_us"] for n in own))
+
+
+def _sum(entries: list[Document], indices: list[int], field: str) -> str:
+    """A sum that lacks some of its rows is marked as a lower bound."""
+    times_us = [entries[n][field] for n in indices if field in entries[n]]
+    return f"{'>' * (len(times_us) < len(indices))}{sum(times_us):,.1f}" if times_us else "-"
+
+
+def _compute_table(documents: Sequence[Document], indices: list[int]) -> Table:
+    entries = documents[0]["ops"]
+    rows = table(
+        "op", ">rows", ">measured", *(f">{plain(d['product'])} " for d in documents), "basis"
+    )
+    rows.columns[0].min_width = 16
+
+    def cells(own: list[int], marked: bool) -> list[str]:
+        times = [
+            _sum(d["ops"], own, "duration_us")
+            + ("*" if marked and not all(_is_calibrated([d], n) for n in own) else " ")
+            for d in documents
+        ]
+        return [f"{len(own):,}", _sum(entries, own, "measured_us"), *times]
+
+    for own in _ranked(entries, indices, lambda entry: entry["op"]):
+        bases = sorted({d["ops"][n]["basis"] for d in documents for n in own}, reverse=True)
+        rows.add_row(plain(entries[own[0]]["op"]), *cells(own, True), ", ".join(bases))
+    rows.add_row("all compute", *cells(indices, False), "", style="bold")
+    return rows
+
+
+def _carried_table(documents: Sequence[Document], indices: list[int]) -> Table:
+    entries, rows = documents[0]["ops"], table("op", ">rows", ">measured", "why")
+    for own in _ranked(entries, indices, lambda entry: entry["op"] + entry["reason"]):
+        first = entries[own[0]]
+        why = first["reason"] + (f" (line {first['line']})" if len(own) == 1 else "")
+        rows.add_row(
+            plain(first["op"]), f"{len(own):,}", _sum(entries, own, "measured_us"), plain(why)
+        )
+    rows.add_row(
+        "all carried", f"{len(indices):,}", _sum(entries, indices, "measured_us"), style="bold"
+    )
+    return rows
+
+
+def _assumptions(documents: Sequence[Document]) -> list[str]:
+    noted: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry in (entry for document in documents for entry in document["ops"]):
+        for note in entry["notes"]:
+            noted[note][entry["op"]] = None
+    # The table marks these ops.
+    noted.pop(UNMEASURED_NOTE, None)
+    lines = list(documents[0]["notes"])
+    for note, ops in noted.items():
+        more = f" and {len(ops) - _NAMED_OPS} more" if len(ops) > _NAMED_OPS else ""
+        lines.append(f"{', '.join(list(ops)[:_NAMED_OPS])}{more}: {note}")
+    return lines or ["nothing beyond the rows"]

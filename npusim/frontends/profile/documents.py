@@ -1,0 +1,100 @@
+"""Estimates as the document that `npusim estimate --json` prints."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from npusim.base.units import format_bytes
+from npusim.frontends.profile import residency
+from npusim.frontends.profile.estimating import Estimate
+from npusim.product import Product
+from npusim.trace.records import Basis
+from npusim.trace.summaries import COUNTS, call_entry, hazard_entries
+
+Document = dict[str, Any]
+UNMEASURED_NOTE = "No measurement stands behind this kernel on this product."
+_UNSCALED_NOTE = "The row has no duration to scale, so its time is the simulated one."
+
+
+def document_of(
+    product: Product,
+    estimates: Sequence[Estimate],
+    source: tuple[Product, Sequence[Estimate]] | None = None,
+) -> Document:
+    """`source` is the product that was measured, with the same rows as simulated on it."""
+    entries, total_us = [], 0.0
+    by_basis_us = dict.fromkeys(get_args(Basis), 0.0)
+    for index, estimate in enumerate(estimates):
+        entry = _entry(product, estimate, source[1][index] if source else None, total_us)
+        entries.append(entry)
+        total_us += entry["duration_us"]
+        by_basis_us[entry["basis"]] += entry["duration_us"]
+    notes = [residency.NOTE] if any(e.row.cache is None for e in estimates) else []
+    if source:
+        notes.append(
+            f"Each measured time is scaled by its simulated ratio to {source[0].name}. "
+            f"Evidence for that product: {source[0].evidence}"
+        )
+    return {
+        "product": product.name,
+        **({"from": source[0].name} if source else {}),
+        "total_us": total_us,
+        "compute_us": by_basis_us["modelled"] + by_basis_us["generic"],
+        "carried_us": by_basis_us["carried"],
+        "basis_share": {basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()},
+        "evidence": product.evidence,
+        "timing_only": True,
+        "notes": notes,
+        "hazards": hazard_entries([e.call for e in estimates if e.call]),
+        "ops": entries,
+    }
+
+
+def _entry(
+    product: Product, estimate: Estimate, on_source: Estimate | None, start_us: float
+) -> Document:
+    row, call = estimate.row, estimate.call
+    entry = call_entry(call, product.clock_mhz) if call else _carried(estimate)
+    entry |= {"op": row.type, "name": row.name, "line": row.line, "start_us": start_us}
+    notes, scale = entry["notes"], 1.0
+    notes += row.notes
+    if row.measured_us is not None:
+        entry["measured_us"] = row.measured_us
+    if call:
+        entry["simulated_us"] = call.duration_us
+        entry["calibrated"] = all(kernel.name in product.kernels for kernel in call.kernels)
+        if not entry["calibrated"]:
+            notes.append(UNMEASURED_NOTE)
+        if row.size_bytes > product.hbm.size_bytes:
+            notes.append(f"The operands exceed the {format_bytes(product.hbm.size_bytes)} of HBM.")
+        if on_source and (row.measured_us is None or not on_source.duration_us):
+            notes.append(_UNSCALED_NOTE)
+        elif on_source and row.measured_us is not None:
+            scale = row.measured_us / on_source.duration_us
+            entry["duration_us"] = row.measured_us * (call.duration_us / on_source.duration_us)
+    entry["cycles"] = round(entry["duration_us"] * product.clock_mhz)
+    for kernel in entry["kernels"]:
+        kernel["start_us"] = start_us
+        kernel["duration_us"] *= scale
+        kernel["launch_us"] *= scale
+        kernel["cycles"] = round(kernel["duration_us"] * product.clock_mhz)
+        start_us += kernel["duration_us"]
+    return entry
+
+
+def _carried(estimate: Estimate) -> Document:
+    is_timed = estimate.row.measured_us is not None
+    return {
+        "op": estimate.row.type,
+        "duration_us": estimate.duration_us,
+        "block_dim": 0,
+        "bound": "none",
+        "basis": "carried",
+        "reason": estimate.reason,
+        "values": "host",
+        "pipe_busy": {},
+        **dict.fromkeys(COUNTS, 0),
+        "module": "",
+        "source": "",
+        "notes": [] if is_timed else ["The row has no duration to carry, and counts as 0."],
+        "kernels": [],
+    }
