@@ -53,6 +53,7 @@ cube:
   cores: 32
   edge: 16
   depth: {float16: 16, bfloat16: 16, int8: 32, float8_e4m3fn: 32, float8_e5m2: 32, float32: 1}
+  hf32_depth: 8
   startup_cycles: 20
   l1: 512 KiB
   l0a: 64 KiB
@@ -119,6 +120,8 @@ marks:
     keys: [launch]
   - assumed: the three links of the Atlas 350 card in Ascend/msmodeling
     keys: [interconnect.server]
+  - assumed: half the rate of float16, as on an A2
+    keys: [cube.hf32_depth]
   - assumed: no figure is published
     keys:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,

@@ -83,6 +83,7 @@ class Costs:
         depth = cube.depth.get(dtype.name) or cube.depth.get("default")
         if depth is None:
             raise ProgramError(f"the cube of {self.product.name} does not multiply {dtype}")
+        depth = (matmul.hf32 and cube.hf32_depth) or depth
         (rows, inner), columns = matmul.left.shape, matmul.right.shape[1]
         passes = ceil_div(rows, cube.edge) * ceil_div(columns, cube.edge) * -(-inner // depth)
         return (cube.startup_cycles + passes) * self.cycle_us

@@ -191,6 +191,14 @@ class PipeRunner:
             miss_share * cost.bus_bytes * costs.hbm_read_us_per_byte
             + written_bytes * costs.hbm_write_us_per_byte
         )
+        if copy.rate_bytes_per_cycle:
+            paced_us = cost.size_bytes / copy.rate_bytes_per_cycle * costs.cycle_us
+            self._own_us = max(self._own_us, paced_us)
+        if copy.contended and (contention := costs.product.l2.contention):
+            # The queue for a line also stands still while the line is fetched.
+            hits_us = cost.size_bytes * (1 - miss_share) * costs.l2_us_per_byte * contention
+            fetches_us = self._hbm_read_bytes * costs.hbm_read_us_per_byte
+            self._l2_us = max(self._l2_us, hits_us + fetches_us)
         return cost.name
 
     def _join_links(self) -> None:

@@ -78,6 +78,9 @@ class Cube(Section):
     cores: Count
     edge: Count
     depth: ByDType
+    hf32_depth: Positive | None = None
+    # Of a load into the cube's blocks from rows that do not start on a multiple of 32 bytes.
+    unaligned_rate_bytes_per_cycle: CycleRate | None = None
     startup_cycles: Positive
     l1_bytes: Bytes
     l0a_bytes: Bytes
@@ -102,6 +105,8 @@ class DmaPath(Section):
 class L2(Section):
     size_bytes: Bytes
     usable: Share
+    # How many times longer L2 takes over rows that many cores ask for at once.
+    contention: Positive | None = None
     bandwidth_bytes_per_s: Rate
 
 

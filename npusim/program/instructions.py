@@ -32,6 +32,10 @@ class Copy:
     convert: Callable[..., Array] | None = None
     extras: tuple[Tensor, ...] = ()
     source: str = ""
+    # Other cores read the same rows at about the same time, and so queue for them in L2.
+    contended: bool = False
+    # A rate below the path's, where a change of layout on the way sets the pace.
+    rate_bytes_per_cycle: float | None = None
     pipe: Pipe = field(init=False)
 
     def __post_init__(self) -> None:
@@ -111,6 +115,8 @@ class Matmul:
     pipe: Pipe = M
     # Gives the values of operands that are held as codes, NumPy having no such dtype.
     decode: Callable[[Array], Array] | None = None
+    # Timed at the rate of HF32, a float32 with fewer bits. The values keep them all.
+    hf32: bool = False
 
     def execute(self, resolve: Resolve) -> None:
         dst = resolve(self.dst)

@@ -1,6 +1,6 @@
 """Matrix products on a cube core: from GM through L1 and L0, and out through the FIX pipe."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -17,6 +17,9 @@ from npusim.program.pipes import CUBE_MTE2, FIX, MTE1, M
 ACCUMULATOR_BYTES = 4
 # Longer loads gain nothing, and delay the first product.
 _MOST_LOAD_BYTES = 128 << 10
+
+# Makes the transfer that fills a tile of L1 with a view of an operand.
+Loader = Callable[[Tensor, Tensor], Copy]
 
 
 class RowBuffers(NamedTuple):
@@ -88,7 +91,14 @@ def cube_buffers(
 class CubeCore:
     """Emits products one after another. It counts slots, so make one per stream."""
 
-    def __init__(self, product: Product, buffers: CubeBuffers) -> None:
+    def __init__(
+        self,
+        product: Product,
+        buffers: CubeBuffers,
+        loaders: tuple[Loader, Loader] = (Copy, Copy),
+        hf32: bool = False,
+    ) -> None:
+        self._loaders, self._hf32 = loaders, hf32
         self._edge, self._buffers = product.cube.edge, buffers
         self._l1 = Ring("l1", buffers.left_l1.copies, CUBE_MTE2, MTE1)
         self._l0 = Ring("l0", buffers.left_l0.copies, MTE1, M)
@@ -178,14 +188,17 @@ class CubeCore:
             buffers.left_l1.tile((rows, depth), slot),
             buffers.right_l1.tile((depth, columns), slot),
         )
-        loads = Copy(a, left.narrow(-1, start, depth)), Copy(b, right.narrow(0, start, depth))
+        loads = (
+            self._loaders[0](a, left.narrow(-1, start, depth)),
+            self._loaders[1](b, right.narrow(0, start, depth)),
+        )
         yield from (l1.acquire, *loads, l1.publish, l1.receive)
         for at in range(0, depth, l0_depth):
             length, slot = min(l0_depth, depth - at), l0.next()
             x = buffers.left_l0.tile((rows, length), slot)
             y = buffers.right_l0.tile((length, columns), slot)
             moves = Copy(x, a.narrow(1, at, length)), Copy(y, b.narrow(0, at, length))
-            product = Matmul(result, x, y, result if start or at else addend)
+            product = Matmul(result, x, y, result if start or at else addend, hf32=self._hf32)
             yield from (l0.acquire, *moves, l0.publish, l0.receive, product, l0.release)
         yield l1.release
 

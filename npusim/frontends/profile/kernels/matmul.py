@@ -1,0 +1,162 @@
+"""Matrix products: plain, quantised and grouped."""
+
+from itertools import product
+from math import prod
+
+from npusim.base.tensor import Shape, Tensor, ceil_div, round_up
+from npusim.frontends.profile.translation import Placed, translates
+from npusim.ops.cube.grouped import grouped_kernel
+from npusim.ops.cube.matmul import batched_kernel, require_cube_dtype
+from npusim.ops.cube.quantised import scaled_terms
+from npusim.ops.tiling.products import Reading, Terms
+
+_TRANSPOSE_ATTRS = (
+    ("transpose_x1", "adj_x1", "transpose_x"),
+    ("transpose_x2", "adj_x2", "transpose_weight"),
+)
+
+
+def _is_fractal(placed: Placed, index: int) -> bool:
+    operand = placed.row.inputs[index]
+    return bool(operand and operand.format.startswith("FRACTAL_NZ"))
+
+
+def _unblocked(tensor: Tensor) -> Tensor:
+    *batch, across, down, height, width = tensor.shape
+    return tensor.view((*batch, down * height, across * width))
+
+
+def _result(placed: Placed) -> Tensor:
+    operand, out = placed.row.outputs[0], placed.output()
+    return _unblocked(out) if operand and operand.format.startswith("FRACTAL_NZ") else out
+
+
+def _turned(tensor: Tensor) -> Tensor:
+    return tensor.permute(*range(tensor.ndim - 2), tensor.ndim - 1, tensor.ndim - 2)
+
+
+def _oriented(placed: Placed, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+    """The first two inputs, each transposed or not so that they give a result of this size."""
+    require_cube_dtype(placed.plan.product, placed.input(0).dtype)
+    fractal = [_is_fractal(placed, index) for index in (0, 1)]
+    choices = []
+    for index, keys in enumerate(_TRANSPOSE_ATTRS):
+        stored = _unblocked(placed.input(index)) if fractal[index] else placed.input(index)
+        told = [placed.row.attrs[key] for key in keys if key in placed.row.attrs]
+        choices.append([_turned(stored) if turn else stored for turn in told[:1] or (False, True)])
+    fitting = []
+    for a, b in product(*choices):
+        pairs = (a.shape[-2], rows), (b.shape[-1], columns), (a.shape[-1], b.shape[-2])
+        # Blocks are padded, to at most 32 elements.
+        unit = 32 if any(fractal) else 1
+        if all(round_up(x, unit) == round_up(y, unit) for x, y in pairs):
+            fitting.append((a, b))
+    if not fitting or fitting[0][0].dtype is not fitting[0][1].dtype:
+        raise ValueError("no product of the inputs gives the output")
+    if len(fitting) > 1:
+        placed.plan.note("Where shapes leave it open, a matrix is taken not to be transposed.")
+    a, b = fitting[0]
+    depth = min(a.shape[-1], b.shape[-2])
+    return a.narrow(-2, 0, rows).narrow(-1, 0, depth), b.narrow(-2, 0, depth).narrow(-1, 0, columns)
+
+
+def _multiply(placed: Placed, name: str, terms: Terms, unpadded: bool = False) -> None:
+    if prod(terms.out.shape[:-2]) % max(prod(t.shape[:-2]) for t in terms[:2]):
+        raise ValueError("the batches of the inputs do not give the output's")
+    readings = [Reading(_is_fractal(placed, index), unpadded=unpadded) for index in (0, 1)]
+    hf32 = bool(placed.row.attrs.get("hf32")) and terms.left.dtype.size_bytes == 4
+    batched_kernel(placed.plan, name, terms, readings, hf32)
+
+
+def _row_of(tensor: Tensor | None, columns: int) -> Tensor | None:
+    """A value for each column. A tensor that has fewer stands for them with its first."""
+    return tensor and tensor.view((columns,), (int(tensor.elements >= columns),))
+
+
+@translates("MatMul", "MatMulV2", "MatMulV3", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def matmul(placed: Placed) -> None:
+    out = _result(placed)
+    a, b = _oriented(placed, *out.shape[-2:])
+    name = "BatchMatMulV2" if prod(b.shape[:-2]) > 1 else "MatMulV2"
+    _multiply(placed, name, Terms(a, b, out, _row_of(placed.optional(2), out.shape[-1])))
+
+
+@translates("TransposeBatchMatMul")
+def transpose_batch_matmul(placed: Placed) -> None:
+    """The output is [rows, batch, columns], and the first input may be laid out so too."""
+    a, b = placed.input(0), placed.input(1)
+    b = _unblocked(b) if _is_fractal(placed, 1) else b
+    a = a if a.shape[0] == b.shape[0] else a.permute(1, 0, 2)
+    b = b if b.shape[1] == a.shape[2] else _turned(b)
+    (batch, rows, depth), columns = a.shape, b.shape[2]
+    if b.shape[:2] != (batch, depth) or placed.output().elements != rows * batch * columns:
+        raise ValueError("no product of the inputs gives the output")
+    out = placed.output().view((rows, batch, columns)).permute(1, 0, 2)
+    _multiply(placed, "TransposeBatchMatMul", Terms(a, b, out))
+
+
+@translates("QuantBatchMatmulV3", "QuantBatchMatmul", "QuantBatchMatmulV4")
+def quant_matmul(placed: Placed) -> None:
+    out = _result(placed)
+    rows, columns = out.shape[-2:]
+    # Files place the optional inputs differently, so each is known by its length and dtype.
+    extras = [t for index in range(3, len(placed.inputs)) if (t := placed.optional(index))]
+    by_row = [t for t in extras if t.dtype.name == "float32" and t.elements == rows]
+    bias = next((t for t in extras if t not in by_row[-1:] and t.elements == columns), None)
+    scale = _row_of(placed.optional(2), columns)
+    a, b = _oriented(placed, rows, columns)
+    token_scale = by_row[-1] if by_row else None
+    terms = scaled_terms(placed.plan.product, a, b, out, scale, token_scale, _row_of(bias, columns))
+    _multiply(placed, "QuantBatchMatmulV3", terms, unpadded=True)
+
+
+@translates("GroupedMatmul")
+def grouped_matmul(placed: Placed) -> None:
+    out = placed.output()
+    if out.ndim == 3:
+        return _grouped_gradient(placed, out)
+    rows, columns = out.shape
+    a, b = _oriented(placed, rows, columns)
+    b = b if b.ndim == 3 else b.expand((1, *b.shape))
+    groups = b.shape[0]
+    bias, scale = (
+        t.view((groups, columns)) if t and t.elements == groups * columns else None
+        for t in map(placed.optional, (2, 3))
+    )
+    by_row = placed.optional(8)
+    token_scale = by_row if by_row and by_row.elements == rows else None
+    terms = scaled_terms(placed.plan.product, a, b, out, scale, token_scale, bias)
+    ends = _group_ends(placed, rows, groups)
+    return grouped_kernel(placed.plan, terms, ends, _is_fractal(placed, 1))
+
+
+def _group_ends(placed: Placed, rows: int, groups: int) -> Shape:
+    if told := placed.row.attrs.get("group_list"):
+        ends = tuple(map(int, told))
+        if len(ends) != groups or sorted((0, *ends, rows)) != [0, *ends, rows] or not ends[-1]:
+            raise ValueError("group_list does not give the row at which each group ends")
+        return ends
+    plan = placed.plan
+    if _is_fractal(placed, 1):
+        # Weights in blocks mean serving, where a card keeps room for the tokens of all its peers.
+        cards = plan.product.interconnect.cards_per_server
+        rows = ceil_div(rows, cards)
+        groups = min(groups, ceil_div(rows, plan.product.cube.edge))
+        plan.note(
+            f"The group list is not recorded. One row in {cards} is taken to hold a token, in "
+            f"equal groups of at least {plan.product.cube.edge}; the true time may be far off."
+        )
+    else:
+        plan.note("The group list is not recorded. All rows are taken to be used, in equal groups.")
+    return tuple(rows * (group + 1) // groups for group in range(groups))
+
+
+def _grouped_gradient(placed: Placed, out: Tensor) -> None:
+    """The weights' gradient, where the groups cut the inner axis."""
+    groups, rows, columns = out.shape
+    a, b = _oriented(placed, rows, columns)
+    depth = max(1, a.shape[1] // groups)
+    a = a.view((groups, rows, depth), (depth * a.strides[1], *a.strides))
+    b = b.view((groups, depth, columns), (depth * b.strides[0], *b.strides))
+    placed.plan.note("The group list is not recorded. The groups are taken to be equal.")
+    _multiply(placed, "GroupedMatmul", Terms(a, b, out), unpadded=True)
