@@ -1,12 +1,14 @@
-"""Attention under autograd: one fused call forward, and one generic call backward."""
+"""Attention under autograd: one fused call each way. The host gives the gradients' values."""
 
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from npusim.base.errors import RefusedError
 from npusim.frontends.pytorch import generic
-from npusim.frontends.pytorch.storage import block_of, host_view
+from npusim.frontends.pytorch.labels import call
+from npusim.frontends.pytorch.storage import block_of, host_view, to_descriptor
 
 
 def fuses(
@@ -55,6 +57,14 @@ class _Attention(torch.autograd.Function):
                 values = torch.autograd.grad(output, (query, key, value), host_view(upstream))
             for gradient, value in zip(gradients, values, strict=True):
                 host_view(gradient).copy_(value)
-        read = [upstream, *inputs, *([] if mask is None else [mask])]
-        generic.time(device, "aten.scaled_dot_product_attention_backward", read, gradients)
+        views = (to_descriptor(tensor)[1] for tensor in (*inputs, upstream))
+        operands = [view.expand((1,) * (4 - view.ndim) + view.shape) for view in views]
+        written = [to_descriptor(gradient)[1] for gradient in gradients]
+        try:
+            call(
+                device, "aclnnFlashAttentionScoreGrad", *operands, written, ctx.options["is_causal"]
+            )
+        except RefusedError:
+            read = [upstream, *inputs, *([] if mask is None else [mask])]
+            generic.time(device, "aten.scaled_dot_product_attention_backward", read, gradients)
         return *gradients, None, None

@@ -1,26 +1,28 @@
 """Flash attention on a cube core and its vector cores.
 
 A step takes one block of queries over one block of keys through four stages: scores (cube), softmax
-(vector), weights times values (cube), running sum (vector). The stages pass their tiles through a
-workspace in GM, and each runs one step behind the one before, so that both kinds of core stay busy.
+(vector), weights times values (cube), running sum (vector). Each stage runs one step behind the one
+before, so that both kinds of core stay busy. A subclass says how tiles pass between the cores.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from operator import mul
 from typing import NamedTuple
 
 from npusim.base.tensor import Shape, Tensor, ceil_div
-from npusim.ops.tiling.cube import CubeBuffers, CubeCore
-from npusim.ops.tiling.grid import cut, span_runs
+from npusim.ops.tiling.grid import cut
 from npusim.ops.tiling.softmax_stream import SoftmaxBuffers, SoftmaxLane
 from npusim.product import Product
-from npusim.program import Loop, Ring, Stream
-from npusim.program.pipes import CUBE_MTE2, FIX, MTE2, MTE3
+from npusim.program import Loop, Ring, SetFlag, Stream, WaitFlag
+from npusim.program.pipes import FIX, MTE2, MTE3, Pipe
 
 WORKSPACE_SLOTS = 2
 _LAG = 3
+# The start and the shape of each of a lane's chunks of a block's [heads, queries].
+Chunks = tuple[tuple[Shape, Shape], ...]
 
 
 class FlashTiling(NamedTuple):
@@ -32,76 +34,65 @@ class FlashTiling(NamedTuple):
     chunk_rows: int
     # The columns of one result tile of the cube.
     columns: int
+    # Whether tiles pass between the cores on chip, and not through GM.
+    is_direct: bool = False
 
 
 @dataclass(frozen=True)
 class FlashOperands:
     """Queries, outputs and the mask are [batch, key head, head, position, ...]; keys and values
-    lack the third axis. Each workspace is [core, slot, elements]."""
+    lack the third axis."""
 
     query: Tensor
     key: Tensor
     value: Tensor
     mask: Tensor | None
     out: Tensor
-    scores: Tensor
-    weights: Tensor
-    products: Tensor
     scale: float
     # Query q sees the keys up to `diagonal` + q.
     diagonal: int | None
 
 
-class _Step(NamedTuple):
+class FlashStep(NamedTuple):
     start: Shape
     size: Shape
     first_key: int
     keys: int
+    is_first: bool
     is_last: bool
     number: int
 
 
-@cache
-def chunks_by_lane(
-    heads: int, queries: int, chunk_rows: int, lanes: int
-) -> tuple[tuple[tuple[Shape, Shape], ...], ...]:
-    """For each lane, the start and the shape of its chunks of a block's [heads, queries]."""
-    rows = min(chunk_rows, ceil_div(heads * queries, lanes))
-    tall, wide = max(1, rows // queries), min(rows, queries)
-    chunks = [
-        ((head, query), (min(tall, heads - head), min(wide, queries - query)))
-        for head in range(0, heads, tall)
-        for query in range(0, queries, wide)
-    ]
-    return tuple(tuple(chunks[lane::lanes]) for lane in range(lanes))
+class FlashBlock(ABC):
+    """Emits the program of one block. It holds steps in flight, so make one per stream.
 
-
-class FlashBlock:
-    """Emits the program of one block. It holds steps in flight, so make one per stream."""
+    `readers` are the pipes that take over the cube's results, and the vector cores' weights.
+    """
 
     def __init__(
         self,
         product: Product,
         operands: FlashOperands,
         tiling: FlashTiling,
-        buffers: tuple[CubeBuffers, SoftmaxBuffers],
-        core: int,
+        buffers: SoftmaxBuffers,
+        readers: tuple[Pipe, Pipe],
     ) -> None:
-        self._operands, self._tiling, self._core = operands, tiling, core
-        self._cube = CubeCore(product, buffers[0])
-        lanes = range(product.lanes)
+        self._operands, self._tiling = operands, tiling
+        lanes, (vector, cube) = range(product.lanes), readers
         in_registers = product.vector.register_based
-        self._lanes = [SoftmaxLane(buffers[1], n, operands.scale, in_registers) for n in lanes]
-        self._scored = [Ring("scores", WORKSPACE_SLOTS, FIX, MTE2.on(n)) for n in lanes]
-        self._weighted = [Ring("weights", WORKSPACE_SLOTS, MTE3.on(n), CUBE_MTE2) for n in lanes]
-        self._multiplied = [Ring("products", WORKSPACE_SLOTS, FIX, MTE2.on(n)) for n in lanes]
-        self._flight: deque[_Step | None] = deque([None] * _LAG, _LAG + 1)
+        self._lanes = [SoftmaxLane(buffers, n, operands.scale, in_registers) for n in lanes]
+        self._scored = [Ring("scores", WORKSPACE_SLOTS, FIX, vector.on(n)) for n in lanes]
+        self._weighted = [Ring("weights", WORKSPACE_SLOTS, MTE3.on(n), cube) for n in lanes]
+        self._multiplied = [Ring("products", WORKSPACE_SLOTS, FIX, vector.on(n)) for n in lanes]
+        self._flight: deque[FlashStep | None] = deque([None] * _LAG, _LAG + 1)
         self._steps = 0
+        self._is_split = False
 
     def open(self) -> Stream:
-        parts = (self._cube, *self._lanes, *self._scored, *self._weighted, *self._multiplied)
-        for part in parts:
-            yield from part.open()  # type: ignore[attr-defined]
+        for lane in self._lanes:
+            yield from lane.open()
+        for ring in (*self._scored, *self._weighted, *self._multiplied):
+            yield from ring.open()
 
     def loop(self, count: int, body: Callable[[int], Stream]) -> Stream:
         """A loop whose first turns are peeled off while they still finish earlier steps."""
@@ -116,21 +107,56 @@ class FlashBlock:
         length, diagonal = self._operands.key.shape[2], self._operands.diagonal
         if diagonal is not None:
             length = max(1, min(length, start[3] + size[3] + diagonal))
-        keys = self._tiling.keys
-        inner = ceil_div(length, keys) - 1
+        return self._over(start, size, 0, length)
 
-        def step(first_key: int, count: int, is_last: bool) -> Stream:
-            self._steps += 1
-            return self._advance(_Step(start, size, first_key, count, is_last, self._steps))
+    def attend_part(self, start: Shape, size: Shape, part: int, parts: Tensor) -> Stream:
+        """A core's only work: one part of a block's keys. The last core merges what all found.
 
-        yield from self.loop(inner, lambda turn: step(turn * keys, keys, False))
-        yield from step(inner * keys, length - inner * keys, True)
+        `parts` is [other part, head, query, the sums and then the statistics], in GM.
+        """
+        others, length = parts.shape[0], self._operands.key.shape[2]
+        first, end = (length * n // (others + 1) for n in (part, part + 1))
+        self._is_split = True
+        yield from self._over(start, size, first, end - first)
+        yield from self.close()
+        step = FlashStep(start, size, 0, 0, False, True, self._steps)
+        out = self._rows(self._operands.out, step)
+        for lane in self._lanes:
+            yield from lane.drain()
+        for other in range(others) if part == others else (part,):
+            for number, chunks in enumerate(self._chunks_of(size)):
+                lane, flag = self._lanes[number], ("part", start, other, number)
+                if part == others:
+                    yield WaitFlag(MTE2.on(number), flag, shared=True)
+                for index, chunk in enumerate(chunks):
+                    found = _part(parts.select(0, other), *chunk)
+                    if part == others:
+                        target = _part(out, *chunk) if other == others - 1 else None
+                        yield from lane.merge(index, step.number, found, target)
+                    else:
+                        yield from lane.hand_over(index, step.number, found)
+                if part != others:
+                    yield SetFlag(MTE3.on(number), flag, shared=True)
 
     def close(self) -> Stream:
         for _ in range(_LAG):
             yield from self._advance(None)
 
-    def _advance(self, step: _Step | None) -> Stream:
+    def _over(self, start: Shape, size: Shape, first_key: int, length: int) -> Stream:
+        keys = self._tiling.keys
+        inner = ceil_div(length, keys) - 1
+
+        def step(turn: int) -> Stream:
+            self._steps += 1
+            span = first_key + turn * keys, min(keys, length - turn * keys)
+            return self._advance(
+                FlashStep(start, size, *span, turn == 0, turn == inner, self._steps)
+            )
+
+        yield from self.loop(inner, step)
+        yield from step(inner)
+
+    def _advance(self, step: FlashStep | None) -> Stream:
         self._flight.appendleft(step)
         # Vector work is issued first: it is short, so it never holds up the issue of cube work.
         stages = (1, self._softmax), (3, self._update), (0, self._score), (2, self._weigh)
@@ -138,83 +164,63 @@ class FlashBlock:
             if (due := self._flight[behind]) is not None:
                 yield from stage(due)
 
-    def _slot(self, workspace: Tensor, step: _Step, columns: int) -> Tensor:
-        offset = (
-            self._core * workspace.strides[0] + step.number % WORKSPACE_SLOTS * workspace.strides[1]
-        )
-        return workspace.view((*step.size[2:], columns), None, offset)
-
-    def _rows(self, tensor: Tensor, step: _Step) -> Tensor:
+    def _rows(self, tensor: Tensor, step: FlashStep) -> Tensor:
         """The [heads, queries, ...] of a step in a tensor that is laid out like the queries."""
-        block = tensor.select(0, step.start[0]).select(0, step.start[1])
-        return block.narrow(0, step.start[2], step.size[2]).narrow(1, step.start[3], step.size[3])
+        offset = sum(map(mul, step.start, tensor.strides))
+        return tensor.view((*step.size[2:], tensor.shape[4]), tensor.strides[2:], offset)
 
-    def _keyed(self, tensor: Tensor, step: _Step) -> Tensor:
-        head = tensor.select(0, step.start[0]).select(0, step.start[1])
-        return head.narrow(0, step.first_key, step.keys)
+    def _keyed(self, tensor: Tensor, step: FlashStep) -> Tensor:
+        offset = sum(map(mul, (*step.start[:2], step.first_key), tensor.strides))
+        return tensor.view((step.keys, tensor.shape[3]), tensor.strides[2:], offset)
 
-    def _multiply(self, left: Tensor, right: Tensor, out: Tensor, rings: list[Ring]) -> Stream:
-        yield from (ring.acquire for ring in rings)
-        for run in span_runs(0, right.shape[1], self._tiling.columns):
-            for turn in range(run.count):
-                span = run.start(turn)[0], run.shape[0]
-                yield from self._cube.multiply(left, right.narrow(1, *span), out.narrow(2, *span))
-        yield from (ring.publish for ring in rings)
-
-    def _score(self, step: _Step) -> Stream:
+    def _softmax(self, step: FlashStep) -> Stream:
         on = self._operands
-        keys, scores = (
-            self._keyed(on.key, step).permute(1, 0),
-            self._slot(on.scores, step, step.keys),
-        )
-        return self._multiply(self._rows(on.query, step), keys, scores, self._scored)
-
-    def _weigh(self, step: _Step) -> Stream:
-        on = self._operands
-        weights, values = self._slot(on.weights, step, step.keys), self._keyed(on.value, step)
-        products = self._slot(on.products, step, values.shape[1])
-        yield from (ring.receive for ring in self._weighted)
-        yield from self._multiply(weights, values, products, self._multiplied)
-        yield from (ring.release for ring in self._weighted)
-
-    def _chunks(
-        self, step: _Step, lane: int
-    ) -> Iterator[tuple[int, Callable[[Tensor], Tensor], int]]:
-        """Each chunk's index, a function that cuts it from a step's tile, and its first query."""
-        heads, queries = step.size[2:]
-        chunks = chunks_by_lane(heads, queries, self._tiling.chunk_rows, len(self._lanes))[lane]
-        for index, (start, size) in enumerate(chunks):
-
-            def part(tile: Tensor, start: Shape = start, size: Shape = size) -> Tensor:
-                return cut(tile, (*start, 0), (*size, tile.shape[2]))
-
-            yield index, part, step.start[3] + start[1]
-
-    def _softmax(self, step: _Step) -> Stream:
-        on = self._operands
-        scores = [self._slot(on.scores, step, step.keys)]
-        if on.mask:
-            scores.append(self._rows(on.mask, step).narrow(2, step.first_key, step.keys))
-        weights = self._slot(on.weights, step, step.keys)
-        offset = None if on.diagonal is None else on.diagonal - step.first_key
-        if offset is not None and step.start[3] + offset >= step.keys - 1:
+        masks = [self._rows(on.mask, step).narrow(2, step.first_key, step.keys)] if on.mask else []
+        offset = None if on.diagonal is None else on.diagonal - step.first_key + step.start[3]
+        if offset is not None and offset >= step.keys - 1:
             offset = None
-        for number, lane in enumerate(self._lanes):
+        for number, chunks in enumerate(self._chunks_of(step.size)):
             yield from (self._scored[number].receive, self._weighted[number].acquire)
-            for index, part, query in self._chunks(step, number):
-                diagonal = None if offset is None else offset + query
-                tiles = [*map(part, scores)], part(weights)
-                yield from lane.softmax(index, step.number, not step.first_key, *tiles, diagonal)
+            for index, chunk in enumerate(chunks):
+                yield from self._lanes[number].softmax(
+                    index,
+                    step.number,
+                    step.is_first,
+                    [self._scores(step, number, *chunk), *(_part(m, *chunk) for m in masks)],
+                    self._weights(step, *chunk),
+                    None if offset is None else offset + chunk[0][1],
+                )
             yield from (self._scored[number].release, self._weighted[number].publish)
 
-    def _update(self, step: _Step) -> Stream:
-        on = self._operands
-        products, out = self._slot(on.products, step, on.out.shape[4]), self._rows(on.out, step)
-        for number, lane in enumerate(self._lanes):
+    def _update(self, step: FlashStep) -> Stream:
+        out = self._rows(self._operands.out, step) if step.is_last and not self._is_split else None
+        for number, chunks in enumerate(self._chunks_of(step.size)):
             yield self._multiplied[number].receive
-            for index, part, _ in self._chunks(step, number):
-                target = part(out) if step.is_last else None
-                yield from lane.update(
-                    index, step.number, not step.first_key, part(products), target
+            for index, chunk in enumerate(chunks):
+                products = self._products(step, number, *chunk)
+                yield from self._lanes[number].update(
+                    index, step.number, step.is_first, products, out and _part(out, *chunk)
                 )
             yield self._multiplied[number].release
+
+    @abstractmethod
+    def _chunks_of(self, size: Shape) -> tuple[Chunks, ...]: ...
+
+    @abstractmethod
+    def _scores(self, step: FlashStep, lane: int, start: Shape, size: Shape) -> Tensor: ...
+
+    @abstractmethod
+    def _weights(self, step: FlashStep, start: Shape, size: Shape) -> Tensor: ...
+
+    @abstractmethod
+    def _products(self, step: FlashStep, lane: int, start: Shape, size: Shape) -> Tensor: ...
+
+    @abstractmethod
+    def _score(self, step: FlashStep) -> Stream: ...
+
+    @abstractmethod
+    def _weigh(self, step: FlashStep) -> Stream: ...
+
+
+def _part(tile: Tensor, start: Shape, size: Shape) -> Tensor:
+    return cut(tile, (*start, 0), (*size, tile.shape[2]))

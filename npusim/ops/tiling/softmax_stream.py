@@ -9,12 +9,13 @@ from npusim.base.dtypes import BOOL, FLOAT32, Array, DType
 from npusim.base.tensor import Space, Tensor, ceil_div
 from npusim.ops.tiling.formula import cast_steps, chain
 from npusim.ops.tiling.pipeline import Pipeline
-from npusim.program import Buffer, Layout, Step, Stream
+from npusim.program import Buffer, Copy, Layout, SetFlag, Step, Stream, WaitFlag
+from npusim.program.pipes import MTE2, MTE3, V
 
 # A step's statistics are made this many steps before they are last read.
 STATISTIC_SLOTS = 4
 # For each row: the largest score so far, the sum of the weights, and the last rescaling.
-_STATISTICS = 3
+STATISTICS = 3
 
 
 class SoftmaxBuffers(NamedTuple):
@@ -24,6 +25,8 @@ class SoftmaxBuffers(NamedTuple):
     output: Buffer
     sums: Buffer
     statistics: Buffer
+    # The statistics of another core, which took other keys.
+    merged: Buffer
 
 
 def softmax_buffers(
@@ -45,7 +48,8 @@ def softmax_buffers(
         ring("products", FLOAT32, width),
         ring("output", dtype, width),
         ring("sums", FLOAT32, width, chunks),
-        ring("statistics", FLOAT32, _STATISTICS, chunks * STATISTIC_SLOTS),
+        ring("statistics", FLOAT32, STATISTICS, chunks * STATISTIC_SLOTS),
+        ring("merged", FLOAT32, STATISTICS),
     )
 
 
@@ -66,7 +70,9 @@ class SoftmaxLane:
         self._buffers, self._lane, self._scale = buffers, lane, scale
         self._in_registers = in_registers
         self._softmax = Pipeline("softmax", buffers.scores, [buffers.weights], lane=lane)
-        self._update = Pipeline("update", [buffers.products], [buffers.output], lane=lane)
+        self._update = Pipeline(
+            "update", [buffers.products, buffers.merged], [buffers.output], lane=lane
+        )
 
     def open(self) -> Stream:
         return [*self._softmax.open(), *self._update.open()]
@@ -89,6 +95,8 @@ class SoftmaxLane:
         )
         function = partial(_online_softmax, self._scale, diagonal, len(masks))
         after = [self._statistics(index, slot, rows)]
+        if scores[0].space is Space.UB:
+            return self._softmax.tile([], [weights], function, steps, [*scores, *before], after)
         return self._softmax.tile(scores, [weights], function, steps, before, after)
 
     def update(
@@ -98,13 +106,48 @@ class SoftmaxLane:
         sums = self._buffers.sums.tile(products.shape, index, self._lane)
         reads = [self._statistics(index, slot, products.shape[:2]), *([] if is_first else [sums])]
         steps = _update_steps(products.elements, out.dtype if out else None)
+        loads, reads = (
+            ([], [products, *reads]) if products.space is Space.UB else ([products], reads)
+        )
         if out:
-            return self._update.tile([products], [out], _finished, steps, reads)
-        return self._update.tile([products], [], _summed, steps, reads, [sums])
+            return self._update.tile(loads, [out], _finished, steps, reads)
+        return self._update.tile(loads, [], _summed, steps, reads, [sums])
+
+    def drain(self) -> Stream:
+        """Hold loads and stores until the vector work so far is done."""
+        for pipe in (MTE2.on(self._lane), MTE3.on(self._lane)):
+            flag = "drained", pipe
+            yield from (SetFlag(V.on(self._lane), flag), WaitFlag(pipe, flag))
+
+    def hand_over(self, index: int, slot: int, found: Tensor) -> Stream:
+        """Store the sums and the statistics of unfinished rows, side by side in `found`."""
+        return map(Copy, *self._unfinished(index, slot, found))
+
+    def merge(self, index: int, slot: int, found: Tensor, out: Tensor | None) -> Stream:
+        """Add what another core handed over; with `out`, finish the rows."""
+        stored, kept = self._unfinished(index, slot, found)
+        elements = kept[0].elements
+        steps = (
+            *chain("max sub*2 exp*2 mul*2 add", FLOAT32, kept[1].elements),
+            *chain("mul", FLOAT32, elements),
+            *_update_steps(elements, out.dtype if out else None),
+        )
+        if out:
+            return self._update.tile(stored, [out], _merged_and_finished, steps, kept)
+        return self._update.tile(stored, [], _merged, steps, kept, kept)
+
+    def _unfinished(
+        self, index: int, slot: int, found: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """A chunk's sums and statistics: in `found`, and in this core."""
+        rows, width = found.shape[:2], found.shape[2] - STATISTICS
+        statistics = found.view((STATISTICS, *rows, 1), (1, *found.strides), width)
+        sums = self._buffers.sums.tile((*rows, width), index, self._lane)
+        return [found.narrow(2, 0, width), statistics], [sums, self._statistics(index, slot, rows)]
 
     def _statistics(self, index: int, slot: int, rows: tuple[int, ...]) -> Tensor:
         copy = index * STATISTIC_SLOTS + slot % STATISTIC_SLOTS
-        return self._buffers.statistics.tile((_STATISTICS, *rows, 1), copy, self._lane)
+        return self._buffers.statistics.tile((STATISTICS, *rows, 1), copy, self._lane)
 
 
 def _online_softmax(
@@ -131,6 +174,17 @@ def _summed(products: Array, statistics: Array, sums: Array | None = None) -> Ar
 def _finished(products: Array, statistics: Array, sums: Array | None = None) -> Array:
     total = statistics[1]
     return _summed(products, statistics, sums) / np.where(total == 0, 1, total)
+
+
+def _merged(theirs: Array, other: Array, ours: Array, own: Array) -> tuple[Array, Array]:
+    peak = np.maximum(other[0], own[0])
+    base = np.where(np.isneginf(peak), 0, peak)
+    a, b = np.exp(other[0] - base), np.exp(own[0] - base)
+    return theirs * a + ours * b, np.stack([peak, other[1] * a + own[1] * b, b])
+
+
+def _merged_and_finished(*found: Array) -> Array:
+    return _finished(*_merged(*found))
 
 
 @cache

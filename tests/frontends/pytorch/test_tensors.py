@@ -207,7 +207,7 @@ def test_attention_stays_fused_under_autograd(device):
         return [g.cpu() for g in torch.autograd.grad(output, inputs, output.detach())]
 
     assert_close(gradients("npu"), gradients("cpu"))
-    assert ops(device) == ["aclnnFlashAttentionScore", "aten.scaled_dot_product_attention_backward"]
+    assert ops(device) == ["aclnnFlashAttentionScore", "aclnnFlashAttentionScoreGrad"]
 
 
 def test_events_tell_simulated_time(device):

@@ -1,0 +1,88 @@
+"""The timing of MlaProlog: the projections, norms and rotations before latent attention."""
+
+from collections.abc import Sequence
+
+from npusim.base.dtypes import FLOAT32
+from npusim.base.tensor import Tensor, ceil_div
+from npusim.ops import checks
+from npusim.ops.plan import Plan
+from npusim.ops.tiling.cube import CubeCore, cube_buffers, most_columns
+from npusim.ops.tiling.lane_passes import LanePasses
+from npusim.program import Kernel, Layout, Loop, Ring, Stream, group_blocks
+from npusim.program.pipes import CUBE_MTE2, FIX, MTE2, MTE3
+
+_TILE_ROWS = 128
+_NORM, _ROTATION = "mul add muls mul cast", "mul*2 add cast"
+
+
+def mla_prolog_kernel(plan: Plan, name: str, tokens: Tensor, weights: Sequence[Tensor]) -> None:
+    """`tokens` is [token, feature]. `weights` are the query's down, up and per-head projections
+    and the cache's down projection, in any layout; only the per-head one needs its true shape.
+
+    Every core takes a share of each product's columns, and its vector cores finish that share.
+    """
+    down, up, per_head, cached = weights
+    checks.require(per_head.ndim == 3, "the per-head weight must be [head, feature, latent]")
+    product, (count, hidden), features = plan.product, tokens.shape, per_head.shape[1]
+    cores = plan.cores(min(product.cube.cores, product.vector.cores))
+    # Each weight, its depth, the vector work on its result, and the stage whose result it takes.
+    stages = (
+        (down, hidden, _NORM, None),
+        (cached, hidden, _NORM, None),
+        (up, down.elements // hidden, _ROTATION, 0),
+        (per_head, features, "cast", 2),
+    )
+    shares = [weight.elements // depth // cores for weight, depth, *_ in stages]
+    checks.require(min(shares), "the weights are too small to share out")
+    rows, layout = min(count, _TILE_ROWS), Layout()
+    widest = min(max(shares), most_columns(product, 2 * rows, up.dtype, 2))
+    buffers = cube_buffers(layout, product, up.dtype, rows * widest)
+    passes = LanePasses(layout, product, per_head.dtype)
+    # Stands for what all the cores have made, which the later products read.
+    gathered = plan.temporary((count, max(stages[2][1], features)), up.dtype)
+    raw, finished = (
+        [plan.temporary((cores, count, share), dtype) for share in shares]
+        for dtype in (FLOAT32, per_head.dtype)
+    )
+
+    def stream(core: int) -> Stream:
+        cube, pipelines, lanes = CubeCore(product, buffers), passes.start(), range(product.lanes)
+        made = [Ring("made", 1, FIX, MTE2.on(n)) for n in lanes]
+        done = [[Ring(f"done {s}", 1, MTE3.on(n), CUBE_MTE2) for n in lanes] for s in range(4)]
+
+        def stage(index: int) -> Stream:
+            (weight, depth, instructions, source), share = stages[index], shares[index]
+            left = tokens if source is None else gathered.narrow(1, 0, depth)
+            out = raw[index].select(0, core)
+
+            def band(top: int, height: int) -> Stream:
+                for first in range(0, share, widest):
+                    width = min(widest, share - first)
+                    right = weight.view((depth, width), None, (core * share + first) * depth)
+                    tile = out.narrow(0, top, height).narrow(1, first, width)
+                    yield from cube.multiply(left.narrow(0, top, height), right, tile)
+
+            if source is not None:
+                yield from (ring.receive for ring in done[source])
+            yield Loop(count // rows, lambda turn: band(turn * rows, rows))
+            if tail := count % rows:
+                yield from band(count - tail, tail)
+            yield from (flag for ring in made for flag in (ring.publish, ring.receive))
+            load, store = (t.view((out.elements,)) for t in (out, finished[index].select(0, core)))
+            yield from passes.run(pipelines, [load], [store], instructions)
+            yield from (ring.publish for ring in done[index])
+
+        yield from cube.open()
+        for pipeline in pipelines:
+            yield from pipeline.open()
+        for index in range(len(stages)):
+            yield from stage(index)
+
+    plan.values = "host"
+    plan.note("Only the new rows of the caches are written; cores do not wait for one another.")
+    groups, outputs = group_blocks([0] * cores, stream), [*raw, *finished]
+    tiles = cores * ceil_div(count, rows) * len(stages)
+    inputs = [tokens, *weights, gathered]
+    plan.kernels.append(
+        Kernel(name, "mixed", groups, inputs, outputs, layout.buffers, key=cores, tiles=tiles)
+    )
