@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import Array, DType
+from npusim.base.dtypes import INT32, INT64, Array, DType
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
 from npusim.ops.plan import Plan
 from npusim.ops.tiling import splits
@@ -27,6 +27,8 @@ from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.pipes import S
 
 _AICPU_TILE_ELEMENTS = 1 << 16
+# Splitting int64 into halves and joining them again takes about this many, each with a start-up.
+_INT64_INSTRUCTIONS = 20
 
 
 def elementwise(
@@ -74,7 +76,9 @@ def elementwise(
         spread = [] if in_registers else [s for view in loads for s in _spreading(view, size)]
         is_turned = bool(across) and across[0] != len(size) - 1
         turned = [move_step(working, prod(size), "transpose")] if is_turned else []
-        return (*spread, *turned, *formula.steps(working, sources, targets, prod(size)))
+        is_emulated = working is INT64 and formula.instructions and not in_registers
+        starts = [Step("move", INT32, 1, _INT64_INSTRUCTIONS)] if is_emulated else []
+        return (*spread, *turned, *starts, *formula.steps(working, sources, targets, prod(size)))
 
     # Filling rows one by one takes each value through the scalar unit, which stalls the issue.
     serial = not plan.tiling.buffers and any(

@@ -17,7 +17,11 @@ def _foreach(placed: Placed) -> None:
     lists = _lists(inputs, length)
     if not lists or (outputs and _sizes(outputs) != _sizes(lists[0])):
         raise ValueError("its operands do not form lists of the same sizes")
-    recorded.over_lists(placed.plan, placed.row.type, lists, outputs or lists[0])
+    # The rows of a benchmark stand alone; a model's come from its optimiser, which works in place.
+    if placed.row.cache is None or not outputs:
+        outputs = lists[0]
+        placed.plan.note("The results are taken to overwrite the first list.")
+    recorded.over_lists(placed.plan, placed.row.type, lists, outputs)
 
 
 def _sizes(tensors: list[Tensor]) -> list[int]:
