@@ -22,10 +22,13 @@ from npusim.ops.rows.axes import (
     total,
     working_dtype,
 )
-from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
+from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise, rowwise_with_sums
+
+# Measured RMS norms take far longer a row from about this length on.
+LONGEST_JOINED_ROW = 2000
 
 
-class _Rows:
+class NormRows:
     """The operands of a norm over the last axes, checked and laid out for the tiler."""
 
     def __init__(self, plan: Plan, name: str, x: Tensor, normalized: Sequence[int]) -> None:
@@ -83,7 +86,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Gives the result, and each row's mean and reciprocal standard deviation."""
-    rows = _Rows(plan, "input", input, normalized_shape)
+    rows = NormRows(plan, "input", input, normalized_shape)
 
     def finish(count: Array, mean: Array, squares: Array) -> State:
         return mean, 1 / np.sqrt(squares / count + eps)
@@ -126,7 +129,7 @@ def layer_norm_backward(
 ) -> tuple[Tensor | None, ...]:
     """Gives the gradients of the input, the weight and the bias, or None for those masked out."""
     checks.require(len(output_mask) == 3, "output_mask must have 3 entries")
-    rows = _Rows(plan, "input", input, normalized_shape)
+    rows = NormRows(plan, "input", input, normalized_shape)
     inputs = [rows.like_x("grad_out", grad_out), rows.x]
     inputs += [rows.statistic("mean", mean), rows.statistic("rstd", rstd)]
 
@@ -167,9 +170,9 @@ def layer_norm_backward(
     return dx, dgamma if output_mask[1] else None, dbeta if output_mask[2] else None
 
 
-def _rms_rows(plan: Plan, x: Tensor, gamma: Tensor | None, shape: Sequence[int] | None) -> _Rows:
+def rms_rows(plan: Plan, x: Tensor, gamma: Tensor | None, shape: Sequence[int] | None) -> NormRows:
     checks.require_tensors(x=x, gamma=gamma or x)
-    return _Rows(plan, "x", x, shape or (gamma.shape if gamma else x.shape[-1:]))
+    return NormRows(plan, "x", x, shape or (gamma.shape if gamma else x.shape[-1:]))
 
 
 @op("aclnnRmsNorm")
@@ -184,7 +187,7 @@ def rms_norm(
 
     A row is `normalized_shape`, or else the shape of `gamma`, or else the last axis.
     """
-    rows = _rms_rows(plan, x, gamma, normalized_shape)
+    rows = rms_rows(plan, x, gamma, normalized_shape)
 
     def finish(squares: Array) -> State:
         return (1 / np.sqrt(squares / rows.length + epsilon),)
@@ -203,6 +206,7 @@ def rms_norm(
         state=(rows.working,),
         working=rows.working,
         temporaries=2,
+        longest_joined=LONGEST_JOINED_ROW,
     )
     inputs = [rows.x, *rows.weights(gamma=gamma)]
     y, rstd = plan.output(x.shape, x.dtype), rows.new_statistic(math.nan)
@@ -222,7 +226,7 @@ def rms_norm_grad(
 ) -> tuple[Tensor | None, ...]:
     """Gives the gradients of `x` and of `gamma`, or None for those masked out."""
     checks.require(len(output_mask) == 2, "output_mask must have 2 entries")
-    rows = _rms_rows(plan, x, gamma, normalized_shape)
+    rows = rms_rows(plan, x, gamma, normalized_shape)
     inputs = [rows.like_x("dy", dy), rows.x, rows.statistic("rstd", rstd)]
 
     def gather(dy: Array, x: Array, rstd: Array, *weight: Array) -> State:
@@ -242,12 +246,19 @@ def rms_norm_grad(
         working=rows.working,
         temporaries=3,
     )
-    dx = dgamma = None
-    if output_mask[0]:
-        dx = plan.output(x.shape, x.dtype)
-        rowwise(plan, along, [*inputs, *rows.weights(gamma=gamma)], [dx])
-    if output_mask[1]:
-        dgamma = plan.output(rows.normalized, (gamma or x).dtype)
+    dx = plan.output(x.shape, x.dtype) if output_mask[0] else None
+    dgamma = plan.output(rows.normalized, (gamma or x).dtype) if output_mask[1] else None
+    weighted = [*inputs, *rows.weights(gamma=gamma)]
+    both = replace(
+        along,
+        chains=along.chains._replace(gather="mul*2"),
+        down=lambda dy, x, rstd, *weight: (dy * x * rstd).sum(axis=0, keepdims=True),
+    )
+    if dx and dgamma and rowwise_with_sums(plan, both, weighted, dx, dgamma):
+        return dx, dgamma
+    if dx:
+        rowwise(plan, along, weighted, [dx])
+    if dgamma:
         rows.sum_down(replace(along, chains=Chains("mul", "add", spread="mul")), inputs, [dgamma])
         plan.note("The gradient of gamma takes a pass of its own; the vendor launches one kernel.")
     return dx, dgamma

@@ -92,8 +92,9 @@ def choose_cut(
     cores: int,
     tiling: Tiling,
     only_reduces: bool,
+    lone_rows: bool = False,
 ) -> Cut:
-    """The first slot is the main input."""
+    """The first slot is the main input. `lone_rows` asks for one row a tile, in single buffers."""
     outer, axis, inner = shape
     item_bytes = slots[0].dtype.size_bytes
     if not tiling.cores and not tiling.tile_elements:
@@ -101,12 +102,14 @@ def choose_cut(
     least, good = (n // item_bytes for n in (_LEAST_BURST_BYTES, _GOOD_BURST_BYTES))
     width = min(inner, round_up(ceil_div(inner, ceil_div(cores, outer)), least))
     room = _Room(shape, slots, capacity_bytes, tiling.buffers or 2, tiling.tile_elements)
-    narrowest = (1, axis, min(inner, good if only_reduces else least))
+    narrowest: Shape = (1, axis, min(inner, good if only_reduces else least))
     single = room._replace(depth=tiling.buffers or 1)
     # Losing the overlap costs less than reading every row twice.
     if not only_reduces and not room.fits(narrowest) and single.fits(narrowest):
         room = single
-    if room.fits(narrowest):
+    if lone_rows and not tiling.tile_elements and single.fits(narrowest):
+        room, tile = single, narrowest
+    elif room.fits(narrowest):
         tile = room.grow((1, axis, 1), 2, width, least)
         tile = room.grow(tile, 0, ceil_div(outer, cores)) if tile[2] == inner else tile
     else:

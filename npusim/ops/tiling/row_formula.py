@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from npusim.base.dtypes import FLOAT32, Array, DType
 from npusim.base.tensor import Shape, ceil_div, round_up
-from npusim.ops.tiling.formula import cast_steps, chain, move_step
+from npusim.ops.tiling.formula import cast_steps, chain
 from npusim.product.model import Vector
 from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
@@ -40,10 +40,16 @@ class RowFormula:
     - `merge(left, right)` joins the states of two stretches of a row, which come in order.
     - `finish(*state)` gives a tuple with the values of each per-row output.
     - `apply(state, *tiles)` gives a tuple with the values of each full-size output.
+    - `down(*tiles)` gives the tile's sum over its rows, for `rowwise_with_sums`.
 
     Tiles of 16-bit floats arrive as float32. The instructions run on `working`, and need
     `temporaries` tiles of scratch on a chip without registers. With `turns_short_rows`, rows
-    shorter than a block are transposed, so that one instruction serves many.
+    shorter than a block are transposed, so that one instruction serves many; a chip without
+    registers also rearranges the tiles of an inner axis, on the way in and out.
+
+    Two fields apply only to a chip without registers. `row_by_row` says when every instruction is
+    issued for one row alone. A row longer than `longest_joined` has a tile to itself, and its load
+    does not overlap the work on the row before.
     """
 
     kernel: str
@@ -52,10 +58,13 @@ class RowFormula:
     merge: Callable[[State, State], State]
     finish: Callable[..., State] = lambda *state: state
     apply: Callable[..., State] = lambda state, *tiles: ()
+    down: Callable[..., Array] = lambda tile: tile.sum(axis=0, keepdims=True)
     state: tuple[DType, ...] = (FLOAT32,)
     working: DType = FLOAT32
     temporaries: int = 1
     turns_short_rows: bool = False
+    row_by_row: Literal["never", "ragged", "always"] = "never"
+    longest_joined: int | None = None
 
 
 def pitch(length: int, item_bytes: int) -> int:
@@ -76,10 +85,20 @@ def row_steps(
     working = formula.working
     item_bytes = min(dtype.size_bytes for dtype in inputs)
     lanes = max(1, vector.width_bytes // working.size_bytes)
+    is_ragged = pitch(axis, item_bytes) != axis
+    is_alone = formula.row_by_row == "always" or (formula.row_by_row == "ragged" and is_ragged)
+    if is_alone and inner == 1 < outer and not vector.register_based:
+        one = row_steps(formula, chains, vector, (1, axis, 1), inputs, outputs)
+        return tuple(step._replace(calls=step.calls * outer) for step in one)
     steps: list[Step] = []
     if formula.turns_short_rows and inner == 1 < outer and axis * item_bytes < BLOCK_BYTES:
-        steps += [move_step(d, outer * axis, "transpose") for d in (*inputs, *outputs)]
-        outer, inner = 1, outer
+        # Each row is padded to a block. With registers it is widened first, and only moved so.
+        held = pitch(axis, working.size_bytes if vector.register_based else item_bytes)
+        steps += [Step("gather", working, outer * held, len(inputs) + len(outputs))]
+        outer, axis, inner = 1, axis if vector.register_based else held, outer
+    elif formula.turns_short_rows and inner > 1 and not vector.register_based:
+        elements = outer * axis * pitch(inner, item_bytes)
+        steps += [Step("gather", working, elements, len(inputs) + len(outputs))]
     lines, length = (outer, axis) if inner == 1 else (outer * axis, inner)
     # A register never holds parts of two lines.
     padded = round_up(length, lanes) if vector.register_based else pitch(length, item_bytes)

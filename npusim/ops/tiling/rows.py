@@ -8,16 +8,18 @@ from typing import Any
 
 from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
-from npusim.ops.plan import Plan
+from npusim.ops.plan import Plan, Tiling
 from npusim.ops.tiling.formula import chain
 from npusim.ops.tiling.grid import cut, deal_tiles, loop_over, span_runs
+from npusim.ops.tiling.lines import rejoined
 from npusim.ops.tiling.pipeline import Pipeline
 from npusim.ops.tiling.row_cuts import Slot, choose_cut
 from npusim.ops.tiling.row_formula import Chains, RowFormula, State, row_steps
-from npusim.program import Kernel, Layout, Step, Stream
+from npusim.program import Copy, Kernel, Layout, SetFlag, Step, Stream, WaitFlag
 from npusim.program.buffers import Buffer
+from npusim.program.pipes import MTE3, V
 
-__all__ = ["Chains", "RowFormula", "State", "as_rows", "rowwise"]
+__all__ = ["Chains", "RowFormula", "State", "as_rows", "rowwise", "rowwise_with_sums"]
 
 _FULL, _PER_ROW = (True, True, True), (True, False, True)
 
@@ -53,6 +55,34 @@ def rowwise(
         plan.kernels.append(join.kernel())
 
 
+def rowwise_with_sums(
+    plan: Plan, formula: RowFormula, inputs: Sequence[Tensor], output: Tensor, sums: Tensor
+) -> bool:
+    """As `rowwise`, and in the same pass total `formula.down` over all the rows into `sums`.
+
+    Adds nothing and gives False unless a tile holds whole rows.
+    """
+    if not inputs[0].elements:
+        return False
+    program = _Program(plan, formula, inputs, [output], (), may_split=False, sums_down=True)
+    if not program.sums:
+        return False
+    plan.kernels.append(program.kernel())
+    plan.note("Each core sums its own rows, and one core then adds up those sums.")
+    adding = replace(
+        formula,
+        chains=Chains(folds="add"),
+        gather=lambda tile: (tile.sum(axis=1, keepdims=True),),
+        merge=lambda left, right: (left[0] + right[0],),
+        finish=lambda total: (total,),
+        state=(formula.working,),
+        temporaries=1,
+    )
+    parts = program.sums[0].permute(2, 0, 1)
+    rowwise(replace(plan, tiling=Tiling(cores=1)), adding, [parts], row_outputs=[sums])
+    return True
+
+
 def _joining(formula: RowFormula) -> RowFormula:
     """The second stage, whose rows are the states that the cores left."""
 
@@ -75,6 +105,7 @@ class _Program:
         outputs: Sequence[Tensor],
         row_outputs: Sequence[Tensor],
         may_split: bool,
+        sums_down: bool = False,
     ) -> None:
         self._product, self._formula = plan.product, formula
         self._shape = outer, axis, inner = inputs[0].shape
@@ -82,9 +113,18 @@ class _Program:
         self._loads = [tensor.expand(self._shape) for tensor in inputs]
         vector = plan.product.vector
         slots = self._slots(row_outputs, may_split)
+        if sums_down:
+            slots += (Slot("sums", formula.working, (False, True, False), 1),)
         cores = plan.cores(vector.cores)
+        is_lone = inner == 1 and axis > (formula.longest_joined or axis)
         self._cut = choose_cut(
-            self._shape, slots, vector.unified_buffer_bytes, cores, plan.tiling, may_split
+            self._shape,
+            slots,
+            vector.unified_buffer_bytes,
+            cores,
+            plan.tiling,
+            may_split,
+            lone_rows=is_lone and not vector.register_based,
         )
         parts = ceil_div(axis, self._cut.share[1])
         self.is_split, self._is_whole = parts > 1, self._cut.tile[1] == axis
@@ -99,6 +139,10 @@ class _Program:
         for slot, (elements, copies) in zip(slots, self._cut.sizes, strict=True):
             self._layout.add(slot.name, Space.UB, slot.dtype, elements, copies)
         self._deal = deal_tiles(self._shape, self._cut.share, self._cut.cores)
+        by_core = len(self._deal.runs), axis, 1
+        self.sums = (
+            [plan.temporary(by_core, formula.working)] if sums_down and self._is_whole else []
+        )
         self._costs: dict[tuple[Chains, Shape, bool], tuple[Step, ...]] = {}
 
     def _slots(self, row_outputs: Sequence[Tensor], may_split: bool) -> tuple[Slot, ...]:
@@ -129,14 +173,15 @@ class _Program:
             if between_bytes > self._product.usable_l2_bytes:
                 sweeps = dict.fromkeys(range(len(self._inputs)), 2.0)
         passes = 2 if self._outputs and not self._is_whole else 1
+        habits = formula.turns_short_rows, formula.row_by_row
         return Kernel(
             formula.kernel,
             "vector",
             self._deal.groups(self._stream),
-            self._inputs,
-            [*self._outputs, *self.results],
+            rejoined(self._inputs),
+            [*self._outputs, *self.results, *self.sums],
             self._layout.buffers,
-            key=(formula.chains, formula.working, formula.turns_short_rows, chosen),
+            key=(formula.chains, formula.working, *habits, self._shape, chosen),
             sweeps=sweeps,
             tiles=self._deal.tiles * ceil_div(chosen.share[1], chosen.tile[1]) * passes,
         )
@@ -165,23 +210,34 @@ class _Program:
         weights = [inputs[n].tile((1, self._shape[1], 1)) for n in self._kept]
         rings = [inputs[n] for n in moving], self._buffers("output") + self._buffers("result")
         pipeline = Pipeline(formula.kernel, *rings)
+        sums = [buffer.tile((1, self._shape[1], 1)) for buffer in self._buffers("sums")]
 
         def evaluate(*given: Array) -> Any:
             tiles = [widened(given[n]) for n in order]
             state = formula.gather(*tiles)
             values = formula.apply(state, *tiles) if self._outputs else ()
+            if sums:
+                return *values, given[-1] + formula.down(*tiles)
             return _unwrapped((*values, *(formula.finish(*state) if self.results else ())))
 
         def body(start: Shape, size: Shape) -> Stream:
             loads = [cut(self._loads[n], start, size) for n in moving]
             stores = [cut(t, start, size) for t in self._outputs] + self._results_of(start, size)
             steps = self._steps(formula.chains, size, True)
-            return pipeline.tile(loads, stores, evaluate, steps, reads=weights)
+            if sums:
+                steps += tuple(chain("add", formula.working, size[1], size[0]))
+            return pipeline.tile(loads, stores, evaluate, steps, weights + sums, sums)
 
         yield from pipeline.open()
         for slot, n in zip(weights, self._kept, strict=True):
             yield from pipeline.keep(slot, cut(self._loads[n], (0, 0, 0), self._shape))
+        for held in sums:
+            clear = chain("duplicate", formula.working, held.elements)
+            yield from pipeline.tile([], [], lambda: 0, tuple(clear), writes=sums)
         yield from self._deal.loops(core, body)
+        for held, parts in zip(sums, self.sums, strict=True):
+            yield from (SetFlag(V, "summed"), WaitFlag(MTE3, "summed"))
+            yield Copy(parts.narrow(0, core, 1), held)
 
     def _long_rows(self, core: int) -> Stream:
         """One pass gathers each row's state in the buffer; another, if needed, applies it."""

@@ -18,6 +18,11 @@ from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
 from npusim.frontends.pytorch.torch_npu.functions import (  # noqa: E402
     npu_fusion_attention,
     npu_rms_norm,
+)
+from npusim.frontends.pytorch.torch_npu.fused import (  # noqa: E402
+    npu_add_rms_norm,
+    npu_dynamic_quant,
+    npu_rotary_mul,
     npu_swiglu,
 )
 
@@ -25,10 +30,13 @@ __all__ = [
     "get_npu_format",
     "hifloat8",
     "npu",
+    "npu_add_rms_norm",
     "npu_dtype_cast",
+    "npu_dynamic_quant",
     "npu_format_cast",
     "npu_fusion_attention",
     "npu_rms_norm",
+    "npu_rotary_mul",
     "npu_swiglu",
     "npu_trans_quant_param",
 ]

@@ -16,11 +16,6 @@ def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Te
     return result
 
 
-def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
-    gate, value = self.chunk(2, dim)
-    return functional.silu(gate) * value
-
-
 def npu_fusion_attention(
     query: Tensor,
     key: Tensor,
