@@ -126,8 +126,8 @@ def test_a_row_that_lost_a_cell_keeps_its_shapes_and_no_duration():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
 def test_a_file_as_a_spreadsheet_saves_it(encoding):
-    text = "性能数据\n\nNAME;TYPE;Duration (us);input shapes;input data types\n"
-    text += '\'=矩阵乘法算子;Add;1.234,5;"4,8;8";"FLOAT;DT_BF16"\n;;;;\n'
+    text = "性能数据\n\nNAME;TYPE;Duration (us);input shapes;input data types\n;;us;;\n"
+    text += '\'=矩阵乘法算子;Add;1.234,5;"4,8;8";"FLOAT;DT_BF16"\n;;;;\nTotal;;1.234,5;;\n'
     Path("p.csv").write_bytes(text.encode(encoding))
     (row,) = read_profile("p.csv")
     assert (row.name, row.measured_us) == ("=矩阵乘法算子", 1234.5)

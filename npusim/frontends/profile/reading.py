@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from npusim.base import dtypes as dt
 from npusim.base.csvfile import Table, column_key, parse_number, read_table
@@ -39,6 +40,7 @@ _MISSING = ("", "N/A", "NULL")
 _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
 # A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
 _ESCAPED = re.compile(r"^'(?=[=+\-@])")
+_TOTALS = ("total", "totals", "grandtotal", "合计", "总计")
 _MOST_ELEMENTS = 1 << 40
 _TWICE_NOTE = "The profiler listed this task twice, with one start and duration; both rows count."
 _HOW_TO_RECORD = (
@@ -58,7 +60,7 @@ def read_profile(path: PathLike) -> list[Row]:
     rows, last_span = [], None
     for line, cells in table.rows:
         fields = _fields(table, positions, cells)
-        if fields["duration"][:1].isalpha() and _is_repeated_header(fields):
+        if not _is_task(fields, cells):
             continue
         span = fields["start"], fields["duration"], fields["type"]
         notes = (_TWICE_NOTE,) if all(span) and span == last_span else ()
@@ -92,8 +94,15 @@ def _is_header(keys: Collection[str]) -> bool:
     return has("name", "type") and has("duration", "input_shapes")
 
 
-def _is_repeated_header(fields: dict[str, str]) -> bool:
-    return column_key(fields["duration"]) in _COLUMNS["duration"]
+def _is_task(fields: dict[str, str], cells: list[str]) -> bool:
+    """Not a header again, nor a line of totals, units or rules that a spreadsheet added."""
+    if fields["duration"][:1].isalpha() and column_key(fields["duration"]) in _COLUMNS["duration"]:
+        return False
+    if fields["input_dtypes"][:1].isalnum() or fields["output_dtypes"][:1].isalnum():
+        return True
+    is_named = bool(column_key(fields["name"] + fields["type"]))
+    is_total = column_key(next(filter(None, cells))) in _TOTALS
+    return not is_total and (is_named or parse_number(fields["duration"]) is not None)
 
 
 def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[str, str]:
@@ -110,7 +119,8 @@ def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[s
     fields = dict.fromkeys(_COLUMNS, "")
     for field, at in positions.items():
         if at < len(cells) and cells[at].upper() not in _MISSING:
-            fields[field] = cells[at]
+            # An East Asian keyboard gives wide digits and letters. Names stay as they are.
+            fields[field] = cells[at] if field == "name" else normalize("NFKC", cells[at])
     return fields
 
 

@@ -12,9 +12,9 @@ from npusim.frontends.rehearsal import Arena
 
 NOTE = (
     "A profile has no addresses: an input is taken to be the latest tensor of its size and dtype "
-    "that one of the last four kernels touched, and an output to reuse an older block of its size."
+    "that one of the last six kernels touched, and an output to reuse an older block of its size."
 )
-_REMEMBERED_KERNELS = 4
+_REMEMBERED_KERNELS = 6
 # A copy's first input is its source, and not the tensor that it writes.
 _IN_PLACE = re.compile(r"aclnnInplace(?!Copy)")
 # A row is planned with its workspace in slot 0 and each operand in a slot of its own.
