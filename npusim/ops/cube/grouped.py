@@ -56,7 +56,7 @@ def grouped_kernel(plan: Plan, terms: Terms, ends: Sequence[int], fractal: bool 
         return Terms(left, own(right), out, bias, scale, factors, addend).tile(start[1:], size)
 
     # The tiles go round the cores, and each group starts where the one before it stopped.
-    tiles = [
+    tiles: list[tuple[Shape, Shape]] = [
         ((group, top, first), (1, min(height, end - top), min(width, columns - first)))
         for group, (begin, end) in enumerate(pairwise([0, *ends]))
         for top in range(begin, end, height)

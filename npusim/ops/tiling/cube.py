@@ -154,6 +154,10 @@ class CubeCore:
         yield Copy(out, result, convert=_scaled, extras=(factor,)) if factor else Copy(out, result)
         yield self._result.release
 
+    def fetch(self, tile: Tensor, weights: Tensor) -> Stream:
+        """Bring a slice of `right` to L1. A subclass may first have it prepared."""
+        return (self._loaders[1](tile, weights),)
+
     def _depths(self, rows: int, columns: int, depth: int) -> tuple[int, int]:
         """How much of the inner axis one load brings to L1, and one product takes from L0."""
         buffers, item_bytes = self._buffers, self._buffers.left_l1.dtype.size_bytes
@@ -188,11 +192,9 @@ class CubeCore:
             buffers.left_l1.tile((rows, depth), slot),
             buffers.right_l1.tile((depth, columns), slot),
         )
-        loads = (
-            self._loaders[0](a, left.narrow(-1, start, depth)),
-            self._loaders[1](b, right.narrow(0, start, depth)),
-        )
-        yield from (l1.acquire, *loads, l1.publish, l1.receive)
+        yield from (l1.acquire, self._loaders[0](a, left.narrow(-1, start, depth)))
+        yield from self.fetch(b, right.narrow(0, start, depth))
+        yield from (l1.publish, l1.receive)
         for at in range(0, depth, l0_depth):
             length, slot = min(l0_depth, depth - at), l0.next()
             x = buffers.left_l0.tile((rows, length), slot)

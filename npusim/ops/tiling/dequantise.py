@@ -60,8 +60,8 @@ class Dequantiser:
         ]
 
     def open(self) -> Iterator[Instruction]:
-        for part in (*self._rings, *self._pipelines):
-            yield from part.open()
+        for ring, pipeline in zip(self._rings, self._pipelines, strict=True):
+            yield from (*ring.open(), *pipeline.open())
 
     def next_sums(self, out: Tensor) -> Tensor:
         return self._slots.select(0, self._rings[0].next()).view(out.shape)

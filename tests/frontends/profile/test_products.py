@@ -32,6 +32,12 @@ CONVOLVED = 4 * 16 * 16 * 32 * 64 * 9
         ("BatchMatMulV2", "6,64,32 f32;6,48,32 f32;48 f32", "6,64,48 f32", 6 * 64 * 32 * 48),
         ("TransposeBatchMatMul", "4,8,512 f16;8,512,128 f16", "4,8,128 f16", 8 * 4 * 512 * 128),
         ("QuantBatchMatmulV3", "64,512 i8;512,96 i8;96 bf16;64 f32", "64,96 bf16", 64 * 512 * 96),
+        (
+            "WeightQuantBatchMatmulV2",
+            "8,4096 bf16;4096,640 i8;640 bf16;640 bf16",
+            "8,640 bf16",
+            8 * 4096 * 640,
+        ),
         ("GroupedMatmul", "600,64 f16;3,96,64 f16", "600,96 f16", 600 * 64 * 96),
         ("GroupedMatmul", "600,64 f16;600,96 f16", "3,64,96 f16", 600 * 64 * 96),
         (
@@ -46,10 +52,11 @@ CONVOLVED = 4 * 16 * 16 * 32 * 64 * 9
         ("Conv2DBackpropFilter", f"{IMAGE};4 i32;{RESULT}", FILTER, CONVOLVED),
     ],
 )
-def test_work_and_shortcuts(monkeypatch, kind, inputs, output, products):
+@pytest.mark.parametrize("chip", ["a2", "950"])
+def test_work_and_shortcuts(monkeypatch, chip, kind, inputs, output, products):
     row, product = (
         Row(1, kind, kind, "", operands(inputs), operands(output), None),
-        load_product("a2"),
+        load_product(chip),
     )
     short = estimate_rows([row], product)[0].call
     monkeypatch.setattr(estimating, "Device", lambda *a, **k: Device(*a, **k, shortcuts=False))

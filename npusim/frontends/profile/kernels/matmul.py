@@ -8,6 +8,7 @@ from npusim.frontends.profile.translation import Placed, translates
 from npusim.ops.cube.grouped import grouped_kernel
 from npusim.ops.cube.matmul import batched_kernel, require_cube_dtype
 from npusim.ops.cube.quantised import scaled_terms
+from npusim.ops.cube.weight_quantised import weight_quant_kernel
 from npusim.ops.tiling.products import Reading, Terms
 
 _TRANSPOSE_ATTRS = (
@@ -51,7 +52,7 @@ def _oriented(placed: Placed, rows: int, columns: int) -> tuple[Tensor, Tensor]:
         unit = 32 if any(fractal) else 1
         if all(round_up(x, unit) == round_up(y, unit) for x, y in pairs):
             fitting.append((a, b))
-    if not fitting or fitting[0][0].dtype is not fitting[0][1].dtype:
+    if not fitting or fitting[0][0].dtype.size_bytes < fitting[0][1].dtype.size_bytes:
         raise ValueError("no product of the inputs gives the output")
     if len(fitting) > 1:
         placed.plan.note("Where shapes leave it open, a matrix is taken not to be transposed.")
@@ -108,6 +109,19 @@ def quant_matmul(placed: Placed) -> None:
     token_scale = by_row[-1] if by_row else None
     terms = scaled_terms(placed.plan.product, a, b, out, scale, token_scale, _row_of(bias, columns))
     _multiply(placed, "QuantBatchMatmulV3", terms, unpadded=True)
+
+
+@translates("WeightQuantBatchMatmulV2")
+def weight_quant_matmul(placed: Placed) -> None:
+    out = placed.output()
+    rows, columns = out.shape
+    scale, offset, *rest = (_row_of(placed.optional(n), columns) for n in range(2, 7))
+    if not scale:
+        raise ValueError("the scale is not recorded")
+    if placed.input(2).elements > columns:
+        placed.plan.note("Scales for groups of rows are timed as one scale for each column.")
+    terms = Terms(*_oriented(placed, rows, columns), out, rest[-1] or rest[0])
+    weight_quant_kernel(placed.plan, terms, scale, offset)
 
 
 @translates("GroupedMatmul")
