@@ -23,6 +23,7 @@ _COLUMNS = {
     "name": ("name", "opname"),
     "type": ("type", "optype", "op"),
     "task": ("acceleratorcore", "tasktype"),
+    "hf32": ("hf32eligible",),
     "start": ("starttimeus", "taskstarttimeus"),
     "duration": ("durationus", "taskdurationus"),
     **{
@@ -134,6 +135,7 @@ def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ..
         )
         notes += input_notes + output_notes
         attrs = _attrs(fields["attrs"]) if fields["attrs"] else {}
+        attrs |= {"hf32": True} if fields["hf32"] == "YES" else {}
     except InputError as error:
         problem = str(error)
     duration_us = parse_number(fields["duration"])

@@ -106,6 +106,8 @@ def batched_kernel(
     tile = quickest_tile(plan, a, weighed, cores, hf32)
     deal = deal_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores)
     schedule = Schedule(tile, deal, folded.tile, sweeps=sweeps(plan.product, a, b, tile, cores))
+    if len(schedule.sweeps) > 1:
+        plan.note("The inner axis is too long for L2, so tiles are taken to share few reads.")
     product_kernel(plan, name, terms, schedule, readings, hf32)
 
 

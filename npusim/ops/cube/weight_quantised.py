@@ -99,7 +99,8 @@ class _WideningCore(CubeCore):
         for ring in self._filled:
             yield from (ring.publish, ring.receive)
         if not self._direct:
-            yield from (Copy(tile, slot), *(ring.release for ring in self._filled))
+            yield Copy(tile, slot)
+            yield from (ring.release for ring in self._filled)
 
 
 def _widen(weights: Array, scale: Array, offset: Array | float = 0.0) -> Any:
