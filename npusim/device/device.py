@@ -57,6 +57,7 @@ class Device:
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
         self.clock_us = 0.0
+        self._prepared: list[tuple[int, int, bool]] = []
 
     def __enter__(self) -> Self:
         _entered.append(self)
@@ -85,7 +86,7 @@ class Device:
 
     def write(self, tensor: Tensor, values: Array) -> None:
         """Fill a tensor from the host, which goes past L2."""
-        self.engine.l2.drop(*tensor.span)
+        self.prepare(*tensor.span, is_warm=False)
         if not self.timing_only:
             self.memory.array(tensor)[...] = values
 
@@ -97,7 +98,14 @@ class Device:
 
     def warm(self, tensor: Tensor) -> None:
         """Put a tensor in L2, as if it had just been read."""
-        self.engine.l2.touch(*tensor.span, write=False)
+        self.prepare(*tensor.span, is_warm=True)
+
+    def prepare(self, start: int, end: int, is_warm: bool) -> None:
+        """Put a range of addresses into L2, or take it out."""
+        if is_warm:
+            self.engine.l2.touch(start, end, write=False)
+        if is_warm or self.engine.l2.drop(start, end)[0]:
+            self._prepared.append((start, end, is_warm))
 
     def call(
         self,
@@ -159,7 +167,10 @@ class Device:
             module=module,
             source=source,
             notes=tuple(plan.notes),
+            workspace=tuple((tensor.address, tensor.size_bytes) for tensor in plan.temporaries),
+            prepared=tuple(self._prepared),
         )
+        self._prepared.clear()
         self.trace.calls.append(call)
         self.clock_us += call.duration_us
         return call

@@ -42,6 +42,7 @@ class Plan:
     tiling: Tiling = field(default_factory=Tiling)
     kernels: list[Kernel] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
+    temporaries: list[Tensor] = field(default_factory=list)
     basis: Basis = "modelled"
     # "host" says that the kernels give timing alone, and the caller supplies the values.
     values: Values = "schedule"
@@ -57,7 +58,9 @@ class Plan:
 
     def temporary(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """A new tensor in the call's workspace."""
-        return Tensor.at(self.allocate_workspace(prod(shape) * dtype.size_bytes), dtype, shape)
+        tensor = Tensor.at(self.allocate_workspace(prod(shape) * dtype.size_bytes), dtype, shape)
+        self.temporaries.append(tensor)
+        return tensor
 
     def cores(self, available: int) -> int:
         """The most cores that a kernel may use."""

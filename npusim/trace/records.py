@@ -72,7 +72,7 @@ class KernelRun:
 class Call:
     """What the user asked for. Its kernels ran back to back from `start_us`.
 
-    `arguments`, `outputs` and `tiling` are enough to plan the call again on another product;
+    It holds enough to plan the call again, at the same addresses, on another product;
     `arguments` is None for a user's own kernel, which a trace does not hold.
     """
 
@@ -88,6 +88,10 @@ class Call:
     source: str
     # What the estimate assumes.
     notes: tuple[str, ...]
+    # The address and the size of each temporary, in order.
+    workspace: tuple[tuple[int, int], ...] = ()
+    # Ranges that the host put into L2 (true) or overwrote past it (false) since the call before.
+    prepared: tuple[tuple[int, int, bool], ...] = ()
 
     @property
     def duration_us(self) -> float:

@@ -132,7 +132,15 @@ def _encode(value: Any) -> Any:
     """An argument as JSON. Whatever JSON lacks becomes an object whose one key names its type."""
     match value:
         case Tensor():
-            return {"tensor": [value.address, value.dtype.name, value.shape, value.strides]}
+            return {
+                "tensor": [
+                    value.address,
+                    value.dtype.name,
+                    value.shape,
+                    value.strides,
+                    value.origin,
+                ]
+            }
         case Scalar():
             return {"scalar": [_encode(value.value), value.dtype.name]}
         case DType():
@@ -154,8 +162,8 @@ def _encode(value: Any) -> Any:
 
 def _decode(value: Any) -> Any:
     match value:
-        case {"tensor": [address, dtype, shape, strides]}:
-            return Tensor.at(address, dtype_of(dtype), shape, strides)
+        case {"tensor": [address, dtype, shape, strides, origin]}:
+            return Tensor.at(address, dtype_of(dtype), shape, strides)._replace(origin=origin)
         case {"scalar": [number, dtype]}:
             return Scalar(_decode(number), dtype_of(dtype))
         case {"dtype": name}:
