@@ -5,7 +5,7 @@ import numpy as np
 from npusim.engine.l2 import L2Cache
 from npusim.product import Product
 from npusim.program import Kernel
-from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun
+from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun, Operand
 
 
 def cross_link(product: Product, l2: L2Cache, kernel: Kernel) -> KernelRun:
@@ -37,4 +37,6 @@ def cross_link(product: Product, l2: L2Cache, kernel: Kernel) -> KernelRun:
         tracks=(),
         labels=(),
         instructions=np.empty(0, INSTRUCTION_FIELDS),
+        inputs=tuple(map(Operand.of, kernel.inputs)),
+        outputs=tuple(map(Operand.of, kernel.outputs)),
     )

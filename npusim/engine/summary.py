@@ -4,11 +4,12 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.engine.launch import Launch
-from npusim.trace.records import INSTRUCTION_FIELDS, Hazard, KernelRun
+from npusim.trace.records import INSTRUCTION_FIELDS, Hazard, KernelRun, Operand
 
 _BOUND_NAMES = {"V": "vector", "M": "cube", "S": "scalar"}
 # Below this use of every resource, the pipes mostly wait for one another.
 _LATENCY_BOUND_BELOW = 0.4
+_ROUNDING_US = 1e-6
 
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
@@ -56,6 +57,11 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
     reads = np.array([name.startswith("gm_to_") for name in names], bool)[rows["label"]]
     writes = np.array([name.endswith("_to_gm") for name in names], bool)[rows["label"]]
     on_cube = np.array([pipe == "M" for _, pipe in launch.tracks], bool)[rows["track"]]
+    lasted_us = rows["end_us"] - rows["start_us"]
+    lasted_by_label, stretched_by_label = (
+        np.bincount(rows["label"], lasted_us * rows["weight"] * chosen, len(names))
+        for chosen in (True, lasted_us > rows["own_us"] + _ROUNDING_US)
+    )
     instructions = rows[[name for name, _ in INSTRUCTION_FIELDS]].astype(INSTRUCTION_FIELDS)
     instructions["start_us"] += launch_us
     instructions["end_us"] += launch_us
@@ -81,4 +87,7 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         tracks=tuple(launch.tracks),
         labels=tuple(launch.labels),
         instructions=instructions,
+        link_shares=tuple((stretched_by_label / lasted_by_label.clip(_ROUNDING_US)).tolist()),
+        inputs=tuple(map(Operand.of, kernel.inputs)),
+        outputs=tuple(map(Operand.of, kernel.outputs)),
     )

@@ -1,9 +1,11 @@
 """What a trace is made of: calls, the kernels of each, and the instructions of each kernel."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from math import prod
+from typing import Any, Literal, NamedTuple
 
 from npusim.base.dtypes import Array
+from npusim.base.tensor import Tensor
 
 Basis = Literal["modelled", "generic", "carried"]
 Values = Literal["schedule", "host"]
@@ -23,6 +25,24 @@ INSTRUCTION_FIELDS = [
     # How many instructions the row stands for, where cores were folded or iterations skipped.
     ("weight", "<f8"),
 ]
+
+
+class Operand(NamedTuple):
+    """A tensor as a kernel sees it. It has no address, as launches share their record."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Operand":
+        return cls(
+            tensor.dtype.name, tuple(map(int, tensor.shape)), tuple(map(int, tensor.strides))
+        )
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -66,6 +86,10 @@ class KernelRun:
     tracks: tuple[tuple[str, str], ...]
     labels: tuple[tuple[str, str], ...]
     instructions: Array
+    # For each label, the share of its time in transfers that shared bandwidth held back.
+    link_shares: tuple[float, ...] = ()
+    inputs: tuple[Operand, ...] = ()
+    outputs: tuple[Operand, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,72 @@
+"""The chain of instructions that decides when a kernel ends, and where its time goes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from npusim.product import Product
+from npusim.trace.records import Call, KernelRun
+
+_UNITS = {"V": "vector", "M": "cube", "S": "scalar"}
+
+
+class Stretch(NamedTuple):
+    """Time on the path. Causes have the names of a trace's `bound` column."""
+
+    cause: str
+    source: str
+    duration_us: float
+
+
+def critical_path(call: Call, product: Product) -> list[Stretch]:
+    """Stretches that add up to the call's duration."""
+    return [stretch for kernel in call.kernels for stretch in _stretches(kernel, product)]
+
+
+def totals_us(parts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """The time under each name, longest first."""
+    totals: dict[str, float] = defaultdict(float)
+    for name, duration_us in parts:
+        if name and duration_us > 0:
+            totals[name] += duration_us
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def _stretches(kernel: KernelRun, product: Product) -> list[Stretch]:
+    if kernel.unit == "link":
+        return [Stretch("link", "", kernel.duration_us)]
+    launch, core_us = Stretch("launch", "", kernel.launch_us), kernel.duration_us - kernel.launch_us
+    walked = list(_walk(kernel, product)) if len(kernel.instructions) else []
+    walked_us = sum(stretch.duration_us for stretch in walked)
+    if not walked_us:
+        return [launch, Stretch("latency", "", core_us)]
+    # Earlier waves of blocks are not linked to the last one, and are taken to go as it does.
+    return [launch, *(s._replace(duration_us=s.duration_us * core_us / walked_us) for s in walked)]
+
+
+def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
+    rows = kernel.instructions
+    link = max(("hbm", "l2"), key=lambda name: kernel.loads_us.get(name, 0.0))
+    # A gap longer than any latency holds skipped iterations, which the weights stand for.
+    longest_us = max(path.latency_us for path in product.dma.values()) + product.hbm.latency_us
+    fields = ["track", "label", "start_us", "end_us", "after", "weight"]
+    at, chain = int(rows["end_us"].argmax()), []
+    table = rows[fields]
+    while at >= 0 and len(chain) < len(rows):
+        chain.append(table[at].item())
+        at = chain[-1][4]
+    # The least weight is that of the folded cores, which work side by side.
+    cores = min(row[5] for row in chain)
+    landed_us = kernel.duration_us
+    for track, label, start_us, end_us, _, weight in chain:
+        (_, pipe), (_, source) = kernel.tracks[track], kernel.labels[label]
+        repeats, shared = weight / cores, kernel.link_shares[label]
+        span_us = (end_us - start_us) * repeats
+        unit = "aicpu" if kernel.unit == "aicpu" else _UNITS.get(pipe, "dma")
+        yield Stretch(link, source, span_us * shared)
+        yield Stretch(unit, source, span_us * (1 - shared))
+        if unit == "dma":
+            yield Stretch(
+                "latency", source, min(max(0.0, landed_us - end_us), longest_us) * repeats
+            )
+        landed_us = start_us

@@ -1,0 +1,146 @@
+"""What bounds an op, in plain words, and what would help."""
+
+from dataclasses import dataclass
+from html import escape
+from operator import index as as_index
+
+from npusim.analysis.critical_path import critical_path, totals_us
+from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes
+from npusim.base.errors import InputError, NpusimError, suggest
+from npusim.trace import Trace
+
+# Each cause: its name in a sentence, and what to try in the program.
+_CAUSES = {
+    "launch": ("kernel launch", "Fuse it with its neighbours, or give each call more work."),
+    "hbm": (
+        "HBM bandwidth",
+        "Move fewer bytes: use a narrower dtype, or fuse ops that share data.",
+    ),
+    "l2": ("L2 bandwidth", "Move fewer bytes: reuse a tile while it is in the core's buffers."),
+    "dma": (
+        "the cores' own transfer pipes",
+        "Use all the cores, move long contiguous rows, and double buffer to overlap transfers.",
+    ),
+    "latency": (
+        "the latency of transfers",
+        "Use larger tiles, and double buffer so that one tile loads while another is worked on.",
+    ),
+    "vector": ("vector arithmetic", "Use all the cores, fewer instructions or a narrower dtype."),
+    "cube": ("cube arithmetic", "Use all the cores, or a dtype that the cube multiplies faster."),
+    "scalar": ("scalar work", "Replace loops over elements with vector instructions."),
+    "aicpu": ("the AI CPU", "Use a dtype that the vector cores support."),
+    "link": ("the link to the host", "Keep tensors on the device, or copy them in fewer calls."),
+}
+_MOST_SOURCES = 3
+_OWN_KERNEL = "No gain is simulated, as a trace does not hold a user's own kernel: edit and rerun."
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`path_us` and `sources_us` divide the critical path by cause and by source line."""
+
+    call: int
+    op: str
+    duration_us: float
+    cause: str
+    text: str
+    path_us: dict[str, float]
+    sources_us: dict[str, float]
+    suggestions: tuple[Suggestion, ...]
+
+    def __str__(self) -> str:
+        heading = ["What would help, each simulated alone:"] if self.suggestions else []
+        return "\n".join([self.text, *heading, *(f"  {s}" for s in self.suggestions)])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        text = "".join(f"<p>{escape(line)}</p>" for line in self.text.splitlines())
+        rows = "".join(
+            f"<tr><td>{escape(s.description)}</td><td>{s.duration_us:.2f}</td>"
+            f"<td>{s.gain:.0%}</td><td><code>{escape(s.change)}</code></td></tr>"
+            for s in self.suggestions
+        )
+        head = "<tr><th>What would help</th><th>Time (us)</th><th>Saves</th><th>Change</th></tr>"
+        return f"<div>{text}{f'<table>{head}{rows}</table>' if rows else ''}</div>"
+
+
+def explain(trace: Trace, call: int | str | None = None) -> Explanation:
+    """Explain a call: by its index, the longest of an op's name, or the longest of all."""
+    index = _find(trace, call)
+    found = trace.calls[index]
+    title = f"{found.op} (call {index})"
+    path = critical_path(found, trace.product)
+    path_us = totals_us((stretch.cause, stretch.duration_us) for stretch in path)
+    if not path_us:
+        text = f"{title} launches no kernel and takes no time."
+        return Explanation(index, found.op, 0.0, "none", text, {}, {}, ())
+
+    cause, duration_us = next(iter(path_us)), found.duration_us
+    name, advice = _CAUSES[cause]
+    shares = _shares({_CAUSES[c][0]: time_us for c, time_us in path_us.items()}, duration_us)
+    lines = [
+        f"{title} takes {duration_us:.2f} us on {trace.product.name}, and is bound by {name}.",
+        f"Its critical path: {shares}.",
+    ]
+    if len(found.kernels) > 1:
+        kernels_us = totals_us((kernel.name, kernel.duration_us) for kernel in found.kernels)
+        lines.append(f"It runs {len(found.kernels)} kernels: {_shares(kernels_us, duration_us)}.")
+    if cause in ("hbm", "l2", "dma") and is_unaligned(found, trace.product):
+        advice += (
+            f" Align its tensors and their rows to {trace.product.transfers.line_bytes} bytes."
+        )
+    sources_us: dict[str, float] = {}
+    suggestions: list[Suggestion] = []
+    if found.arguments is None:
+        sources_us = totals_us((stretch.source, stretch.duration_us) for stretch in path)
+        if listed := _shares(dict(list(sources_us.items())[:_MOST_SOURCES]), duration_us):
+            lines.append(f"The source lines with most of that path: {listed}.")
+        lines += [advice, _OWN_KERNEL]
+    else:
+        suggestions, remarks = _simulated(trace, index, path_us)
+        lines += [advice, *remarks]
+    if found.basis == "generic":
+        lines.append("The op has no model of its own: this explains one pass over its operands.")
+    text = "\n".join(lines)
+    return Explanation(
+        index, found.op, duration_us, cause, text, path_us, sources_us, tuple(suggestions)
+    )
+
+
+def _simulated(
+    trace: Trace, index: int, path_us: dict[str, float]
+) -> tuple[list[Suggestion], list[str]]:
+    try:
+        baseline_us, suggestions = suggest_changes(trace, index, path_us)
+    except NpusimError as error:
+        return [], [f"No gain is simulated, as the trace cannot be run again: {error}"]
+    if not suggestions:
+        return [], ["None of the changes that were simulated saves 1% of its time."]
+    if abs(baseline_us / trace.calls[index].duration_us - 1) > 0.01:
+        return suggestions, [
+            f"Run again from the trace it takes {baseline_us:.2f} us, and gains are against that."
+        ]
+    return suggestions, []
+
+
+def _shares(times_us: dict[str, float], whole_us: float) -> str:
+    shares = ((name, time_us / whole_us) for name, time_us in times_us.items())
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= 0.01)
+
+
+def _find(trace: Trace, call: int | str | None) -> int:
+    calls = trace.calls
+    if not calls:
+        raise InputError("the trace has no calls to explain; run an op first")
+    if call is None or isinstance(call, str):
+        named = [n for n, other in enumerate(calls) if call in (None, other.op)]
+        if not named:
+            ops = list(dict.fromkeys(other.op for other in calls))
+            raise InputError(f"the trace has no call of '{call}'. {suggest(str(call), ops)}")
+        return max(named, key=lambda n: calls[n].duration_us)
+    if not hasattr(call, "__index__") or not -len(calls) <= call < len(calls):
+        raise InputError(
+            f"the trace has no call {call!r}; give an op's name or an index up to {len(calls) - 1}"
+        )
+    return as_index(call) % len(calls)
