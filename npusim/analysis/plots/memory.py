@@ -1,0 +1,90 @@
+"""HBM traffic and on-chip buffers over time."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from npusim.analysis.plots import style
+from npusim.analysis.plots.style import GREY, SERIES_COLOURS
+from npusim.analysis.plots.window import Bins, Window, skipped_spans
+from npusim.base.tensor import Space
+from npusim.base.units import format_bytes
+from npusim.trace import Trace
+from npusim.trace.records import KernelRun
+
+_RATE_BINS, _BUFFER_BINS = 200, 1000
+_BUFFERS = {Space.UB: "-", Space.L1: "--", Space.L0A: ":", Space.L0B: "-.", Space.L0C: "--"}
+
+
+def plot_bandwidth(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
+    window = Window.of(trace, call)
+    ax, title = style.axes(ax, 3.4), f"HBM bandwidth of {window.name}"
+    window.label_time(ax)
+    ax.set_ylabel("HBM traffic (GB/s)")
+    if not window.launches:
+        style.set_title(ax, title)
+        return style.say_empty(ax)
+    bins, notes = Bins(window, 2, _RATE_BINS), set()
+    for run, origins_us in window.launches.items():
+        done = run.instructions[run.instructions["end_us"] > run.instructions["start_us"]]
+        starts_us, ends_us = done["start_us"], done["end_us"]
+        if skips := _has_skips(run):
+            notes.add("A sample: a kernel whose steady iterations were skipped shows its mean.")
+        for row, field in enumerate(("hbm_read_bytes", "hbm_written_bytes")):
+            if len(done) and not skips:
+                rates = done[field] * done["weight"] / (ends_us - starts_us)
+                bins.add(origins_us, np.full(len(done), row), starts_us, ends_us, rates)
+            elif run.duration_us > run.launch_us:
+                rate = getattr(run, field) / (run.duration_us - run.launch_us)
+                bins.add_span(origins_us, row, run.launch_us, run.duration_us, rate)
+    read, written = bins.means() / 1e3
+    total, peak = read + written, trace.product.hbm.bandwidth_bytes_per_s / 1e9
+    edges_us = bins.edges_us
+    legend = {
+        f"peak, {peak:,.0f} GB/s": ax.axhline(peak, color=GREY, linestyle="--", linewidth=1),
+        "written": ax.stairs(total, edges_us, baseline=read, fill=True, color=SERIES_COLOURS[1]),
+        "read": ax.stairs(read, edges_us, fill=True, color=SERIES_COLOURS[0]),
+    }
+    ax.set_ylim(0, 1.08 * max(peak, total.max()))
+    style.set_legend(ax, legend)
+    style.set_title(ax, title, ["What L2 serves is not counted.", *notes])
+    return ax
+
+
+def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
+    window = Window.of(trace, call)
+    ax, title = style.axes(ax, 3.4), f"Buffer use of {window.name}"
+    window.label_time(ax)
+    ax.set_ylabel("use of a core's buffer (%)")
+    if not window.launches:
+        style.set_title(ax, title)
+        return style.say_empty(ax)
+    legend, highest = {}, 100.0
+    for (space, line), colour in zip(_BUFFERS.items(), SERIES_COLOURS, strict=False):
+        held = {run: size for run in window.launches if (size := run.buffer_bytes.get(space))}
+        if not held and space is not Space.UB:
+            continue
+        capacity_bytes, bins = trace.product.capacity_bytes(space), Bins(window, 1, _BUFFER_BINS)
+        for run, size_bytes in held.items():
+            percent = 100 * size_bytes / capacity_bytes
+            bins.add_span(window.launches[run], 0, run.launch_us, run.duration_us, percent)
+            highest = max(highest, percent)
+        filled, name = space is Space.UB, "unified" if space is Space.UB else space.upper()
+        legend[f"{name}, {format_bytes(capacity_bytes)}"] = ax.stairs(
+            bins.means()[0],
+            bins.edges_us,
+            color=colour,
+            linestyle=line,
+            linewidth=0 if filled else 1.6,
+            fill=filled,
+            alpha=0.35 if filled else 1,
+        )
+    ax.set_ylim(0, 1.05 * highest)
+    style.set_legend(ax, legend)
+    style.set_title(ax, title, ["A kernel is drawn at the most that it holds, for its whole run."])
+    return ax
+
+
+def _has_skips(run: KernelRun) -> bool:
+    done = run.instructions
+    tracks = range(len(run.tracks)) if run.sampled else ()
+    return any(len(skipped_spans(done[done["track"] == track])[0]) for track in tracks)
