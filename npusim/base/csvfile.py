@@ -3,18 +3,19 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from npusim.base import limits
 from npusim.base.errors import InputError
-from npusim.base.files import PathLike, read_text
+from npusim.base.files import PathLike, read_text, replacing
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _MOST_LINES_IN_A_ROW = 100
+_FORMULA = re.compile(r"\s*[=+\-@]")
 
 
 def column_key(header: str) -> str:
@@ -66,6 +67,22 @@ def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]
         if any(cells):
             yield at + 1, cells
         at += used
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would take for a formula."""
+    return f"'{cell.lstrip()}" if _FORMULA.match(cell) else cell
+
+
+def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Every string stays text in a spreadsheet, so pass numbers as numbers."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in (header, *rows)
+    )
+    with replacing(path) as file:
+        file.write(text.getvalue().encode(errors="replace"))
 
 
 def parse_number(text: str) -> float | None:

@@ -3,12 +3,13 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from npusim.analysis.kernel_details import write_kernel_details
 from npusim.analysis.perfetto import SAMPLE_NOTE, is_sample, write_perfetto
 from npusim.base.errors import InputError
 from npusim.cli.output import print_message
 from npusim.trace import load_trace
 
-_WRITERS = {"perfetto": write_perfetto}
+_WRITERS = {"perfetto": write_perfetto, "csv": write_kernel_details}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--format",
         choices=_WRITERS,
         default="perfetto",
-        help="perfetto is Trace Event JSON, for ui.perfetto.dev (default: %(default)s)",
+        help="perfetto is Trace Event JSON, for ui.perfetto.dev; csv has the columns of the "
+        "vendor's kernel_details.csv (default: %(default)s)",
     )
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
 
@@ -28,6 +30,6 @@ def execute(arguments: Namespace) -> int:
         raise InputError(f"-o {arguments.output} would replace the trace; name another file")
     _WRITERS[arguments.format](trace, arguments.output)
     print_message(f"Wrote {arguments.output}")
-    if is_sample(trace):
+    if arguments.format == "perfetto" and is_sample(trace):
         print_message(SAMPLE_NOTE)
     return 0
