@@ -47,6 +47,8 @@ def _stretches(kernel: KernelRun, product: Product) -> list[Stretch]:
 def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     rows = kernel.instructions
     link = max(("hbm", "l2"), key=lambda name: kernel.loads_us.get(name, 0.0))
+    # Cores that meet on a link that is often idle are held back only in part.
+    link_use = min(1.0, kernel.loads_us[link] / (kernel.duration_us - kernel.launch_us or 1.0))
     # A gap longer than any latency holds skipped iterations, which the weights stand for.
     longest_us = max(path.latency_us for path in product.dma.values()) + product.hbm.latency_us
     fields = ["track", "label", "start_us", "end_us", "after", "weight"]
@@ -60,7 +62,7 @@ def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     landed_us = kernel.duration_us
     for track, label, start_us, end_us, _, weight in chain:
         (_, pipe), (_, source) = kernel.tracks[track], kernel.labels[label]
-        repeats, shared = weight / cores, kernel.link_shares[label]
+        repeats, shared = weight / cores, kernel.link_shares[label] * link_use
         span_us = (end_us - start_us) * repeats
         unit = "aicpu" if kernel.unit == "aicpu" else _UNITS.get(pipe, "dma")
         yield Stretch(link, source, span_us * shared)

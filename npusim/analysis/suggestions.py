@@ -135,6 +135,8 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
         changes["Twice the bandwidth to the host"] = {"interconnect.host.bandwidth": rate}
     if matters("vector", "cube", "scalar", "dma", "latency"):
         changes["A clock a quarter faster"] = {"clock": f"{1.25 * product.clock_mhz:.6g}MHz"}
+    is_spread = any(kernel.block_dim > 1 for kernel in call.kernels)
+    if is_spread and matters("vector", "cube", "scalar", "dma", "latency"):
         changes["Twice the cores"] = {
             "vector.cores": 2 * product.vector.cores,
             "cube.cores": 2 * product.cube.cores,
@@ -145,6 +147,11 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
         changes["A launch at half the cost"] = {
             "launch.base": f"{product.launch.base_us / 2:.6g}us",
             "launch.per_core": f"{product.launch.per_core_us / 2:.6g}us",
+            **{
+                f"kernels.{kernel.name}.startup": f"{own.startup_us / 2:.6g}us"
+                for kernel in call.kernels
+                if (own := product.kernels.get(kernel.name)) and own.startup_us
+            },
         }
     if matters("hbm", "l2", "dma") and is_unaligned(call, product):
         changes["Finer memory lines, which suggests what aligned rows would save"] = {

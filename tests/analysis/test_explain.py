@@ -25,11 +25,11 @@ def tiny(device, tiling):
 
 
 def chained(device, tiling):
-    x = device.empty([1 << 20], "float32")
+    x = device.empty([1 << 22], "float32")
     y = device.call("aclnnAdds", x, 1.0, 1.0)
     for _ in range(3):
         tiny(device, None)
-    device.call("aclnnAdd", x, y, 1.0, tiling=tiling or Tiling(tile_elements=512, buffers=1))
+    device.call("aclnnAdd", x, y, 1.0, tiling=tiling or Tiling(tile_elements=256, buffers=1))
 
 
 def run(work, overrides=(), tiling=None):
