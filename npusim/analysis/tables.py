@@ -93,7 +93,7 @@ def stalls(trace: Trace) -> pd.DataFrame:
 
 
 def bytes_by_level(trace: Trace) -> pd.DataFrame:
-    """What copies read from each memory and wrote to it. All of a core's global traffic passes L2."""
+    """What copies read from each memory and wrote to it. L2 sees all that cores load or store."""
     moved: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
     for run, launches in _launches(trace.calls).items():
         flows: list[tuple[str, float, float]] = [("HBM", run.hbm_read_bytes, run.hbm_written_bytes)]

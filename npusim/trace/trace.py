@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from npusim.analysis.explain import Explanation
+
 
 class Trace:
     """The calls made on one product, in order, down to their instructions."""
@@ -120,7 +122,7 @@ class Trace:
 
         return replay(self.calls, load_product(product, overrides))
 
-    def explain(self, call: int | None = None) -> Any:
+    def explain(self, call: int | str | None = None) -> "Explanation":
         """What bounds a call, and what would help."""
         from npusim.analysis.explain import explain
 

@@ -1,6 +1,7 @@
 """HBM traffic and on-chip buffers over time."""
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from npusim.analysis.plots import style
@@ -12,7 +13,8 @@ from npusim.trace import Trace
 from npusim.trace.records import KernelRun
 
 _RATE_BINS, _BUFFER_BINS = 200, 1000
-_BUFFERS = {Space.UB: "-", Space.L1: "--", Space.L0A: ":", Space.L0B: "-.", Space.L0C: "--"}
+# Each line is thinner than the one beneath it, so that equal shares all show. UB is filled.
+_LINE_WIDTHS = {Space.UB: 0, Space.L1: 8, Space.L0A: 5.5, Space.L0B: 3, Space.L0C: 1}
 
 
 def plot_bandwidth(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
@@ -58,26 +60,29 @@ def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None
     if not window.launches:
         style.set_title(ax, title)
         return style.say_empty(ax)
-    legend, highest = {}, 100.0
-    for (space, line), colour in zip(_BUFFERS.items(), SERIES_COLOURS, strict=False):
+    legend: dict[str, Artist] = {}
+    highest = 100.0
+    for (space, width), colour in zip(_LINE_WIDTHS.items(), SERIES_COLOURS, strict=False):
         held = {run: size for run in window.launches if (size := run.buffer_bytes.get(space))}
         if not held and space is not Space.UB:
             continue
-        capacity_bytes, bins = trace.product.capacity_bytes(space), Bins(window, 1, _BUFFER_BINS)
-        for run, size_bytes in held.items():
-            percent = 100 * size_bytes / capacity_bytes
-            bins.add_span(window.launches[run], 0, run.launch_us, run.duration_us, percent)
-            highest = max(highest, percent)
-        filled, name = space is Space.UB, "unified" if space is Space.UB else space.upper()
-        legend[f"{name}, {format_bytes(capacity_bytes)}"] = ax.stairs(
-            bins.means()[0],
-            bins.edges_us,
-            color=colour,
-            linestyle=line,
-            linewidth=0 if filled else 1.6,
-            fill=filled,
-            alpha=0.35 if filled else 1,
-        )
+        capacity_bytes = trace.product.capacity_bytes(space)
+        spans = [
+            (origin_us + run.launch_us, origin_us + run.duration_us, 100 * size / capacity_bytes)
+            for run, size in held.items()
+            for origin_us in window.launches[run]
+        ]
+        starts_us, ends_us, percents = np.array(spans).reshape(-1, 3).T
+        highest, holds = percents.max(initial=highest), format_bytes(capacity_bytes)
+        if space is Space.UB:
+            bins = Bins(window, 1, _BUFFER_BINS)
+            bins.add(np.zeros(1), np.zeros(len(spans), np.intp), starts_us, ends_us, percents)
+            legend[f"unified, {holds}"] = ax.stairs(
+                bins.means()[0], bins.edges_us, fill=True, color=colour, alpha=0.35
+            )
+        else:
+            lines = ax.hlines(percents, starts_us, ends_us, colour, linewidth=width)
+            legend[f"{space.upper()}, {holds}"] = lines
     ax.set_ylim(0, 1.05 * highest)
     style.set_legend(ax, legend)
     style.set_title(ax, title, ["A kernel is drawn at the most that it holds, for its whole run."])

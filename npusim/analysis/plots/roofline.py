@@ -66,14 +66,14 @@ def _draw_ceilings(ax: Axes, product: Product, points: np.ndarray) -> list[tuple
     legend = []
     for name, peak, pipe, line in peaks:
         drawn = ax.plot([peak / max(l2, hbm), right], [peak, peak], line, color=PIPE_COLOURS[pipe])
-        legend.append((f"{name}, {peak:,.1f} Top/s", drawn[0]))
+        legend.append((f"{name}, {peak:,.1f} TOPS", drawn[0]))
     for name, rate, line in (("L2", l2, ":"), ("HBM", hbm, "-")):
         drawn = ax.plot([left, top / rate], [left * rate, top], line, color=GREY)
         legend.append((f"{name}, {rate * 1e3:,.0f} GB/s", drawn[0]))
     ax.set(xscale="log", yscale="log", xlim=(left, right))
     ax.set_ylim(points[:, 1].min(initial=left * hbm) / 2, points[:, 1].max(initial=top) * 2)
     ax.set_xlabel("intensity (operations per byte that the cores load or store)")
-    ax.set_ylabel("throughput (10¹² operations/s)")
+    ax.set_ylabel("throughput (TOPS, 10¹² operations/s)")
     ax.grid(color="#EEEEEE")
     return legend
 

@@ -24,7 +24,6 @@ _JOBS = {
 }
 # The rows above the pipes. The first holds only the calls' names.
 _HEAD = ("call", "launch", "host link")
-_SKIPPED_OPACITY = 0.22
 
 
 def plot_timeline(
@@ -51,24 +50,22 @@ def plot_timeline(
 
     busy, skipped = _occupancy(window, len(head), tracks)
     colours = [GREY] * len(head) + [PIPE_COLOURS[pipe] for _, pipe in tracks]
-    image = np.empty((rows, _BINS, 4))
-    image[..., :3] = np.array([to_rgb(colour) for colour in colours])[:, None]
-    image[..., 3] = np.minimum(1, busy + skipped * _SKIPPED_OPACITY)
     extent = (window.start_us, window.end_us, rows - 0.5, -0.5)
-    # Tall rows stay sharp, while bins narrower than a pixel are averaged rather than dropped.
-    pixels = np.repeat((image * 255).round().astype(np.uint8), max(1, 400 // rows), axis=0)
-    ax.imshow(pixels, aspect="auto", extent=extent, interpolation="hanning")
+    # Bins narrower than a pixel are averaged rather than dropped.
+    ax.imshow(
+        _pixels(busy, skipped, colours), aspect="auto", extent=extent, interpolation="hanning"
+    )
     _label_rows(ax, head, tracks)
     _label_calls(ax, window)
 
     pipes = {pipe for _, pipe in tracks}
     legend = {f"{p}: {_JOBS[p]}": Patch(color=c) for p, c in PIPE_COLOURS.items() if p in pipes}
-    style.set_legend(ax, legend)
-    notes = []
+    style.set_legend(ax, {", ".join(head[1:]): Patch(color=GREY)} | legend)
+    notes = ["Paler is less busy."] if tracks else []
     if any(run.sampled for run in window.launches):
-        notes.append("A sample: a timing-only run draws one core for all that are alike.")
+        notes.append("A sample: one core stands for all that are alike, and the rest are blank.")
     if skipped.max() > 1e-6:
-        notes.append("Pale stretches are steady iterations that were skipped, not idle time.")
+        notes.append("Thin lines are steady iterations that were skipped.")
     if len(shown) < len(every):
         notes.append(f"Showing {len(shown)} of {len(every)} recorded cores.")
     style.set_title(ax, title, notes)
@@ -113,6 +110,16 @@ def _occupancy(window: Window, first: int, tracks: list[Track]) -> tuple[np.ndar
     return busy.means(), skipped.means()
 
 
+def _pixels(busy: np.ndarray, skipped: np.ndarray, colours: list[str]) -> np.ndarray:
+    """Opacity is the busy share. A skipped stretch is a thin line along the middle of its row."""
+    height = max(5, 400 // len(colours))
+    middle = np.abs(np.linspace(-1, 1, height)) < max(0.14, 1.1 / (height - 1))
+    image = np.empty((len(colours), height, _BINS, 4), np.uint8)
+    image[..., :3] = np.array([to_rgb(colour) for colour in colours])[:, None, None] * 255
+    image[..., 3] = np.minimum(1, busy[:, None] + skipped[:, None] * middle[:, None]) * 255
+    return image.reshape(-1, _BINS, 4)
+
+
 def _label_rows(ax: Axes, head: Sequence[str], tracks: list[Track]) -> None:
     labels = [*head, *(" ".join(track) for track in tracks)]
     firsts: dict[str, int] = {}
@@ -142,7 +149,8 @@ def _label_calls(ax: Axes, window: Window) -> None:
     top = ax.get_ylim()[1]
     wide = [call for call in window.calls if call.duration_us * pt_per_us >= 2]
     spans = [(call.start_us, call.duration_us) for call in wide]
-    ax.broken_barh(spans, (top, 0.4 - top), facecolor="#E8E8E8", edgecolor="white", zorder=3)
+    ax.axhspan(top, 0.4, facecolor="#E8E8E8", zorder=3)
+    ax.broken_barh(spans, (top, 0.4 - top), facecolor="none", edgecolor="white", zorder=3)
     for call in wide:
         letters = int(call.duration_us * pt_per_us / (0.62 * SMALL))
         if letters >= 3:

@@ -88,7 +88,8 @@ class Bins:
         self.add(origins_us, *(np.array([value]) for value in (row, start_us, end_us, rate)))
 
     def means(self) -> Array:
-        return np.maximum(self._steps.cumsum(axis=1)[:, : self._count], 0)
+        means: Array = np.maximum(self._steps.cumsum(axis=1)[:, : self._count], 0)
+        return means
 
 
 def skipped_spans(rows: Array) -> tuple[Array, Array]:
