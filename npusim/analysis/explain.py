@@ -19,14 +19,20 @@ _CAUSES = {
     "l2": ("L2 bandwidth", "Move fewer bytes: reuse a tile while it is in the core's buffers."),
     "dma": (
         "the cores' own transfer pipes",
-        "Use all the cores, move long contiguous rows, and double buffer to overlap transfers.",
+        "Keep every core busy, move long contiguous rows, and double buffer to overlap transfers.",
     ),
     "latency": (
         "the latency of transfers",
         "Use larger tiles, and double buffer so that one tile loads while another is worked on.",
     ),
-    "vector": ("vector arithmetic", "Use all the cores, fewer instructions or a narrower dtype."),
-    "cube": ("cube arithmetic", "Use all the cores, or a dtype that the cube multiplies faster."),
+    "vector": (
+        "vector arithmetic",
+        "Keep every core busy, and use fewer instructions or a narrower dtype.",
+    ),
+    "cube": (
+        "cube arithmetic",
+        "Keep every core busy, or use a dtype that the cube multiplies faster.",
+    ),
     "scalar": ("scalar work", "Replace loops over elements with vector instructions."),
     "aicpu": ("the AI CPU", "Use a dtype that the vector cores support."),
     "link": ("the link to the host", "Keep tensors on the device, or copy them in fewer calls."),
@@ -86,7 +92,8 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
     if len(found.kernels) > 1:
         kernels_us = totals_us((kernel.name, kernel.duration_us) for kernel in found.kernels)
         lines.append(f"It runs {len(found.kernels)} kernels: {_shares(kernels_us, duration_us)}.")
-    if cause in ("hbm", "l2", "dma") and is_unaligned(found, trace.product):
+    moving_us = sum(path_us.get(name, 0.0) for name in ("hbm", "l2", "dma"))
+    if moving_us >= 0.1 * duration_us and is_unaligned(found, trace.product):
         advice += (
             f" Align its tensors and their rows to {trace.product.transfers.line_bytes} bytes."
         )

@@ -63,7 +63,7 @@ def test_the_cause_is_named_and_each_gain_is_what_a_run_gives(work, causes, chan
 def test_unaligned_rows_are_pointed_out():
     def cut(first, length):
         def work(device, _):
-            rows = device.empty([16384, 1024], "float32").narrow(1, first, length)
+            rows = device.empty([65536, 1024], "float32").narrow(1, first, length)
             device.call("aclnnAdds", rows, 1.0, 1.0)
 
         return explain(run(work))
