@@ -216,5 +216,10 @@ class Product(Section):
         size_bytes: int = getattr(self.cube, f"{space}_bytes")
         return size_bytes
 
+    def _repr_html_(self) -> str:
+        from npusim.analysis import display
+
+        return display.product_html(self)
+
     def __str__(self) -> str:
         return f"{self.name} ({self.line})"
