@@ -94,7 +94,12 @@ class Tile:
         self.base_address = address
         self.dtype, self.layout, self.shape = type.dtype, type.layout, tuple(type.shape)
         rows, columns = self.shape[0], self.shape[-1]
-        self.strides = (1, rows) if self.layout is TensorLayout.DN else (columns, 1)
+        # L0 tiles are plain matrices, with K outermost as on the device, so narrow ones can join.
+        by_columns = self.layout is TensorLayout.DN or (space, self.layout) == (
+            Space.L0A,
+            TensorLayout.NZ,
+        )
+        self.strides = (1, rows) if by_columns else (columns, 1)
         declared = zip(type.valid_shape or self.shape, self.shape, strict=False)
         self.valid_shape = tuple(full if valid < 0 else valid for valid, full in declared)
         self.origin = core.placements.add(space, address, size_bytes, core.source())

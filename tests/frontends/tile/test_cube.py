@@ -240,3 +240,24 @@ def test_misuse_is_refused(action, message):
 
     with pytest.raises(ParserSyntaxError, match=message):
         run(body, pl.DT_INT8)
+
+
+def test_narrow_l0_tiles_join_along_k_into_a_wide_one():
+    @pl.jit()
+    def kernel(a: pl.Tensor[[M, K], F16], b: pl.Tensor[[K, N], F16], c: pl.Tensor[[M, N], F32]):
+        with pl.section_cube():
+            wide = tiles()
+            for part in pl.range(K // 16):
+                x, y = tile("Mat", [M, 16], F16, 0), tile("Mat", [16, N], F16, 1, 0x4000)
+                pl.load(x, a, [0, part * 16])
+                pl.load(y, b, [part * 16, 0])
+                pl.move(tile("Left", [M, 16], F16, 2, part * M * 32), x)
+                pl.move(tile("Right", [16, N], F16, 3, part * N * 32), y)
+            pl.matmul(wide.acc, wide.left, wide.right)
+            pl.store(c, wide.acc, [0, 0])
+
+    c = np.zeros_like(C)
+    with npusim.Device("950") as device:
+        kernel(A, B, c)
+    np.testing.assert_array_equal(c, C)
+    assert device.trace.hazards == []
