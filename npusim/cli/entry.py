@@ -21,6 +21,7 @@ _COMMANDS = {
     "validate": "compare the simulator with measurements",
     "calibrate": "fit a product's constants to measurements",
     "export": "convert a stored trace for another tool",
+    "report": "write a stored trace as one HTML page",
 }
 # As a shell reports a program that the signal ended.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141

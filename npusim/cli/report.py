@@ -1,0 +1,32 @@
+"""`npusim report`: a stored trace as one HTML file."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from npusim.analysis.report import write_report
+from npusim.base.errors import InputError
+from npusim.cli.output import print_message
+from npusim.trace import load_trace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("trace", metavar="TRACE", help="a file from `npusim run --trace`")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the page to write")
+    parser.add_argument(
+        "--top",
+        type=int,
+        default=3,
+        metavar="N",
+        help="how many ops to explain; each is simulated again (default: %(default)s)",
+    )
+
+
+def execute(arguments: Namespace) -> int:
+    if arguments.top < 0:
+        raise InputError(f"--top {arguments.top} is negative; give 0 or more")
+    trace = load_trace(arguments.trace)
+    if os.path.exists(arguments.output) and os.path.samefile(arguments.trace, arguments.output):
+        raise InputError(f"-o {arguments.output} would replace the trace; name another file")
+    write_report(trace, arguments.output, arguments.top)
+    print_message(f"Wrote {arguments.output}")
+    return 0
