@@ -1,7 +1,7 @@
 # The 910A. Cube and vector units share a core. No timing of it is published, so every cost that
 # is not set here is the A2's, and is a guess for this chip.
 version: 1
-extends: families/a2.yaml
+extends: families/a2-fitted.yaml
 family: "910"
 line: Atlas training series
 evidence: No measurement of this chip; instruction and transfer costs are borrowed from the A2.

@@ -1,5 +1,5 @@
 version: 1
-extends: families/a2.yaml
+extends: families/a2-fitted.yaml
 evidence: The engine is held against Add and copy kernels measured on a 48-core A2; library ops are not.
 clock: 1850 MHz
 cube: {cores: 24}

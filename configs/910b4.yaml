@@ -1,5 +1,5 @@
 version: 1
-extends: families/a2.yaml
+extends: families/a2-fitted.yaml
 clock: 1650 MHz
 cube: {cores: 20}
 vector: {cores: 40}

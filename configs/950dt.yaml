@@ -1,5 +1,5 @@
 version: 1
-extends: families/950.yaml
+extends: families/950-fitted.yaml
 line: Ascend 950DT
 evidence: No measurement of this chip; it shares its core model with the 950pr.
 hbm: {size: 144 GiB, bandwidth: 4 TB/s}

@@ -1,5 +1,5 @@
 version: 1
-extends: families/950.yaml
+extends: families/950-fitted.yaml
 line: Ascend 950PR
 evidence: The engine is held against Add and copy kernels measured on a 64-core 950; library ops are not.
 hbm: {size: 128 GiB, bandwidth: 1.6 TB/s}

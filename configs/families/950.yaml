@@ -1,4 +1,4 @@
-# What Ascend 950 chips share.
+# What Ascend 950 chips share, apart from the constants in 950-fitted.yaml.
 version: 1
 family: "950"
 line: Ascend 950
@@ -79,15 +79,17 @@ dma:
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
   l0c_to_ub: {rate: 128 B/cycle, latency: 20 ns}
 
-transfers: {interval: 24 ns, line: 32 B, burst_overhead: 11 B, burst_cycles: 5.4}
-l2: {size: 128 MiB, usable: 0.86, bandwidth: 5.2 TB/s}
-hbm: {efficiency: 1.0, write_efficiency: 0.88, latency: 100 ns}
-launch: {base: 1.2 us, per_core: 10 ns}
+transfers: {line: 32 B}
+l2: {size: 128 MiB, bandwidth: 5.2 TB/s}
+launch: {first_core_share: 0.1}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
   chips_per_card: 1
   cards_per_server: 8
+  mesh: false
+  efficiency: 0.5
+  launch: 30 us
   host: {bandwidth: 50 GB/s, latency: 10 us}
   server: {bandwidth: 159 GB/s, latency: 1.5 us}
   network: {bandwidth: 400 Gb/s, latency: 10 us}
@@ -112,12 +114,8 @@ marks:
        dma.l1_to_l0a.latency]
   - published: hw-native-sys/pto-isa, cost model
     keys: [vector.instructions.rsqrt]
-  - fitted: the Add and data-copy examples of hicann/asc-devkit
-    keys:
-      [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers,
-       l2.usable, hbm]
-  - assumed: the parts of a task's duration in hicann/cann-samples, which names no chip
-    keys: [launch]
+  - fitted: the pipe times of the Add example, and the misaligned copies, of hicann/asc-devkit
+    keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers.line]
   - assumed: the three links of the Atlas 350 card in Ascend/msmodeling
     keys: [interconnect.server]
   - assumed: half the rate of float16, as on an A2
@@ -126,4 +124,5 @@ marks:
     keys:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,
        vector.instructions.sort, vector.emulation, cube.startup_cycles, scalar.queue_depth, dma,
-       vector.instructions.reciprocal, scalar.shared_buffer, aicpu, interconnect]
+       vector.instructions.reciprocal, scalar.shared_buffer,
+       launch, aicpu, interconnect]

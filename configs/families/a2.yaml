@@ -1,4 +1,5 @@
-# What Atlas A2 chips share. An Atlas A3 die has the same cores.
+# What Atlas A2 chips share, apart from the constants in a2-fitted.yaml. An Atlas A3 die has the
+# same cores.
 version: 1
 family: a2
 line: Atlas A2
@@ -46,13 +47,12 @@ vector:
     transpose: {default: 2}
     sort: {default: 16}
   # Native instructions that stand in for one on a type that the unit lacks.
-  emulation: {int64: 60, uint64: 60, complex64: 2, int8: 4, uint8: 4, bool: 4}
+  emulation: {uint64: 60, complex64: 2, int8: 4, uint8: 4, bool: 4}
 
 cube:
   edge: 16
   depth: {float16: 16, bfloat16: 16, int8: 32, float32: 4}
   hf32_depth: 8
-  unaligned_rate: 16 B/cycle
   startup_cycles: 20
   l1: 512 KiB
   l0a: 64 KiB
@@ -78,15 +78,17 @@ dma:
   l0c_to_gm: {rate: 114 B/cycle, latency: 45 ns}
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
 
-transfers: {interval: 11.4 ns, line: 512 B, burst_overhead: 18 B, burst_cycles: 5.6}
-l2: {contention: 1.64, usable: 0.76, bandwidth: 5.2 TB/s}
-hbm: {efficiency: 0.91, write_efficiency: 0.9, latency: 60 ns}
-launch: {base: 1.2 us, per_core: 30 ns}
+transfers: {line: 512 B}
+l2: {bandwidth: 5.2 TB/s}
+launch: {first_core_share: 0.1}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
   chips_per_card: 1
   cards_per_server: 8
+  mesh: true
+  efficiency: 0.5
+  launch: 30 us
   host: {bandwidth: 25 GB/s, latency: 10 us}
   server: {bandwidth: 196 GB/s, latency: 0.5 us}
   network: {bandwidth: 200 Gb/s, latency: 10 us}
@@ -109,23 +111,15 @@ marks:
        dma.l1_to_l0a.latency]
   - published: Ascend/msmodeling, device profiles
     keys: [interconnect.chips_per_card, interconnect.cards_per_server, interconnect.server,
-           interconnect.network.bandwidth]
-  - fitted: the Add and data-copy examples of hicann/asc-devkit
-    keys:
-      [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles,
-       transfers.interval, transfers.burst_overhead, transfers.burst_cycles, l2.usable,
-       hbm.efficiency, hbm.write_efficiency, hbm.latency]
-  - fitted: Maximum on int64 in hicann/cann-bench
-    keys: [vector.emulation.int64, vector.emulation.uint64]
-  - fitted: the data-copy example of hicann/asc-devkit, on one matrix in step and staggered
-    keys: [l2.contention]
-  - fitted: the grouped and quantised products of hicann/cann-bench with odd row lengths
-    keys: [cube.unaligned_rate]
+           interconnect.network.bandwidth, interconnect.mesh]
+  - fitted: the prefill and decode times of Llama-2-70B on eight 910B4 in Ascend/torchair
+    keys: [interconnect.efficiency, interconnect.launch]
+  - fitted: the pipe times of the Add example of hicann/asc-devkit
+    keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles]
   - fitted: the cube time of float32 convolutions in a profile of AlexNet
     keys: [cube.hf32_depth]
-  - assumed: task time less core time in profiles, 0.5 us on one core and 2 to 3.5 us on all
-    keys: [launch]
   - assumed: no figure is published
     keys:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
-       cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma, aicpu, interconnect]
+       cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
+       launch, aicpu, interconnect]

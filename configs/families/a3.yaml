@@ -1,11 +1,12 @@
 # One die of an Atlas A3: an A2 chip with other links. A card holds two.
 version: 1
-extends: a2.yaml
+extends: a2-fitted.yaml
 family: a3
 line: Atlas A3, one die
 
 interconnect:
   chips_per_card: 2
+  mesh: false
   card: {bandwidth: 224 GB/s, latency: 0.2 us}
   network: {bandwidth: 196 GB/s, latency: 5.5 us}
 

@@ -14,8 +14,8 @@ _ROUNDING_US = 1e-6
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
     kernel, product = launch.kernel, launch.costs.product
-    # Cores fetch a kernel's code and tiling data from one address, and so take turns.
-    launch_us = launch.constants.startup_us * launch.seats / launch.physical_blocks + (
+    startup_share = product.launch.startup_share(launch.seats / launch.physical_blocks)
+    launch_us = launch.constants.startup_us * startup_share + (
         product.aicpu.launch_us
         if launch.on_aicpu
         else product.launch.base_us + product.launch.per_core_us * launch.seats

@@ -128,6 +128,14 @@ class Transfers(Section):
 class Launch(Section):
     base_us: Time
     per_core_us: Time
+    first_core_share: Share
+
+    def startup_share(self, cores_share: float) -> float:
+        """What a launch on a share of the cores pays of a kernel's start-up.
+
+        One core fetches the kernel's code and tiling data; the others queue for the same lines.
+        """
+        return self.first_core_share + (1 - self.first_core_share) * cores_share
 
 
 class AiCpu(Section):
@@ -148,6 +156,11 @@ class Interconnect(Section):
     card: Link | None = None
     server: Link
     network: Link
+    # Whether each pair of a server's chips has its own link, of which `server` gives the sum.
+    mesh: Annotated[bool, Field(strict=True)]
+    # Of a collective: the share of a link's rate that it reaches, and the time to start one.
+    efficiency: Share
+    launch_us: Time
 
 
 class KernelConstants(Section):

@@ -13,6 +13,8 @@ from npusim.product.loading import FORMAT_VERSION
 # Marked as fitted, but read off counters or chosen among a few values: no search can move them.
 _NOT_SEARCHED = (
     "clock",
+    "cube.hf32_depth",
+    "interconnect.",
     "transfers.line",
     "vector.startup_cycles",
     "vector.bank_conflict_cycles",
@@ -42,12 +44,7 @@ def chip_constants(product: Product) -> list[Constant]:
     constants = []
     for key, mark in product.marks.items():
         match = _QUANTITY.fullmatch(str(product.written[key]))
-        if (
-            mark.kind == "fitted"
-            and match
-            and key not in _NOT_SEARCHED
-            and not key.startswith("kernels.")
-        ):
+        if mark.kind == "fitted" and match and not key.startswith((*_NOT_SEARCHED, "kernels.")):
             constants.append(
                 Constant(key, float(match[1]), match[2], not match[2] and _is_share(product, key))
             )

@@ -26,7 +26,7 @@ _KNEE = 0.05
 _MOST_SHIFT = 0.3
 _SCALE_RANGE = 0.25, 16.0
 # Weights that keep a constant where it is, or a kernel plain, unless measurements say otherwise.
-_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.03, 0.002
+_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.12, 0.01
 _SWEEPS = 8
 
 
@@ -55,10 +55,7 @@ def calibrate(
             for c, s in zip(constants, shifts, strict=True)
         ]
         fits = fits | found
-    kept = {
-        name: fit for name, fit in fits.items() if fit != KernelFit() or name in product.kernels
-    }
-    keys = {c.key: c.written(c.value) for c in constants} | kernel_keys(kept)
+    keys = {c.key: c.written(c.value) for c in constants} | kernel_keys(fits)
     return Calibration(keys, _held_out_us(surrogate))
 
 
@@ -112,7 +109,7 @@ def _fit_kernel(surrogate: Surrogate, name: str, weights: Array, factors: Array)
     scales = np.append(np.geomspace(reach[0], reach[1], 48), np.clip(1.0, *reach))
     measured_us, shares = (
         surrogate.measured_us[own, None, None],
-        surrogate.core_shares[own, None, None],
+        surrogate.startup_shares[own, None, None],
     )
     # No start-up is longer than the kernel's shortest run, or than tens of microseconds.
     startups_us = np.append(

@@ -34,12 +34,12 @@ class Case(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One simulated row. `kernel` is its longest, which used `core_share` of the chip's cores."""
+    """One simulated row. `kernel` is its longest, which paid `startup_share` of its start-up."""
 
     duration_us: float
     basis: Basis
     kernel: str = ""
-    core_share: float = 0.0
+    startup_share: float = 0.0
     cube_flops: int = 0
 
 
@@ -70,7 +70,9 @@ def _outcome(call: Call, product: Product) -> Outcome:
     if longest is None:
         return Outcome(0.0, call.basis)
     unit = {"vector": product.vector, "aicpu": product.aicpu}.get(longest.unit, product.cube)
-    share = min(1.0, longest.block_dim / unit.cores)  # type: ignore[attr-defined]
+    cores: int = unit.cores  # type: ignore[attr-defined]
+    alike = (kernel for kernel in call.kernels if kernel.name == longest.name)
+    share = sum(product.launch.startup_share(min(1.0, k.block_dim / cores)) for k in alike)
     flops = sum(kernel.cube_flops for kernel in call.kernels)
     return Outcome(call.duration_us, call.basis, longest.name, share, flops)
 

@@ -20,11 +20,10 @@ from npusim.product import load_product
 # A chip's constant is tried at this multiple, and the kernels' instruction counts at these.
 _STEP = 0.9
 SCALE_STEPS = np.array([0.5, 0.8, 1.0, 1.4, 2.2, 4.0])
-# A benchmark row counts once. A whole profile counts as this many, shared out by time.
-_PROFILE_WEIGHT = 50.0
+# A benchmark row counts once. A whole profile counts as this many, shared out by time and rows.
+_PROFILE_WEIGHT = 80.0
 _PROFILE_FLOOR = 0.2
-_UNGROUPED_WEIGHT = 0.2
-_EXAMPLE_WEIGHTS = {"Add example": 30.0, "Copy example": 1.0}
+_EXAMPLE_WEIGHTS = {"Add example": 15.0, "Copy example": 0.6}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Surrogate:
     weights: Array
     # The library kernel whose constants act on the case, or "".
     kernels: Array
-    core_shares: Array
+    startup_shares: Array
     # The time without the kernel's start-up, at each of `SCALE_STEPS`.
     scaled_us: Array
     # The change in the logarithm of that time, for one in the logarithm of each constant.
@@ -62,7 +61,7 @@ class Surrogate:
                 fit.startup_us,
             )
         core_us *= np.exp(self.slopes @ shifts)
-        return core_us + startup_us * self.core_shares, core_us
+        return core_us + startup_us * self.startup_shares, core_us
 
 
 def _simulate(job: tuple[Measured, Mapping[str, Any]]) -> list[Outcome]:
@@ -86,10 +85,13 @@ def probe(
             for m, found in zip(measured, first, strict=True)
             for case in m.suite.cases
         ]
+        weights = [_weight(*case, lead) for case, lead in zip(cases, leads, strict=True)]
         kernels = [
-            o.kernel if o.basis == "modelled" and s.kind != "example" else ""
-            for o, (s, _) in zip(leads, cases, strict=True)
+            lead.kernel if lead.basis == "modelled" and suite.kind != "example" else ""
+            for lead, (suite, _) in zip(leads, cases, strict=True)
         ]
+        counted = [name for name, weight in zip(kernels, weights, strict=True) if name and weight]
+        kernels = [name if name in counted else "" for name in kernels]
         fits = {name: fits.get(name, KernelFit()) for name in kernels if name}
         trials = [
             *(
@@ -111,7 +113,7 @@ def probe(
             on_progress(len(results) - len(first), len(jobs))
     suites = [each.suite for each in measured] * (len(trials) + 1)
     times_us = np.concatenate([s.means_us(found) for s, found in zip(suites, results, strict=True)])
-    shares = np.array([lead.core_share for lead in leads])
+    shares = np.array([lead.startup_share for lead in leads])
     startups_us = np.array([fits[name].startup_us if name else 0.0 for name in kernels])
     core_us = np.maximum(1e-3, times_us.reshape(-1, len(cases)) - startups_us * shares)
     base, scaled, shifted = (
@@ -120,7 +122,6 @@ def probe(
         core_us[len(SCALE_STEPS) :],
     )
     scaled.insert(list(SCALE_STEPS).index(1), base)
-    weights = [_weight(suite, case, lead) for (suite, case), lead in zip(cases, leads, strict=True)]
     return Surrogate(
         constants,
         fits,
@@ -140,7 +141,8 @@ def _weight(suite: Suite, case: Case, lead: Outcome) -> float:
     if suite.kind == "example":
         return _EXAMPLE_WEIGHTS[case.op]
     if suite.kind == "profile":
-        total_us = sum(sum(each.measured_us) for each in suite.cases)
-        return _PROFILE_FLOOR + _PROFILE_WEIGHT * sum(case.measured_us) / total_us
-    # Where a table marks the rows that ran as one library kernel, the others say little of it.
-    return 1.0 if case.group or not any(each.group for each in suite.cases) else _UNGROUPED_WEIGHT
+        time_share = sum(case.measured_us) / sum(sum(each.measured_us) for each in suite.cases)
+        row_share = len(case.rows) / sum(len(each.rows) for each in suite.cases)
+        return _PROFILE_FLOOR + _PROFILE_WEIGHT * (time_share + row_share) / 2
+    # A time that sums other kernels than the op's own says nothing of that one.
+    return float(suite.rows[case.rows[0]].kernels in ("", f"{case.op}*1") or bool(case.group))

@@ -52,7 +52,12 @@ class Addresses:
         if row.cache is not None:
             self._recent.clear()
         recent = list(dict.fromkeys(block for blocks in self._recent for block in blocks))
-        inputs = [operand and self._take(operand, recent, False) for operand in row.inputs]
+        inputs: list[_Block | None] = []
+        for operand in row.inputs:
+            inputs.append(taken := operand and self._take(operand, recent, False))
+            # A second input of one size is more often an old tensor, such as a residual.
+            if taken:
+                recent = [b for b in recent if b[:2] != taken[:2] or b in self._recent[0]]
         in_place = list(filter(None, inputs)) if _IN_PLACE.match(row.name) else []
         outputs = [operand and self._take(operand, in_place, True) for operand in row.outputs]
         self._recent.appendleft([block for block in (*outputs, *inputs) if block])
