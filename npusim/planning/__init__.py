@@ -1,0 +1,1 @@
+"""Models, parallel layouts, serving capacity and sweeps."""

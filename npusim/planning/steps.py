@@ -1,0 +1,135 @@
+"""The time of one step of a deployed model: its blocks, and the collectives between them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from npusim.base.tensor import ceil_div
+from npusim.planning import collectives
+from npusim.planning.blocks import Blocks, Times
+from npusim.planning.curves import Curve, context_knots
+from npusim.planning.layout import Deployment
+
+
+def _add(total: Times, times: Times, count: float) -> None:
+    for kind, time_us in times.items():
+        total[kind] += time_us * count  # type: ignore[assignment]
+
+
+class Steps:
+    """Steps through all the layers, straight from the engine. Counts are over all ranks."""
+
+    def __init__(self, deployment: Deployment, blocks: Blocks) -> None:
+        self.deployment, self._blocks = deployment, blocks
+
+    def prefill(self, sequences: int, length: int) -> Times:
+        own = ceil_div(sequences, self.deployment.layout.ranks)
+        return self.around_attention(
+            own * length, sequences * length, own
+        ) + self.prefill_attention(own, length)
+
+    def prefill_attention(self, own_sequences: int, length: int) -> Times:
+        total: Times = Counter()
+        for span, layers in self.deployment.model.spans(length).items():
+            _add(
+                total,
+                self._blocks.prefill_attention(
+                    own_sequences, length, span, self.deployment.layout.tp
+                ),
+                layers,
+            )
+        return total
+
+    def decode(self, sequences: int, context: int) -> Times:
+        own = ceil_div(sequences, self.deployment.layout.ranks)
+        total = self.around_attention(own, sequences, own, is_decoding=True)
+        for span, layers in self.deployment.model.spans(context).items():
+            _add(total, self._blocks.decode_attention(own, span, self.deployment.layout.tp), layers)
+        return total
+
+    def around_attention(
+        self, own_tokens: int, all_tokens: int, own_sequences: int, is_decoding: bool = False
+    ) -> Times:
+        """`own_tokens` are those of the busiest rank."""
+        model, blocks, (tp, _, ep) = self.deployment.model, self._blocks, self.deployment.layout
+        total: Times = Counter()
+        _add(
+            total,
+            blocks.projections(own_tokens, tp, is_decoding and bool(model.latent)),
+            model.layers,
+        )
+        if model.dense_layers:
+            _add(total, blocks.mlp(own_tokens, model.mlp_width, tp), model.dense_layers)
+        if experts := model.experts:
+            _add(
+                total, blocks.experts(own_tokens, all_tokens, ep, max(1, tp // ep)), experts.layers
+            )
+            if experts.shared_width:
+                _add(total, blocks.mlp(own_tokens, experts.shared_width, tp), experts.layers)
+        _add(total, blocks.ends(own_tokens, own_sequences, tp), 1)
+        between = {
+            "collective": self._collectives_us(own_tokens, own_sequences),
+            "host": self.deployment.overhead_us,
+        }
+        _add(total, between, 1)  # type: ignore[arg-type]
+        return total
+
+    def _collectives_us(self, tokens: int, sequences: int) -> float:
+        """None of them overlaps compute."""
+        model, product, layout = (
+            self.deployment.model,
+            self.deployment.product,
+            self.deployment.layout,
+        )
+        item_bytes = self.deployment.precision.activations.size_bytes
+        size_bytes = tokens * model.hidden * item_bytes
+        time_us = (2 * model.layers + 1) * collectives.all_reduce_us(product, layout.tp, size_bytes)
+        time_us += collectives.all_gather_us(
+            product, layout.tp, sequences * model.vocabulary * item_bytes
+        )
+        if model.experts and layout.ranks > 1:
+            routed_bytes = size_bytes * model.experts.active / layout.tp
+            time_us += (
+                2
+                * model.experts.layers
+                * collectives.all_to_all_us(product, layout.ep, routed_bytes)
+            )
+        per_stage, per_server = layout.chips // layout.pp, collectives.chips_per_server(product)
+        for stage in range(1, layout.pp):
+            leaves_server = (stage - 1) * per_stage // per_server != stage * per_stage // per_server
+            time_us += collectives.send_us(product, size_bytes / layout.tp, leaves_server)
+        return time_us
+
+
+class StepGrid:
+    """Step times in microseconds for a search, interpolated between results of the engine."""
+
+    def __init__(self, steps: Steps, fixed_prompt: int | None) -> None:
+        """A `fixed_prompt` gives so few sizes of prefill that each is simulated."""
+        self._steps, self._fixed_prompt = steps, fixed_prompt
+        ranks = steps.deployment.layout.ranks
+        self._decode: Callable[[int], Curve] = cache(
+            lambda context: Curve(lambda n: steps.decode(n, context).total())
+        )
+        self._attention = Curve(lambda length: steps.prefill_attention(1, length).total())
+        self._around: Callable[[int], Curve] = cache(
+            lambda busy: Curve(lambda n: steps.around_attention(n, n * min(busy, ranks), 1).total())
+        )
+        self._prefill = cache(lambda sequences: steps.prefill(sequences, fixed_prompt or 1).total())
+
+    def prefill_us(self, lengths: Sequence[int]) -> float:
+        if all(length == self._fixed_prompt for length in lengths):
+            return self._prefill(len(lengths))
+        ranks = self._steps.deployment.layout.ranks
+        own = max((lengths[rank::ranks] for rank in range(min(ranks, len(lengths)))), key=sum)
+        busy = 1 << (ceil_div(sum(lengths), sum(own)) - 1).bit_length()
+        return self._around(busy)(sum(own)) + sum(map(self._attention, own))
+
+    def decode_us(self, sequences: int, context: float) -> float:
+        low, high = context_knots(context)
+        low_us = self._decode(low)(sequences)
+        return (
+            low_us + (self._decode(high)(sequences) - low_us) * (context - low) / (high - low)
+            if context > low
+            else low_us
+        )
