@@ -10,3 +10,8 @@ MAX_CSV_BYTES = 1 << 30
 MAX_TRACE_BYTES = 8 << 30
 # Per kernel, counting only the instructions that the engine really steps through.
 MAX_INSTRUCTIONS = 20_000_000
+# A model's config.json.
+MAX_CONFIG_BYTES = 16 << 20
+MAX_CONFIG_DEPTH = 64
+MAX_MODEL_LAYERS = 10_000
+MAX_MODEL_DIMENSION = 1 << 24
