@@ -1,7 +1,6 @@
 """The blocks of a layer as sequences of ops, timed by the engine on one chip's share."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,8 +10,24 @@ from npusim.device import Device
 from npusim.planning.model import Matrix, Model, Precision
 from npusim.product import Product
 
-# Microseconds by kind of work: matmul, attention, vector, collective or host.
-Times = Counter[str]
+
+class Times(dict[str, float]):
+    """Microseconds by kind of work: matmul, attention, vector, collective or host."""
+
+    def __missing__(self, kind: str) -> float:
+        return 0.0
+
+    def __add__(self, other: Mapping[str, float]) -> "Times":
+        return Times({kind: self[kind] + other.get(kind, 0.0) for kind in {**self, **other}})
+
+    def __mul__(self, count: float) -> "Times":
+        return Times({kind: time_us * count for kind, time_us in self.items()})
+
+    def total(self) -> float:
+        return sum(self.values())
+
+    def most_common(self, count: int | None = None) -> list[tuple[str, float]]:
+        return sorted(self.items(), key=lambda item: -item[1])[:count]
 
 
 class Blocks:
@@ -22,7 +37,7 @@ class Blocks:
         self._model, self._precision, self._dtype = model, precision, precision.activations
         # Whether a layout fits is worked out elsewhere, and nothing here is ever freed.
         self._device = Device(product, overrides={"hbm.size": "1e9 TiB"}, timing_only=True)
-        self._times: Times = Counter()
+        self._times = Times()
         self.projections = self._timed(self._projections)
         self.prefill_attention = self._timed(self._prefill_attention)
         self.decode_attention = self._timed(self._decode_attention)
@@ -33,7 +48,7 @@ class Blocks:
     def _timed(self, block: Callable[..., None]) -> Callable[..., Times]:
         @cache
         def timed(*sizes: int) -> Times:
-            self._times = Counter()
+            self._times = Times()
             self._device.engine.l2.clear()
             block(*sizes)
             self._device.trace.calls.clear()
@@ -41,12 +56,16 @@ class Blocks:
 
         return timed
 
-    def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Any:
-        result = self._device.call(op, *args, **kwargs)
-        self._times[kind] += self._device.trace.calls[-1].duration_us  # type: ignore[assignment]
-        return result
+    def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Tensor:
+        """The op's first result."""
+        return self._results(kind, op, *args, **kwargs)[0]
 
-    def _vector(self, op: str, *args: Any, **kwargs: Any) -> Any:
+    def _results(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
+        result: Tensor | Sequence[Tensor] = self._device.call(op, *args, **kwargs)
+        self._times[kind] += self._device.trace.calls[-1].duration_us
+        return [result] if isinstance(result, Tensor) else result
+
+    def _vector(self, op: str, *args: Any, **kwargs: Any) -> Tensor:
         return self._call("vector", op, *args, **kwargs)
 
     def _cold(self, *shape: int, dtype: DType | None = None) -> Tensor:
@@ -65,23 +84,20 @@ class Blocks:
             *axes, x.ndim - 1, x.ndim - 2
         )
         if dtype.size_bytes > 1:
-            return self._call("matmul", "aclnnMatmul", x, weight)  # type: ignore[no-any-return]
-        quantised, row_scales = self._vector("aclnnDynamicQuant", x)
+            return self._call("matmul", "aclnnMatmul", x, weight)
+        quantised, row_scales = self._results("vector", "aclnnDynamicQuant", x)
         scales = self._cold(outputs, dtype=FLOAT32), row_scales.view(x.shape[-2:-1])
         operands = quantised._replace(dtype=dtype), weight, *scales
-        return self._call("matmul", "aclnnQuantMatmul", *operands, dtype=self._dtype)  # type: ignore[no-any-return]
+        return self._call("matmul", "aclnnQuantMatmul", *operands, dtype=self._dtype)
 
     def _add_and_norm(self, tokens: int) -> Tensor:
         hidden = self._model.hidden
-        x, residual, gain = (
-            self._warm(tokens, hidden),
-            self._cold(tokens, hidden),
-            self._cold(hidden),
-        )
+        x, residual = self._warm(tokens, hidden), self._cold(tokens, hidden)
+        gain = self._cold(hidden)
         if self._model.layer_norm:
             total = self._vector("aclnnAdd", x, residual)
-            return self._vector("aclnnLayerNorm", total, [hidden], gain, gain)[0]  # type: ignore[no-any-return]
-        return self._vector("aclnnAddRmsNorm", x, residual, gain)[0]  # type: ignore[no-any-return]
+            return self._vector("aclnnLayerNorm", total, [hidden], gain, gain)
+        return self._vector("aclnnAddRmsNorm", x, residual, gain)
 
     def _projections(self, tokens: int, tp: int, is_decoding: bool) -> None:
         """All of an attention block but the attention itself, and the norm before each block."""

@@ -16,9 +16,8 @@ def _within_server_us(product: Product, chips: int, size_bytes: float) -> float:
     link = links.card if links.card and chips <= links.chips_per_card else links.server
     # In a mesh each pair has its own link, so a small group has the use of few.
     share = (chips - 1) / max(1, chips_per_server(product) - 1) if links.mesh else 1.0
-    return (
-        link.latency_us + size_bytes / (link.bandwidth_bytes_per_s * share * links.efficiency) * 1e6
-    )
+    rate = link.bandwidth_bytes_per_s * share * links.efficiency
+    return link.latency_us + size_bytes / rate * 1e6
 
 
 def _across_servers_us(product: Product, hops: int, size_bytes: float) -> float:

@@ -35,8 +35,11 @@ class Layout(NamedTuple):
     def misfit(self, model: Model) -> str:
         """Why the model cannot be laid out so, or nothing."""
         tp, pp, ep = self
+        if min(self) < 1:
+            return "tp, pp and ep must each be at least 1"
         if model.heads % tp or (model.kv_heads % tp and tp % model.kv_heads and not model.latent):
-            return f"tp {tp} does not share out {model.heads} heads and {model.kv_heads} KV heads evenly"
+            heads = f"{model.heads} heads and {model.kv_heads} KV heads"
+            return f"tp {tp} does not share out {heads} evenly"
         if pp > model.layers:
             return f"pp {pp} is more than the {model.layers} layers"
         if ep > (model.experts.count if model.experts else 1):
@@ -77,11 +80,10 @@ class Deployment:
     def __post_init__(self) -> None:
         if misfit := self.layout.misfit(self.model):
             raise InputError(f"{self.model.name}: {misfit}")
-        for dtype in self.precision:
-            if dtype.name not in self.product.cube.depth or (self.product.family, dtype.name) == (
-                "910",
-                "bfloat16",
-            ):
+        # The 910 inherits the A2's table of cube dtypes, but has no bfloat16.
+        lacking = {"bfloat16"} if self.product.family == "910" else set()
+        for dtype in (*self.precision, self.precision.activations):
+            if dtype.name not in self.product.cube.depth.keys() - lacking:
                 raise InputError(
                     f"{self.product.name} has no {dtype}; choose another dtype or product"
                 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from npusim.base.dtypes import BFLOAT16, DType
+from npusim.base.tensor import ceil_div
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Precision(NamedTuple):
 
     @property
     def activations(self) -> DType:
-        return self.weights if self.weights.size_bytes == 2 else BFLOAT16
+        return next((dtype for dtype in self if dtype.size_bytes == 2), BFLOAT16)
 
 
 class Matrix(NamedTuple):
@@ -81,7 +82,7 @@ class Model:
 
     def own_kv_heads(self, tp: int) -> int:
         """Heads are copied once there are more chips than heads."""
-        return -(-self.kv_heads // tp)
+        return ceil_div(self.kv_heads, tp)
 
     def attention_matrices(self, tp: int = 1) -> list[Matrix]:
         """One chip's share of the projections, the output's last."""
@@ -98,7 +99,7 @@ class Model:
         ]
 
     def mlp_matrices(self, width: int, tp: int = 1) -> list[Matrix]:
-        own = -(-width // tp)
+        own = ceil_div(width, tp)
         return [Matrix(self.hidden, own * (1 + self.gated)), Matrix(own, self.hidden)]
 
     def layer_weights(self, tp: int = 1, ep: int = 1) -> int:
@@ -110,9 +111,8 @@ class Model:
         total = self.layers * size(self.attention_matrices(tp))
         total += self.dense_layers * size(self.mlp_matrices(self.mlp_width, tp))
         if experts := self.experts:
-            routed = size(self.mlp_matrices(experts.width, max(1, tp // ep))) * -(
-                -experts.count // ep
-            )
+            each = size(self.mlp_matrices(experts.width, max(1, tp // ep)))
+            routed = each * ceil_div(experts.count, ep)
             total += experts.layers * (routed + size(self.mlp_matrices(experts.shared_width, tp)))
         return total
 
