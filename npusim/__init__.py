@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from npusim.frontends.arrays import call
     from npusim.frontends.vendor import install
     from npusim.ops.plan import Tiling
+    from npusim.planning.sweep import sweep
+    from npusim.planning.sweep_plot import plot_sweep
     from npusim.product import load_product
     from npusim.trace import load_trace
 
@@ -22,6 +24,8 @@ __all__ = [
     "install",
     "load_product",
     "load_trace",
+    "plot_sweep",
+    "sweep",
 ]
 
 # Imported on first use, which keeps `import npusim` light.
@@ -33,6 +37,8 @@ _HOMES = {
     "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",
+    "plot_sweep": "npusim.planning.sweep_plot",
+    "sweep": "npusim.planning.sweep",
 }
 
 

@@ -20,6 +20,7 @@ _COMMANDS = {
     "estimate": "estimate a profile's kernels on other products",
     "validate": "compare the simulator with measurements",
     "calibrate": "fit a product's constants to measurements",
+    "sweep": "time a job over products and values of their fields",
     "export": "convert a stored trace for another tool",
     "report": "write a stored trace as one HTML page",
 }

@@ -81,7 +81,7 @@ def load_job(path: PathLike) -> Job:
         return Job(name, kind, _digest(repr(rows).encode()), partial(_time_rows, rows))
     workload = load_workload(path)
     # Not the file's bytes: a tensor may take its shape from a .npy file beside it.
-    layouts = {key: declared.layout for key, declared in workload.tensors.items()}
+    layouts = {key: tuple(declared.layout) for key, declared in workload.tensors.items()}
     steps = [replace(step, place="") for step in workload.steps]
     digest = _digest(repr((layouts, steps)).encode())
     return Job(name, kind, digest, partial(_time_workload, workload))

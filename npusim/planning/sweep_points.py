@@ -1,0 +1,115 @@
+"""The points of a sweep: each product with each combination of the varied values."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from npusim.base.errors import InputError, NpusimError
+from npusim.base.yamlfile import plain_scalar
+from npusim.planning.jobs import Job
+from npusim.product import Product, load_product
+
+_MOST_POINTS = 100_000
+_KEY_FAULTS = (": unknown key.", ": this is a section;")
+
+
+class Outcome(NamedTuple):
+    """The columns that follow the varied values. A point that failed has only `error`."""
+
+    total_us: float | None = None
+    carried_us: float | None = None
+    bound: str = ""
+    modelled_share: float | None = None
+    generic_share: float | None = None
+    carried_share: float | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Point:
+    base: Product
+    changes: dict[str, Any]
+    # Stands for everything that the outcome depends on.
+    id: str
+
+
+def points_of(
+    job: Job, products: Sequence[Product], vary: Mapping[str, Iterable[Any]]
+) -> list[Point]:
+    """Products change slowest, and the last key fastest."""
+    axes = {key: _values(key, values) for key, values in vary.items()}
+    count = len(products) * math.prod(map(len, axes.values()))
+    if not 0 < count <= _MOST_POINTS:
+        raise InputError(f"a sweep has from 1 to {_MOST_POINTS:,} points, not {count:,}")
+    for key, values in axes.items():
+        _check_key(products[0], key, values[0])
+    points, release = [], version("npusim")
+    for product in products:
+        common = _digest(release, job.digest, product.written)
+        for combination in itertools.product(*axes.values()):
+            changes = dict(zip(axes, combination, strict=True))
+            points.append(Point(product, changes, _digest(common, changes)))
+    if all(map(_fault, points)):
+        raise InputError(_fault(points[0]))
+    return points
+
+
+def evaluate(job: Job, point: Point) -> Outcome:
+    """Whatever goes wrong is the outcome."""
+    try:
+        timing = job.time_on(_changed(point.base, point.changes))
+    except Exception as error:
+        return failure(error)
+    shares = (timing.basis_share[basis] for basis in ("modelled", "generic", "carried"))
+    return Outcome._make((timing.total_us, timing.carried_us, timing.bound, *shares, ""))
+
+
+def failure(error: BaseException) -> Outcome:
+    text = str(error) if isinstance(error, NpusimError) else f"{type(error).__name__}: {error}"
+    return Outcome(error=" ".join(text.split()))
+
+
+def _values(key: str, values: Iterable[Any]) -> list[Any]:
+    """One text is a list with commas, as on the command line."""
+    if not isinstance(values, Iterable):
+        values = [values]
+    given = values.split(",") if isinstance(values, str) else values
+    texts = [" ".join(str(value).split()).strip("'\"") for value in given]
+    if not key or not texts or not all(texts):
+        raise InputError(f"--vary {key}: write dotted.key=V1,V2, as in l2.size=96MiB,192MiB")
+    return [plain_scalar(text) for text in dict.fromkeys(texts)]
+
+
+def _changed(product: Product, changes: dict[str, Any]) -> Product:
+    try:
+        return load_product(product, changes)
+    except InputError as error:
+        raise InputError(str(error).replace("--set ", "--vary ", 1)) from None
+
+
+def _check_key(product: Product, key: str, value: Any) -> None:
+    """A wrong key spoils every point. A wrong value spoils only its own."""
+    try:
+        _changed(product, {key: value})
+    except InputError as error:
+        if any(fault in str(error) for fault in _KEY_FAULTS):
+            raise
+
+
+def _fault(point: Point) -> str:
+    try:
+        _changed(point.base, point.changes)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _digest(*parts: Any) -> str:
+    text = json.dumps(parts, sort_keys=True, default=str)
+    # The letter keeps a spreadsheet from reading it as a number.
+    return f"p{hashlib.sha256(text.encode()).hexdigest()[:16]}"
