@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from npusim.ops.plan import Tiling
     from npusim.planning.sweep import sweep
     from npusim.planning.sweep_plot import plot_sweep
+    from npusim.planning.planner import plan
     from npusim.product import load_product
     from npusim.trace import load_trace
 
@@ -24,6 +25,7 @@ __all__ = [
     "install",
     "load_product",
     "load_trace",
+    "plan",
     "plot_sweep",
     "sweep",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",
+    "plan": "npusim.planning.planner",
     "plot_sweep": "npusim.planning.sweep_plot",
     "sweep": "npusim.planning.sweep",
 }

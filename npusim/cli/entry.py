@@ -18,6 +18,7 @@ _COMMANDS = {
     "run": "simulate a workload YAML",
     "exec": "run a Python script on the simulated NPU",
     "estimate": "estimate a profile's kernels on other products",
+    "plan": "find the product and the cards for a model or a job",
     "validate": "compare the simulator with measurements",
     "calibrate": "fit a product's constants to measurements",
     "sweep": "time a job over products and values of their fields",

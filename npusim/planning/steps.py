@@ -1,8 +1,8 @@
 """The time of one step of a deployed model: its blocks, and the collectives between them."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
 from npusim.base.tensor import ceil_div
 from npusim.planning import collectives
@@ -11,9 +11,13 @@ from npusim.planning.curves import Curve, context_knots
 from npusim.planning.layout import Deployment
 
 
-def _add(total: Times, times: Times, count: float) -> None:
-    for kind, time_us in times.items():
-        total[kind] += time_us * count  # type: ignore[assignment]
+def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
+    """The sum of times, each taken so many times over."""
+    total: defaultdict[str, float] = defaultdict(float)
+    for times, count in parts:
+        for kind, time_us in times.items():
+            total[kind] += time_us * count
+    return Counter(total)
 
 
 class Steps:
@@ -24,63 +28,45 @@ class Steps:
 
     def prefill(self, sequences: int, length: int) -> Times:
         own = ceil_div(sequences, self.deployment.layout.ranks)
-        return self.around_attention(
-            own * length, sequences * length, own
-        ) + self.prefill_attention(own, length)
+        around = self.around_attention(own * length, sequences * length, own)
+        return around + self.prefill_attention(own, length)
 
     def prefill_attention(self, own_sequences: int, length: int) -> Times:
-        total: Times = Counter()
-        for span, layers in self.deployment.model.spans(length).items():
-            _add(
-                total,
-                self._blocks.prefill_attention(
-                    own_sequences, length, span, self.deployment.layout.tp
-                ),
-                layers,
-            )
-        return total
+        tp, spans = self.deployment.layout.tp, self.deployment.model.spans(length)
+        attention = partial(self._blocks.prefill_attention, own_sequences, length)
+        return weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
 
     def decode(self, sequences: int, context: int) -> Times:
+        tp, spans = self.deployment.layout.tp, self.deployment.model.spans(context)
         own = ceil_div(sequences, self.deployment.layout.ranks)
-        total = self.around_attention(own, sequences, own, is_decoding=True)
-        for span, layers in self.deployment.model.spans(context).items():
-            _add(total, self._blocks.decode_attention(own, span, self.deployment.layout.tp), layers)
-        return total
+        attention = partial(self._blocks.decode_attention, own)
+        around = self.around_attention(own, sequences, own, is_decoding=True)
+        return around + weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
 
     def around_attention(
         self, own_tokens: int, all_tokens: int, own_sequences: int, is_decoding: bool = False
     ) -> Times:
         """`own_tokens` are those of the busiest rank."""
         model, blocks, (tp, _, ep) = self.deployment.model, self._blocks, self.deployment.layout
-        total: Times = Counter()
-        _add(
-            total,
-            blocks.projections(own_tokens, tp, is_decoding and bool(model.latent)),
-            model.layers,
-        )
+        parts: list[tuple[Mapping[str, float], float]] = [
+            (blocks.projections(own_tokens, tp, is_decoding and bool(model.latent)), model.layers),
+            (blocks.ends(own_tokens, own_sequences, tp), 1),
+            ({"collective": self._collectives_us(own_tokens, own_sequences)}, 1),
+            ({"host": self.deployment.overhead_us}, 1),
+        ]
         if model.dense_layers:
-            _add(total, blocks.mlp(own_tokens, model.mlp_width, tp), model.dense_layers)
+            parts.append((blocks.mlp(own_tokens, model.mlp_width, tp), model.dense_layers))
         if experts := model.experts:
-            _add(
-                total, blocks.experts(own_tokens, all_tokens, ep, max(1, tp // ep)), experts.layers
-            )
+            routed = blocks.experts(own_tokens, all_tokens, ep, max(1, tp // ep))
+            parts.append((routed, experts.layers))
             if experts.shared_width:
-                _add(total, blocks.mlp(own_tokens, experts.shared_width, tp), experts.layers)
-        _add(total, blocks.ends(own_tokens, own_sequences, tp), 1)
-        between = {
-            "collective": self._collectives_us(own_tokens, own_sequences),
-            "host": self.deployment.overhead_us,
-        }
-        _add(total, between, 1)  # type: ignore[arg-type]
-        return total
+                parts.append((blocks.mlp(own_tokens, experts.shared_width, tp), experts.layers))
+        return weighted(*parts)
 
     def _collectives_us(self, tokens: int, sequences: int) -> float:
         """None of them overlaps compute."""
-        model, product, layout = (
-            self.deployment.model,
-            self.deployment.product,
-            self.deployment.layout,
-        )
+        model, product = self.deployment.model, self.deployment.product
+        layout = self.deployment.layout
         item_bytes = self.deployment.precision.activations.size_bytes
         size_bytes = tokens * model.hidden * item_bytes
         time_us = (2 * model.layers + 1) * collectives.all_reduce_us(product, layout.tp, size_bytes)
@@ -89,11 +75,8 @@ class Steps:
         )
         if model.experts and layout.ranks > 1:
             routed_bytes = size_bytes * model.experts.active / layout.tp
-            time_us += (
-                2
-                * model.experts.layers
-                * collectives.all_to_all_us(product, layout.ep, routed_bytes)
-            )
+            exchange_us = collectives.all_to_all_us(product, layout.ep, routed_bytes)
+            time_us += 2 * model.experts.layers * exchange_us
         per_stage, per_server = layout.chips // layout.pp, collectives.chips_per_server(product)
         for stage in range(1, layout.pp):
             leaves_server = (stage - 1) * per_stage // per_server != stage * per_stage // per_server
@@ -128,8 +111,6 @@ class StepGrid:
     def decode_us(self, sequences: int, context: float) -> float:
         low, high = context_knots(context)
         low_us = self._decode(low)(sequences)
-        return (
-            low_us + (self._decode(high)(sequences) - low_us) * (context - low) / (high - low)
-            if context > low
-            else low_us
-        )
+        if context <= low:
+            return low_us
+        return low_us + (self._decode(high)(sequences) - low_us) * (context - low) / (high - low)

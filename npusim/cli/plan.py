@@ -1,0 +1,139 @@
+"""`npusim plan`: which product, and how many cards, for a model or a job."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from npusim.base.errors import InputError
+from npusim.cli import options
+from npusim.cli.output import console, plain, print_json, print_message, table
+from npusim.cli.progress import RunProgress
+from npusim.planning.answer import Answer
+from npusim.planning.configs import preset_names
+from npusim.planning.jobs import is_job
+from npusim.planning.layout import DEFAULT_RESERVE
+from npusim.planning.planner import DEFAULT_UTILISATION, plan
+from npusim.planning.question import Question
+from npusim.planning.search import MOST_CARDS
+from npusim.product.names import DEFAULT_PRODUCT
+
+_PLANS_IN_A_TABLE = 3
+_GROUPS: dict[str, list[tuple[str, type, str, str]]] = {
+    "the load": [
+        ("--prompt", int, "N", "prompt tokens of a request"),
+        ("--output", int, "N", "output tokens of a request"),
+        ("--rate", float, "R", "requests, or runs of a job, a second"),
+        ("--requests", str, "FILE.csv", "real requests: arrival time, prompt and output tokens"),
+        ("--seed", int, "N", "of the Poisson arrivals (default: 0)"),
+    ],
+    "the targets": [
+        ("--ttft", float, "MS", "time to first token"),
+        ("--tpot", float, "MS", "time per output token, which leaves out the first"),
+        ("--percentile", float, "P", "that a search holds to the targets (default: 99)"),
+        ("--max-cards", int, "N", f"that a search may use (default: {MOST_CARDS})"),
+        ("--utilisation", float, "SHARE", f"for a job (default: {DEFAULT_UTILISATION})"),
+    ],
+    "a fixed layout, in place of a search": [
+        ("--cards", int, "N", "cards, each of two chips on A3 (default: those of one replica)"),
+        ("--tp", int, "N", "tensor-parallel chips (default: 1)"),
+        ("--pp", int, "N", "pipeline stages (default: 1)"),
+        ("--ep", int, "N", "expert-parallel chips (default: 1)"),
+        ("--batch", int, "N", "requests at once, over all the cards"),
+    ],
+    "the deployment": [
+        ("--weights", str, "DTYPE", "bfloat16 (the default), float16, int8 or float8"),
+        ("--kv-cache", str, "DTYPE", "the same choices (default: the activations' 16 bits)"),
+        ("--reserve", float, "SHARE", f"of HBM that is kept free (default: {DEFAULT_RESERVE})"),
+        ("--overhead", float, "MS", "host and framework time for each step (default: 0)"),
+    ],
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="a Hugging Face config.json or its folder; a job (a workload, a stored trace or a "
+        f"profiler CSV); or a preset: {', '.join(preset_names())}",
+    )
+    parser.add_argument(
+        "--product",
+        dest="products",
+        action="extend",
+        nargs="+",
+        metavar="P",
+        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
+    )
+    options.add_overrides(parser)
+    parser.add_argument(
+        "--price",
+        dest="prices",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="[P=]PRICE",
+        help="of a card-hour, on every product or on the one named",
+    )
+    parser.add_argument("--plot", metavar="FILE.png", help="draw throughput against latency")
+    options.add_json(parser)
+    for title, flags in _GROUPS.items():
+        group = parser.add_argument_group(title)
+        for flag, kind, metavar, summary in flags:
+            group.add_argument(flag, type=kind, metavar=metavar, help=summary)
+
+
+def execute(arguments: Namespace) -> int:
+    arguments.price = dict(map(_price, arguments.prices)) or None
+    asked = {field.name: getattr(arguments, field.name) for field in fields(Question)}
+    products = arguments.products or [DEFAULT_PRODUCT]
+    if arguments.plot is not None:
+        _check_plot(arguments.plot, arguments.model)
+    with RunProgress(len(products)) as bar:
+        answer = plan(
+            arguments.model, products, overrides=arguments.overrides, progress=bar.step, **asked
+        )
+    if arguments.plot is not None and answer.plans:
+        from npusim.analysis.figures import save_figure
+
+        save_figure(answer.plot(), arguments.plot)
+    elif arguments.plot is not None:
+        print_message(f"{arguments.plot} is not written, as there is no plan")
+    if arguments.json:
+        print_json(answer.document())
+    else:
+        _print(answer)
+    return 0 if answer.plans else 1
+
+
+def _price(text: str) -> tuple[str, float]:
+    product, _, number = text.rpartition("=")
+    try:
+        return product, float(number)
+    except ValueError:
+        raise InputError(f"--price '{text}': write a number, as in 2.5 or a3=6") from None
+
+
+def _check_plot(path: str, model: str) -> None:
+    from npusim.analysis.figures import picture_format
+
+    picture_format(path)
+    if not Path(path).parent.is_dir():
+        raise InputError(f"{path}: there is no such folder")
+    if is_job(model):
+        raise InputError("leave out --plot: of no use with a workload, a trace or a profile")
+
+
+def _print(answer: Answer) -> None:
+    out = console()
+    out.print(plain(answer.title), soft_wrap=True)
+    headers, rows = answer.table()
+    for start in range(1, len(headers), _PLANS_IN_A_TABLE):
+        shown = slice(start, start + _PLANS_IN_A_TABLE)
+        plans = table("", *map(plain, headers[shown]))
+        for row in rows:
+            plans.add_row(row[0], *map(plain, row[shown]))
+        out.print()
+        out.print(plans)
+    for lines in (answer.reasons(), answer.notes if answer.plans else []):
+        if lines:
+            out.print("\n" + "\n".join(map(plain, lines)), soft_wrap=True)
