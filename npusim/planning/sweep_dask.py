@@ -20,10 +20,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def connect(address: str) -> Any:
     """A client, which the caller closes."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'npusim[dask]'") from None
+    distributed = _distributed()
     fix = "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
     if not address.strip():
         raise InputError(f"--scheduler is empty. {fix}")
@@ -37,8 +34,6 @@ def run_on_cluster(
     job: Job, points: Sequence[Point], client: Any
 ) -> Generator[tuple[Point, Outcome], None, None]:
     """Each point with its outcome, as they finish."""
-    import distributed
-
     try:
         if not client.nthreads():
             warnings.warn("the cluster has no workers yet; waiting", NpusimWarning, stacklevel=2)
@@ -47,12 +42,20 @@ def run_on_cluster(
         packed = [pickle.dumps(point) for point in points]
         futures = client.map(_evaluate, packed, job=held, release=version("npusim"), pure=False)
         by_future = dict(zip(futures, points, strict=True))
-        for future in distributed.as_completed(futures, loop=client.loop):
+        for future in _distributed().as_completed(futures, loop=client.loop):
             yield by_future[future], _outcome(future)
     except (CancelledError, OSError):
         raise NpusimError(
             "lost the connection to the Dask scheduler. Run the sweep again to resume it."
         ) from None
+
+
+def _distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'npusim[dask]'") from None
+    return distributed
 
 
 def _outcome(future: Any) -> Outcome:

@@ -71,9 +71,7 @@ class SweepFile:
         first, *lines = io.StringIO(text, newline="").readlines()
         header = _cells(first)
         if header[:1] != ["product"] or header[-len(_LAST_COLUMNS) :] != _LAST_COLUMNS:
-            raise InputError(
-                f"{self._path}: holds something other than a sweep. Remove it, or name another file."
-            )
+            raise InputError(f"{self._path}: is not a sweep's file. Remove it, or name another.")
         ids = {point.id for point in self._points}
         outcomes, others = {}, 0
         for line in filter(str.strip, lines):
@@ -81,7 +79,7 @@ class SweepFile:
             if len(cells) == len(header) and cells[-1] in ids:
                 if outcome := _outcome(cells[-len(_LAST_COLUMNS) : -1]):
                     outcomes[cells[-1]] = outcome
-            elif line.endswith(("\r", "\n")):
+            elif not _is_cut_off(line, len(header), len(self._points[0].id)):
                 others += 1
         if others:
             self._keep_copy(others)
@@ -105,6 +103,12 @@ def _cells(line: str) -> list[str]:
         return next(csv.reader([line]), [])
     except csv.Error:
         return []
+
+
+def _is_cut_off(line: str, width: int, id_length: int) -> bool:
+    cells = _cells(line)
+    is_whole = len(cells) == width and len(cells[-1]) == id_length
+    return not is_whole and not line.endswith(("\r", "\n"))
 
 
 def _outcome(cells: list[str]) -> Outcome | None:

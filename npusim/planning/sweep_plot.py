@@ -49,6 +49,7 @@ def _draw_lines(ax: Axes, rows: pd.DataFrame, keys: list[str]) -> list[str]:
     # Two products may share a name. Each has its own run of rows, so the count tells them apart.
     repeat = rows.groupby(["product", *keys], dropna=False).cumcount().rename("repeat")
     groups = list(rows.groupby([repeat, "product", *others], sort=False, dropna=False))
+    groups = [(key, group) for key, group in groups if group["total_us"].notna().any()]
     legend, colours = [], style.SERIES_COLOURS
     for index, ((_, product, *values), group) in enumerate(groups[:_MOST_LINES]):
         pairs = zip(group[across].map(places), group["total_us"], strict=True)
