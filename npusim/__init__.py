@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from npusim.frontends.arrays import call
     from npusim.frontends.vendor import install
     from npusim.ops.plan import Tiling
+    from npusim.planning.planner import plan
     from npusim.planning.sweep import sweep
     from npusim.planning.sweep_plot import plot_sweep
-    from npusim.planning.planner import plan
     from npusim.product import load_product
     from npusim.trace import load_trace
 
