@@ -88,8 +88,8 @@ interconnect:
   chips_per_card: 1
   cards_per_server: 8
   mesh: false
-  efficiency: 0.5
-  launch: 30 us
+  efficiency: 0.73
+  launch: 53 us
   host: {bandwidth: 50 GB/s, latency: 10 us}
   server: {bandwidth: 159 GB/s, latency: 1.5 us}
   network: {bandwidth: 400 Gb/s, latency: 10 us}
@@ -118,6 +118,8 @@ marks:
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers.line]
   - assumed: the three links of the Atlas 350 card in Ascend/msmodeling
     keys: [interconnect.server]
+  - assumed: borrowed from the Atlas A2, whose links differ
+    keys: [interconnect.efficiency, interconnect.launch]
   - assumed: half the rate of float16, as on an A2
     keys: [cube.hf32_depth]
   - assumed: no figure is published

@@ -7,9 +7,13 @@ line: Atlas A3, one die
 interconnect:
   chips_per_card: 2
   mesh: false
+  efficiency: 0.73
+  launch: 53 us
   card: {bandwidth: 224 GB/s, latency: 0.2 us}
   network: {bandwidth: 196 GB/s, latency: 5.5 us}
 
 marks:
   - published: Ascend/msmodeling, device profiles
     keys: [interconnect]
+  - assumed: borrowed from the Atlas A2, whose links differ
+    keys: [interconnect.efficiency, interconnect.launch]

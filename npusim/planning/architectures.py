@@ -241,6 +241,7 @@ class _Gpt2(Architecture):
             "head_dim": self.hidden_size // self.num_attention_heads,
             "mlp_width": self.n_inner or 4 * self.hidden_size,
             "gated": False,
+            "fused_qkv": True,
             "positions": self.n_positions,
         }
 

@@ -31,12 +31,17 @@ class Times(dict[str, float]):
 
 
 class Blocks:
-    """Each block starts with its input in L2 and its weights in HBM. Results are remembered."""
+    """Each block starts with its input in L2. Results are remembered.
+
+    Weights come from HBM, unless the whole model is so small that it stays in L2.
+    """
 
     def __init__(self, model: Model, product: Product, precision: Precision) -> None:
         self._model, self._precision, self._dtype = model, precision, precision.activations
         # Whether a layout fits is worked out elsewhere, and nothing here is ever freed.
         self._device = Device(product, overrides={"hbm.size": "1e9 TiB"}, timing_only=True)
+        stays_in_l2 = model.weight_bytes(precision) <= product.usable_l2_bytes
+        self._weight = self._warm if stays_in_l2 else self._cold
         self._times = Times()
         self.projections = self._timed(self._projections)
         self.prefill_attention = self._timed(self._prefill_attention)
@@ -71,24 +76,31 @@ class Blocks:
     def _cold(self, *shape: int, dtype: DType | None = None) -> Tensor:
         return self._device.empty(shape, dtype or self._dtype)
 
-    def _warm(self, *shape: int) -> Tensor:
-        tensor = self._cold(*shape)
+    def _warm(self, *shape: int, dtype: DType | None = None) -> Tensor:
+        tensor = self._cold(*shape, dtype=dtype)
         self._device.warm(tensor)
         return tensor
 
     def _linear(self, x: Tensor, outputs: int, is_quantised: bool = True) -> Tensor:
+        return self._linears(x, [outputs], is_quantised)[0]
+
+    def _linears(self, x: Tensor, widths: list[int], is_quantised: bool = True) -> list[Tensor]:
         """`x` may have a first axis of experts. Weights are stored as PyTorch stores them."""
         dtype = self._precision.weights if is_quantised else self._dtype
-        batch, axes = x.shape[:-2], range(x.ndim - 2)
-        weight = self._cold(*batch, outputs, x.shape[-1], dtype=dtype).permute(
-            *axes, x.ndim - 1, x.ndim - 2
-        )
+        axes = *range(x.ndim - 2), x.ndim - 1, x.ndim - 2
+        weights = [
+            self._weight(*x.shape[:-2], width, x.shape[-1], dtype=dtype).permute(*axes)
+            for width in widths
+        ]
         if dtype.size_bytes > 1:
-            return self._call("matmul", "aclnnMatmul", x, weight)
+            return [self._call("matmul", "aclnnMatmul", x, weight) for weight in weights]
         quantised, row_scales = self._results("vector", "aclnnDynamicQuant", x)
-        scales = self._cold(outputs, dtype=FLOAT32), row_scales.view(x.shape[-2:-1])
-        operands = quantised._replace(dtype=dtype), weight, *scales
-        return self._call("matmul", "aclnnQuantMatmul", *operands, dtype=self._dtype)
+        quantised, row_scales = quantised._replace(dtype=dtype), row_scales.view(x.shape[-2:-1])
+        multiply = partial(self._call, "matmul", "aclnnQuantMatmul", quantised, dtype=self._dtype)
+        return [
+            multiply(weight, self._cold(weight.shape[-1], dtype=FLOAT32), row_scales)
+            for weight in weights
+        ]
 
     def _add_and_norm(self, tokens: int) -> Tensor:
         hidden = self._model.hidden
@@ -99,11 +111,21 @@ class Blocks:
             return self._vector("aclnnLayerNorm", total, [hidden], gain, gain)
         return self._vector("aclnnAddRmsNorm", x, residual, gain)
 
+    def _input_widths(self, matrix: Matrix, tp: int) -> list[int]:
+        """The matmuls into which transformers divides the first projection."""
+        model = self._model
+        if model.fused_qkv:
+            return [matrix.outputs]
+        if latent := model.latent:
+            return [n for n in (latent.query_rank, latent.kv_rank + latent.rope_dim) if n]
+        kv_width = model.own_kv_heads(tp) * model.head_dim
+        return [matrix.outputs - 2 * kv_width, kv_width, kv_width]
+
     def _projections(self, tokens: int, tp: int, is_decoding: bool) -> None:
         """All of an attention block but the attention itself, and the norm before each block."""
         model, heads, latent = self._model, self._model.heads // tp, self._model.latent
         first, *middle, last = model.attention_matrices(tp)
-        self._linear(self._add_and_norm(tokens), first.outputs)
+        self._linears(self._add_and_norm(tokens), self._input_widths(first, tp))
         if latent:
             query, expansion = middle
             for rank in filter(None, (latent.query_rank, latent.kv_rank)):
@@ -165,15 +187,16 @@ class Blocks:
         query = self._warm(sequences, model.heads // tp, 1, key.shape[3])
         self._call("attention", "aclnnFusedInferAttentionScore", query, key, value)
 
-    def _feed_forward(self, x: Tensor, matrices: list[Matrix]) -> Tensor:
-        inner = self._linear(x, matrices[0].outputs)
-        active = self._vector("aclnnSwiGlu" if self._model.gated else "aclnnGelu", inner)
-        return self._linear(active, matrices[1].outputs)
-
     def _mlp(self, tokens: int, width: int, tp: int) -> None:
-        self._feed_forward(
-            self._warm(tokens, self._model.hidden), self._model.mlp_matrices(width, tp)
-        )
+        _, down = self._model.mlp_matrices(width, tp)
+        x = self._warm(tokens, self._model.hidden)
+        if self._model.gated:
+            self._linears(x, [down.inputs] * 2)
+            # One kernel takes both results.
+            active = self._vector("aclnnSwiGlu", self._warm(tokens, 2 * down.inputs))
+        else:
+            active = self._vector("aclnnGelu", self._linear(x, down.inputs))
+        self._linear(active, down.outputs)
 
     def _experts(self, own_tokens: int, all_tokens: int, ep: int, tp: int) -> None:
         """Routing is taken to be uniform, and the busy experts to share their rows evenly."""
@@ -186,7 +209,8 @@ class Blocks:
         busy = max(1, round(ceil_div(experts.count, ep) * chosen_share))
         each = ceil_div(rows, busy)
         gathered = self._vector("aclnnEmbedding", x, self._cold(busy, each, dtype=INT64))
-        self._feed_forward(gathered, self._model.mlp_matrices(experts.width, tp))
+        up, down = self._model.mlp_matrices(experts.width, tp)
+        self._linear(self._vector("aclnnSwiGlu", self._linear(gathered, up.outputs)), down.outputs)
         results = self._warm(ceil_div(rows, experts.active), experts.active, hidden)
         self._vector("aclnnReduceSum", results, [1])
 

@@ -61,12 +61,15 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if not text.strip():
+        raise InputError("the file is empty. Download the model's config.json again.")
     too_deep = InputError(f"nested deeper than the limit of {MAX_CONFIG_DEPTH} levels")
     try:
         document = json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{place}: not valid JSON: {error.msg}") from None
+        advice = "JSON allows no comment, no trailing comma and no text around the object."
+        raise InputError(f"{place}: not valid JSON: {error.msg}. {advice}") from None
     except RecursionError:
         raise too_deep from None
     except InputError:

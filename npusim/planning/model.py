@@ -63,6 +63,8 @@ class Model:
     vocabulary: int
     tied: bool = False
     gated: bool = True
+    # Queries, keys and values come from one matmul.
+    fused_qkv: bool = False
     qkv_bias: bool = False
     output_bias: bool = False
     mlp_bias: bool = False
