@@ -1,5 +1,6 @@
 """`npusim sweep`: one job over products and over values of their fields."""
 
+import logging
 import os
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
@@ -60,6 +61,9 @@ def execute(arguments: Namespace) -> int:
         picture_format(picture)
         if Path(picture).resolve() == Path(output).resolve():
             raise InputError(f"{picture}: the rows and the plot need a file each")
+    if arguments.scheduler is not None:
+        # Dask logs a traceback for a lost scheduler, which the sweep reports in one line.
+        logging.getLogger("distributed.client").disabled = True
     rows = _run(arguments)
     print_message(f"Wrote {len(rows)} rows to {output}")
     if picture:
