@@ -1,6 +1,6 @@
 version: 1
 extends: families/a2-fitted.yaml
-evidence: The engine is held against Add and copy kernels measured on a 48-core A2; library ops are not.
+evidence: Fitted to Add and copy kernels measured on this chip; library ops take the constants of the 910b2.
 clock: 1850 MHz
 cube: {cores: 24}
 vector: {cores: 48}

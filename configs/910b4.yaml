@@ -1,5 +1,6 @@
 version: 1
 extends: families/a2-fitted.yaml
+evidence: Shares the constants of the 910b2, and is fitted to one training profile, taken to be of this chip.
 clock: 1650 MHz
 cube: {cores: 20}
 vector: {cores: 40}

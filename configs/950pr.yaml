@@ -1,7 +1,7 @@
 version: 1
 extends: families/950-fitted.yaml
+evidence: Fitted to benchmarks of this chip; held-out median errors are 7 to 10%.
 line: Ascend 950PR
-evidence: The engine is held against Add and copy kernels measured on a 64-core 950; library ops are not.
 hbm: {size: 128 GiB, bandwidth: 1.6 TB/s}
 
 marks:

@@ -26,7 +26,9 @@ _KNEE = 0.05
 _MOST_SHIFT = 0.3
 _SCALE_RANGE = 0.25, 16.0
 # Weights that keep a constant where it is, or a kernel plain, unless measurements say otherwise.
-_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.12, 0.01
+_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.25, 0.01
+# With less weight than this behind a kernel, a scale cannot be told from a start-up.
+_LEAST_SCALE_WEIGHT = 2.5
 _SWEEPS = 8
 
 
@@ -107,6 +109,8 @@ def _fit_kernel(surrogate: Surrogate, name: str, weights: Array, factors: Array)
     present = surrogate.fits[name].instruction_scale
     reach = np.clip(present * SCALE_STEPS[[0, -1]], *_SCALE_RANGE)
     scales = np.append(np.geomspace(reach[0], reach[1], 48), np.clip(1.0, *reach))
+    if weights[own].sum() < _LEAST_SCALE_WEIGHT:
+        scales = scales[-1:]
     measured_us, shares = (
         surrogate.measured_us[own, None, None],
         surrogate.startup_shares[own, None, None],

@@ -23,7 +23,7 @@ SCALE_STEPS = np.array([0.5, 0.8, 1.0, 1.4, 2.2, 4.0])
 # A benchmark row counts once. A whole profile counts as this many, shared out by time and rows.
 _PROFILE_WEIGHT = 80.0
 _PROFILE_FLOOR = 0.2
-_EXAMPLE_WEIGHTS = {"Add example": 15.0, "Copy example": 0.6}
+_EXAMPLE_WEIGHTS = {"Add example": 15.0, "Copy example": 0.8}
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Addresses:
             inputs.append(taken := operand and self._take(operand, recent, False))
             # A second input of one size is more often an old tensor, such as a residual.
             if taken:
-                recent = [b for b in recent if b[:2] != taken[:2] or b in self._recent[0]]
+                recent = [b for b in recent if b[:2] != taken[:2] or self._is_fresh(b)]
         in_place = list(filter(None, inputs)) if _IN_PLACE.match(row.name) else []
         outputs = [operand and self._take(operand, in_place, True) for operand in row.outputs]
         self._recent.appendleft([block for block in (*outputs, *inputs) if block])
@@ -66,6 +66,11 @@ class Addresses:
                 if block.is_temporary and not any(block in blocks for blocks in self._recent):
                     self._free[block.size_bytes].append(block.address)
         return [0, *(block.address if block else 0 for block in (*inputs, *outputs))]
+
+    def _is_fresh(self, block: _Block) -> bool:
+        """The last kernel touched it, or it is a result that nothing has read yet."""
+        touched = [blocks for blocks in self._recent if block in blocks]
+        return block in self._recent[0] or (len(touched) == 1 and touched[0][0] == block)
 
     def _take(self, operand: Operand, candidates: list[_Block], is_output: bool) -> _Block:
         size_bytes = operand.size_bytes
