@@ -126,9 +126,9 @@ class Tensor(NamedTuple):
         """Another view of the same bytes, `offset` elements on; row-major unless told."""
         address, dtype, _, _, space, origin, lane = self
         strides = row_major(shape) if strides is None else strides
-        return Tensor(
-            address + offset * dtype.size_bytes, dtype, shape, strides, space, origin, lane
-        )
+        address += offset * dtype.size_bytes
+        # Speed trick: every tile is a view, and the class's own constructor is Python code.
+        return tuple.__new__(Tensor, (address, dtype, shape, strides, space, origin, lane))
 
     def narrow(self, axis: int, start: int, length: int) -> "Tensor":
         shape = list(self.shape)

@@ -53,7 +53,9 @@ class Ring:
     def __init__(self, name: str, depth: int, producer: Pipe, consumer: Pipe) -> None:
         self.depth = depth
         self._slot = -1
-        free, full = (name, "free", producer, consumer), (name, "full", producer, consumer)
+        # Text, which keeps its hash; a flag is looked up far more often than it is made.
+        pipes = f"{producer.name}{producer.core} to {consumer.name}{consumer.core}"
+        free, full = f"{name} free, {pipes}", f"{name} full, {pipes}"
         self.acquire, self.publish = WaitFlag(producer, free), SetFlag(producer, full)
         self.receive, self.release = WaitFlag(consumer, full), SetFlag(consumer, free)
 

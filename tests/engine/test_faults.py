@@ -53,7 +53,7 @@ def test_the_whole_program_is_right():
 @pytest.mark.parametrize("flag", ["full", "free"])
 def test_any_missing_wait_is_a_hazard(ring, copy, flag, buffers, timing_only):
     def drop(item):
-        return isinstance(item, WaitFlag) and item.flag[:2] == (ring, flag)
+        return isinstance(item, WaitFlag) and item.flag.startswith(f"{ring} {flag}")
 
     device, _ = broken_add(drop, buffers, timing_only)
     messages = [hazard["message"] for hazard in device.trace.hazards]
@@ -62,7 +62,7 @@ def test_any_missing_wait_is_a_hazard(ring, copy, flag, buffers, timing_only):
 
 def test_a_hazard_is_reported_though_the_timing_was_safe():
     # Each store ends long before the loads of the tile that next uses its slot.
-    device, z = broken_add(lambda i: isinstance(i, WaitFlag) and i.flag[:2] == ("out", "free"))
+    device, z = broken_add(lambda i: isinstance(i, WaitFlag) and i.flag.startswith("out free"))
     np.testing.assert_array_equal(device.read(z), X + Y)
     (hazard,) = device.trace.hazards
     assert "ub_to_gm on vector0 MTE3 and add on vector0 V" in hazard["message"]
@@ -76,7 +76,9 @@ def test_any_missing_set_is_a_deadlock_that_names_the_pipe(ring, flag, waiter):
     with pytest.raises(
         DeadlockError, match=rf"vector0 {waiter} waits for flag \('{ring}', '{flag}'"
     ):
-        broken_add(lambda item: isinstance(item, SetFlag) and item.flag[:2] == (ring, flag))
+        broken_add(
+            lambda item: isinstance(item, SetFlag) and item.flag.startswith(f"{ring} {flag}")
+        )
 
 
 @pytest.mark.parametrize(("pipe", "left"), [(MTE3, 0.0), (MTE2, np.nan)])

@@ -21,6 +21,8 @@ class Run(NamedTuple):
     count: int  # type: ignore[assignment]
 
     def start(self, turn: int) -> Shape:
+        if len(self.shape) == 1:
+            return (self.corner[0] + (self.first + turn) * self.shape[0],)
         index, start = self.first + turn, list(self.corner)
         for axis in range(len(start) - 1, -1, -1):
             index, step = divmod(index, self.grid[axis])

@@ -29,6 +29,7 @@ class Pipeline:
         self._loaded = Ring(f"{name} in", inputs[0].copies if inputs else 1, self._mte2, self._v)
         self._computed = Ring(f"{name} out", outputs[0].copies if outputs else 1, self._v, mte3)
         self._stored = Ring(f"{name} serial", 1, self._mte2, mte3)
+        self._tiles: dict[object, list[Tensor]] = {}
 
     def open(self) -> Iterator[Instruction]:
         yield from self._loaded.open()
@@ -80,6 +81,8 @@ class Pipeline:
         self, buffers: Sequence[Buffer], views: Sequence[Tensor], ring: Ring
     ) -> list[Tensor]:
         slot = ring.next() if views else 0
-        return [
-            b.tile(view.shape, slot, self._lane) for b, view in zip(buffers, views, strict=False)
-        ]
+        key = (ring, slot, *[view.shape for view in views])
+        if key not in self._tiles:
+            pairs = zip(buffers, views, strict=False)
+            self._tiles[key] = [b.tile(view.shape, slot, self._lane) for b, view in pairs]
+        return self._tiles[key]
