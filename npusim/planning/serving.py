@@ -80,7 +80,9 @@ class _Server:
 
     def _arrive(self) -> _Process:
         for index, request in enumerate(self._requests):
-            yield self.environment.timeout(max(0.0, request.arrival_us - self.environment.now))
+            # Those that arrive together all wait before the server wakes.
+            if not index or request.arrival_us > self._requests[index - 1].arrival_us:
+                yield self.environment.timeout(max(0.0, request.arrival_us - self.environment.now))
             self._waiting.append(index)
             self._arrival.succeed()
             self._arrival = self.environment.event()

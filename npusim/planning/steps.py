@@ -1,6 +1,6 @@
 """The time of one step of a deployed model: its blocks, and the collectives between them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
@@ -10,6 +10,9 @@ from npusim.planning.blocks import Blocks, Times
 from npusim.planning.curves import Curve, context_knots
 from npusim.planning.layout import Deployment
 
+# Attention climbs in stairs, one for each wave of sequences over the cores.
+_MOST_DECODE_RISE = 0.05
+
 
 def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
     """The sum of times, each taken so many times over."""
@@ -17,7 +20,7 @@ def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
     for times, count in parts:
         for kind, time_us in times.items():
             total[kind] += time_us * count
-    return Counter(total)
+    return Times(total)
 
 
 class Steps:
@@ -37,11 +40,17 @@ class Steps:
         return weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
 
     def decode(self, sequences: int, context: int) -> Times:
+        return self.around_decode(sequences) + self.decode_attention(sequences, context)
+
+    def around_decode(self, sequences: int) -> Times:
+        own = ceil_div(sequences, self.deployment.layout.ranks)
+        return self.around_attention(own, sequences, own, is_decoding=True)
+
+    def decode_attention(self, sequences: int, context: int) -> Times:
         tp, spans = self.deployment.layout.tp, self.deployment.model.spans(context)
         own = ceil_div(sequences, self.deployment.layout.ranks)
         attention = partial(self._blocks.decode_attention, own)
-        around = self.around_attention(own, sequences, own, is_decoding=True)
-        return around + weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
+        return weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
 
     def around_attention(
         self, own_tokens: int, all_tokens: int, own_sequences: int, is_decoding: bool = False
@@ -91,8 +100,11 @@ class StepGrid:
         """A `fixed_prompt` gives so few sizes of prefill that each is simulated."""
         self._steps, self._fixed_prompt = steps, fixed_prompt
         ranks = steps.deployment.layout.ranks
+        around = Curve(lambda n: steps.around_decode(n).total())
         self._decode: Callable[[int], Curve] = cache(
-            lambda context: Curve(lambda n: steps.decode(n, context).total())
+            lambda context: Curve(
+                lambda n: around(n) + steps.decode_attention(n, context).total(), _MOST_DECODE_RISE
+            )
         )
         self._attention = Curve(lambda length: steps.prefill_attention(1, length).total())
         self._around: Callable[[int], Curve] = cache(

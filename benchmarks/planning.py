@@ -1,0 +1,52 @@
+"""The CPU time of a whole search, beside that of NVIDIA's aiconfigurator for the same model.
+
+python -m venv aic && aic/bin/pip install aiconfigurator
+python benchmarks/planning.py aic/bin/aiconfigurator
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+
+from measure import report
+
+_TARGETS = "--ttft 1000 --tpot 40"
+_OURS = f"plan qwen3-8b --product a2 --prompt 2048 --output 256 --rate 20 {_TARGETS}"
+_THEIRS = (
+    "cli default --model-path Qwen/Qwen3-8B --system h200_sxm --total-gpus 8 "
+    f"--isl 2048 --osl 256 {_TARGETS}"
+)
+
+
+def cpu_seconds(command: list[str]) -> float:
+    """Of a whole process, with its start-up and its threads."""
+
+    def used_s() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    start_s, environment = used_s(), os.environ | {"HF_HUB_OFFLINE": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return used_s() - start_s
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aiconfigurator", nargs="?", default="aiconfigurator", help="its path")
+    if (path := shutil.which(parser.parse_args().aiconfigurator)) is None:
+        parser.error("aiconfigurator is not there; install it and give its path")
+    theirs_s = cpu_seconds([os.path.abspath(path), *_THEIRS.split()])
+    ours_s = cpu_seconds([sys.executable, "-m", "npusim", *_OURS.split()])
+    print(f"CPU time: npusim plan {ours_s:.1f} s, aiconfigurator {theirs_s:.1f} s")
+    return 0 if report("search / aiconfigurator", ours_s / theirs_s, 1) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
