@@ -177,7 +177,10 @@ class PipeRunner:
         cost = costs.copy(copy, far, far.origin if launch.keyed else far.address)
         self._size_bytes, self._own_us = cost.size_bytes, cost.hit_us
         self._latency_us = cost.latency_us
+        rate = copy.rate_bytes_per_cycle
+        paced_us = cost.size_bytes / rate * costs.cycle_us if rate else 0.0
         if far.space is not _GM or not cost.size_bytes:
+            self._own_us = max(self._own_us, paced_us)
             return cost.name
         if copy.bypass_l2:
             miss_share, written_bytes = (0.0, cost.bus_bytes) if write else (1.0, 0.0)
@@ -191,9 +194,7 @@ class PipeRunner:
             miss_share * cost.bus_bytes * costs.hbm_read_us_per_byte
             + written_bytes * costs.hbm_write_us_per_byte
         )
-        if copy.rate_bytes_per_cycle:
-            paced_us = cost.size_bytes / copy.rate_bytes_per_cycle * costs.cycle_us
-            self._own_us = max(self._own_us, paced_us)
+        self._own_us = max(self._own_us, paced_us)
         if copy.contended and (contention := costs.product.l2.contention):
             # The queue for a line also stands still while the line is fetched.
             hits_us = cost.size_bytes * (1 - miss_share) * costs.l2_us_per_byte * contention

@@ -54,7 +54,7 @@ class Ring:
         self.depth = depth
         self._slot = -1
         # Text, which keeps its hash; a flag is looked up far more often than it is made.
-        pipes = f"{producer.name}{producer.core} to {consumer.name}{consumer.core}"
+        pipes = " to ".join(f"{pipe.name} of core {pipe.core}" for pipe in (producer, consumer))
         free, full = f"{name} free, {pipes}", f"{name} full, {pipes}"
         self.acquire, self.publish = WaitFlag(producer, free), SetFlag(producer, full)
         self.receive, self.release = WaitFlag(consumer, full), SetFlag(consumer, free)

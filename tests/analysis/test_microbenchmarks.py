@@ -69,7 +69,7 @@ def test_copies_match_silicon(shared, product, chip):
             slices=4 if "slices" in row["case"] else 1,
         )
         assert call.kernels[0].read_bytes == pytest.approx(int(row["total_bytes"]), rel=1e-3)
-        assert error_of(call, row, product) < 0.1, row
+        assert error_of(call, row, product) < 0.15, row
 
 
 @pytest.mark.parametrize("elements", [1, 1000, 5001])

@@ -73,9 +73,7 @@ def test_a_hazard_is_reported_though_the_timing_was_safe():
     [("in", "full", "V"), ("in", "free", "MTE2"), ("out", "full", "MTE3"), ("out", "free", "V")],
 )
 def test_any_missing_set_is_a_deadlock_that_names_the_pipe(ring, flag, waiter):
-    with pytest.raises(
-        DeadlockError, match=rf"vector0 {waiter} waits for flag \('{ring}', '{flag}'"
-    ):
+    with pytest.raises(DeadlockError, match=rf"vector0 {waiter} waits for flag {ring} {flag}"):
         broken_add(
             lambda item: isinstance(item, SetFlag) and item.flag.startswith(f"{ring} {flag}")
         )

@@ -68,13 +68,19 @@ def test_a_mistyped_name_gets_the_nearest():
 @pytest.mark.parametrize("name", shipped_names())
 def test_every_shipped_number_is_marked_with_a_source(name):
     product = load_product(name)
-    assert set(product.written) - set(product.marks) == {"name", "chip", "line", "family", "evidence"}
+    assert set(product.written) - set(product.marks) == {
+        "name",
+        "chip",
+        "line",
+        "family",
+        "evidence",
+    }
     assert [k for k, m in product.marks.items() if not m.source or "set in" in m.source] == []
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("families/*.yaml")), ids=lambda p: p.stem)
 def test_no_mark_names_a_missing_key_or_is_given_twice(path):
-    written = load_product(path.stem).written
+    written = load_product(path.stem.removesuffix("-fitted")).written
     keys = [key for group in read_yaml(path).data["marks"] for key in group["keys"]]
     assert len(keys) == len(set(keys))
     assert [k for k in keys if not any(f"{w}.".startswith(f"{k}.") for w in written)] == []

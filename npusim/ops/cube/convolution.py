@@ -41,7 +41,7 @@ def convolution_kernel(
     packed = min(sizes.groups, max(1, block // sizes.in_channels))
     batches = ceil_div(sizes.groups, packed)
     inner, outer = (round_up(n * packed, block) for n in (sizes.in_channels, sizes.out_channels))
-    windows = Reading(True, _overlap(sizes))
+    windows = Reading(True, _overlap(sizes), stride=round(sqrt(sizes.in_pixels / sizes.out_pixels)))
     readings = [windows, Reading(True)]
     rows, depth, columns = sizes.out_pixels, inner * sizes.taps, outer
     if name == "Conv2D" and sizes.images > cores:

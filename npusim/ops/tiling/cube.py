@@ -1,6 +1,6 @@
 """Matrix products on a cube core: from GM through L1 and L0, and out through the FIX pipe."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -97,7 +97,15 @@ class CubeCore:
         buffers: CubeBuffers,
         loaders: tuple[Loader, Loader] = (Copy, Copy),
         hf32: bool = False,
+        strides: Sequence[int] = (1, 1),
     ) -> None:
+        # A strided window uses one block in `stride` of those that MTE1 reads.
+        self._moves = [
+            partial(Copy, rate_bytes_per_cycle=product.dma[path].rate_bytes_per_cycle / stride)
+            if stride > 1
+            else Copy
+            for path, stride in zip(("l1_to_l0a", "l1_to_l0b"), strides, strict=True)
+        ]
         self._loaders, self._hf32 = loaders, hf32
         self._edge, self._buffers = product.cube.edge, buffers
         self._l1 = Ring("l1", buffers.left_l1.copies, CUBE_MTE2, MTE1)
@@ -195,11 +203,12 @@ class CubeCore:
         yield from (l1.acquire, self._loaders[0](a, left.narrow(-1, start, depth)))
         yield from self.fetch(b, right.narrow(0, start, depth))
         yield from (l1.publish, l1.receive)
+        to_left, to_right = self._moves
         for at in range(0, depth, l0_depth):
             length, slot = min(l0_depth, depth - at), l0.next()
             x = buffers.left_l0.tile((rows, length), slot)
             y = buffers.right_l0.tile((length, columns), slot)
-            moves = Copy(x, a.narrow(1, at, length)), Copy(y, b.narrow(0, at, length))
+            moves = to_left(x, a.narrow(1, at, length)), to_right(y, b.narrow(0, at, length))
             product = Matmul(result, x, y, result if start or at else addend, hf32=self._hf32)
             yield from (l0.acquire, *moves, l0.publish, l0.receive, product, l0.release)
         yield l1.release

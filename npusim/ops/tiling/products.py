@@ -67,6 +67,8 @@ class Reading(NamedTuple):
     overlap: float = 1.0
     # The kernel converts rows as it finds them, where others would first have them padded.
     unpadded: bool = False
+    # The step between its windows.
+    stride: int = 1
 
 
 def loader(product: Product, stored: Tensor, reading: Reading, shared: bool) -> Loader:
@@ -120,7 +122,7 @@ def product_kernel(
     )
 
     def stream(core: int) -> Stream:
-        cube = CubeCore(product, buffers, loaders, hf32)
+        cube = CubeCore(product, buffers, loaders, hf32, [each.stride for each in readings])
         lanes = epilogue and Dequantiser(epilogue, core)
 
         def body(start: Shape, size: Shape) -> Stream:
