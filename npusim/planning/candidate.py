@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -32,11 +33,16 @@ class Candidate:
     """Each pipeline stage keeps a batch of its own in flight: a lane. `batch` is a lane's limit."""
 
     def __init__(
-        self, deployment: Deployment, blocks: Blocks, load: Load, targets: Targets
+        self,
+        deployment: Deployment,
+        blocks: Blocks,
+        load: Load,
+        targets: Targets,
+        tick: Callable[[], None] = lambda: None,
     ) -> None:
         self.deployment, self._load, self._targets = deployment, load, targets
         self._layout = deployment.layout
-        self._steps = Steps(deployment, blocks)
+        self._steps = Steps(deployment, blocks, tick)
         self._grid = StepGrid(self._steps, None if load.requests else load.prompt)
         self._context = load.prompt + ceil_div(load.output, 2)
         # Replicas come in numbers that fill whole cards.

@@ -5,6 +5,7 @@ cards, and one that could win is then checked by simulation, with replicas added
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 
 from npusim.planning.blocks import Blocks
@@ -42,8 +43,8 @@ def search(
         cards = best.cards - 1 if best else most_cards
         if not (most_replicas := _replicas(deployment, cards)):
             break
-        announce(f"{base.product.name}, {deployment.layout}")
-        tried.append(candidate := Candidate(deployment, blocks, load, targets))
+        tick = partial(announce, f"{base.product.name}, {deployment.layout}")
+        tried.append(candidate := Candidate(deployment, blocks, load, targets, tick))
         if not targets.missed(candidate.alone()):
             best = candidate.plan(most_replicas) or best
     return best or _shortfall(tried, targets, most_cards)

@@ -1,6 +1,5 @@
 """The time of one step of a deployed model: its blocks, and the collectives between them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
@@ -16,18 +15,17 @@ _MOST_DECODE_RISE = 0.05
 
 def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
     """The sum of times, each taken so many times over."""
-    total: defaultdict[str, float] = defaultdict(float)
-    for times, count in parts:
-        for kind, time_us in times.items():
-            total[kind] += time_us * count
-    return Times(total)
+    return sum((Times(times) * count for times, count in parts), Times())
 
 
 class Steps:
     """Steps through all the layers, straight from the engine. Counts are over all ranks."""
 
-    def __init__(self, deployment: Deployment, blocks: Blocks) -> None:
-        self.deployment, self._blocks = deployment, blocks
+    def __init__(
+        self, deployment: Deployment, blocks: Blocks, tick: Callable[[], None] = lambda: None
+    ) -> None:
+        """`tick` is called as steps are timed, so that a caller can show progress."""
+        self.deployment, self._blocks, self._tick = deployment, blocks, tick
 
     def prefill(self, sequences: int, length: int) -> Times:
         own = ceil_div(sequences, self.deployment.layout.ranks)
@@ -56,6 +54,7 @@ class Steps:
         self, own_tokens: int, all_tokens: int, own_sequences: int, is_decoding: bool = False
     ) -> Times:
         """`own_tokens` are those of the busiest rank."""
+        self._tick()
         model, blocks, (tp, _, ep) = self.deployment.model, self._blocks, self.deployment.layout
         parts: list[tuple[Mapping[str, float], float]] = [
             (blocks.projections(own_tokens, tp, is_decoding and bool(model.latent)), model.layers),
@@ -106,7 +105,11 @@ class StepGrid:
                 lambda n: around(n) + steps.decode_attention(n, context).total(), _MOST_DECODE_RISE
             )
         )
-        self._attention = Curve(lambda length: steps.prefill_attention(1, length).total())
+        # A straight line interpolates exactly. With the rest of the step added as one, attention
+        # is refined only as far as it matters to the whole.
+        token_us = cache(lambda: steps.around_attention(2048, 2048, 1).total() / 2048)
+        lifted = Curve(lambda n: steps.prefill_attention(1, n).total() + n * token_us())
+        self._attention: Callable[[int], float] = lambda n: lifted(n) - n * token_us()
         self._around: Callable[[int], Curve] = cache(
             lambda busy: Curve(lambda n: steps.around_attention(n, n * min(busy, ranks), 1).total())
         )
