@@ -4,17 +4,18 @@ import os
 import sys
 import sysconfig
 from functools import cache
+from pathlib import Path
 from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 
-import npusim
 from npusim.device import Device
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
-_PLUMBING = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, npusim))
+_TORCH, _NPUSIM = Path(torch.__file__).parent, Path(__file__).parents[2]
+_PLUMBING = (f"{_TORCH}{os.sep}", f"{_NPUSIM}{os.sep}")
 _LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _paths: WeakKeyDictionary[torch.nn.Module, dict[int, str]] = WeakKeyDictionary()
 
