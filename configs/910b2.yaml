@@ -1,6 +1,6 @@
 version: 1
 extends: families/a2-fitted.yaml
-evidence: Fitted to benchmarks and a profile of this chip; held-out median errors are 8 to 10%.
+evidence: Fitted to benchmarks and a profile of this chip; held-out median errors are 7 to 9%.
 clock: 1800 MHz
 cube: {cores: 24}
 vector: {cores: 48}

@@ -4,68 +4,68 @@ extends: a2.yaml
 vector:
   emulation: {int64: 57.0}
 cube: {unaligned_rate: 17 B/cycle}
-transfers: {interval: 11.4 ns, burst_overhead: 29.7 B, burst_cycles: 5.0}
-l2: {contention: 1.39, usable: 0.662}
-hbm: {efficiency: 0.93, write_efficiency: 0.82, latency: 57.4 ns}
-launch: {base: 0.936 us, per_core: 38.3 ns}
+transfers: {interval: 11.4 ns, burst_overhead: 33.8 B, burst_cycles: 4.75}
+l2: {contention: 1.6, usable: 0.653}
+hbm: {efficiency: 0.93, write_efficiency: 0.821, latency: 57.7 ns}
+launch: {base: 0.945 us, per_core: 37.2 ns}
 kernels:
   Abs: {startup: 2.13 us, instruction_scale: 1.0}
   AdaptiveAvgPool3d: {startup: 12.7 us, instruction_scale: 1.0}
-  AdaptiveAvgPool3dGrad: {startup: 7.5 us, instruction_scale: 1.0}
-  Add: {startup: 3.07 us, instruction_scale: 2.15}
+  AdaptiveAvgPool3dGrad: {startup: 6.45 us, instruction_scale: 1.0}
+  Add: {startup: 3.51 us, instruction_scale: 1.07}
   AddRmsNorm: {startup: 3.08 us, instruction_scale: 1.0}
-  AddRmsNormDynamicQuant: {startup: 3.13 us, instruction_scale: 1.95}
-  ApplyAdamW: {startup: 18.3 us, instruction_scale: 0.985}
+  AddRmsNormDynamicQuant: {startup: 3.38 us, instruction_scale: 1.89}
+  ApplyAdamW: {startup: 18.3 us, instruction_scale: 1.0}
   ApplyAdamWV2: {startup: 21.4 us, instruction_scale: 1.0}
   ArgMaxV2: {startup: 10.6 us, instruction_scale: 1.0}
   ArgMaxWithValue: {startup: 0 us, instruction_scale: 1.0}
   BatchMatMulV2: {startup: 27.3 us, instruction_scale: 1.0}
-  BroadcastTo: {startup: 2.5 us, instruction_scale: 1.0}
-  Cast: {startup: 0.832 us, instruction_scale: 1.0}
+  BroadcastTo: {startup: 2.33 us, instruction_scale: 1.0}
+  Cast: {startup: 0.782 us, instruction_scale: 1.0}
   ConcatD: {startup: 1.8 us, instruction_scale: 1.0}
   Conv2D: {startup: 40 us, instruction_scale: 1.0}
-  Conv2DBackpropFilter: {startup: 0 us, instruction_scale: 1.49}
-  Conv2DBackpropInput: {startup: 0.891 us, instruction_scale: 1.62}
+  Conv2DBackpropFilter: {startup: 5.97 us, instruction_scale: 1.0}
+  Conv2DBackpropInput: {startup: 0 us, instruction_scale: 1.64}
   Cos: {startup: 1.7 us, instruction_scale: 1.0}
-  DequantSwigluQuant: {startup: 4.11 us, instruction_scale: 1.55}
+  DequantSwigluQuant: {startup: 4.42 us, instruction_scale: 1.5}
   DropOutDoMask: {startup: 7.16 us, instruction_scale: 1.0}
-  DynamicQuant: {startup: 5.9 us, instruction_scale: 1.36}
-  Elu: {startup: 0.363 us, instruction_scale: 1.0}
+  DynamicQuant: {startup: 5.9 us, instruction_scale: 1.38}
+  Elu: {startup: 0.386 us, instruction_scale: 1.0}
   Equal: {startup: 3.26 us, instruction_scale: 1.0}
   Exp: {startup: 0 us, instruction_scale: 1.0}
   Fill: {startup: 3.04 us, instruction_scale: 1.0}
-  FlashAttentionScore: {startup: 0 us, instruction_scale: 1.49}
-  FlashAttentionScoreGrad: {startup: 0 us, instruction_scale: 1.0}
-  FloorDiv: {startup: 4.06 us, instruction_scale: 1.0}
+  FlashAttentionScore: {startup: 0 us, instruction_scale: 1.51}
+  FlashAttentionScoreGrad: {startup: 0 us, instruction_scale: 1.11}
+  FloorDiv: {startup: 3.74 us, instruction_scale: 1.0}
   FloorMod: {startup: 0 us, instruction_scale: 1.0}
-  ForeachAddList: {startup: 0 us, instruction_scale: 2.35}
-  ForeachAddcdivScalar: {startup: 10.5 us, instruction_scale: 1.25}
+  ForeachAddList: {startup: 0 us, instruction_scale: 2.38}
+  ForeachAddcdivScalar: {startup: 10.5 us, instruction_scale: 1.33}
   ForeachMulScalar: {startup: 0 us, instruction_scale: 1.0}
-  FusedInferAttentionScore: {startup: 17.2 us, instruction_scale: 1.86}
+  FusedInferAttentionScore: {startup: 17.2 us, instruction_scale: 1.81}
   GatherElements: {startup: 13.9 us, instruction_scale: 1.0}
   GatherElementsV2: {startup: 17.2 us, instruction_scale: 1.0}
   GatherV2: {startup: 5.53 us, instruction_scale: 1.0}
-  Gelu: {startup: 0 us, instruction_scale: 1.15}
-  Greater: {startup: 3.07 us, instruction_scale: 1.0}
+  Gelu: {startup: 0 us, instruction_scale: 1.12}
+  Greater: {startup: 2.84 us, instruction_scale: 1.0}
   GreaterEqual: {startup: 2.99 us, instruction_scale: 1.0}
   GroupedMatmul: {startup: 7.5 us, instruction_scale: 1.0}
   Index: {startup: 33.1 us, instruction_scale: 1.0}
-  IndexPutV2: {startup: 0.67 us, instruction_scale: 1.0}
+  IndexPutV2: {startup: 1.43 us, instruction_scale: 1.0}
   Less: {startup: 2.77 us, instruction_scale: 1.0}
   Log: {startup: 2.36 us, instruction_scale: 1.0}
   LogSoftmaxGrad: {startup: 10.7 us, instruction_scale: 1.0}
   LogSoftmaxV2: {startup: 21.1 us, instruction_scale: 1.0}
-  LogicalNot: {startup: 4.65 us, instruction_scale: 1.0}
-  LogicalOr: {startup: 2.23 us, instruction_scale: 1.0}
+  LogicalNot: {startup: 4.99 us, instruction_scale: 1.0}
+  LogicalOr: {startup: 2.08 us, instruction_scale: 1.0}
   LpNormV2: {startup: 11.5 us, instruction_scale: 1.0}
-  MatMulV2: {startup: 1.53 us, instruction_scale: 1.2}
+  MatMulV2: {startup: 1.61 us, instruction_scale: 1.17}
   MaxPoolGradWithArgmaxV1: {startup: 15.5 us, instruction_scale: 1.0}
-  MaxPoolWithArgmaxV1: {startup: 0 us, instruction_scale: 1.94}
-  Maximum: {startup: 0.298 us, instruction_scale: 1.0}
-  Mish: {startup: 0 us, instruction_scale: 1.1}
+  MaxPoolWithArgmaxV1: {startup: 0.554 us, instruction_scale: 1.88}
+  Maximum: {startup: 0.317 us, instruction_scale: 1.0}
+  Mish: {startup: 0 us, instruction_scale: 1.12}
   MlaProlog: {startup: 13.7 us, instruction_scale: 1.0}
-  MoeGatingTopK: {startup: 13.1 us, instruction_scale: 2.46}
-  Mul: {startup: 2.74 us, instruction_scale: 1.0}
+  MoeGatingTopK: {startup: 13.1 us, instruction_scale: 2.5}
+  Mul: {startup: 2.55 us, instruction_scale: 1.0}
   Muls: {startup: 3.97 us, instruction_scale: 1.0}
   NotEqual: {startup: 6.77 us, instruction_scale: 1.0}
   OnesLike: {startup: 4.23 us, instruction_scale: 1.0}
@@ -74,33 +74,33 @@ kernels:
   QuantBatchMatmulV3: {startup: 3.78 us, instruction_scale: 1.0}
   Range: {startup: 27.3 us, instruction_scale: 1.0}
   RealDiv: {startup: 1.8 us, instruction_scale: 1.0}
-  ReduceMax: {startup: 1.67 us, instruction_scale: 1.0}
+  ReduceMax: {startup: 1.55 us, instruction_scale: 1.0}
   ReduceSum: {startup: 12.7 us, instruction_scale: 1.0}
   Relu: {startup: 2.25 us, instruction_scale: 1.0}
   ReluGrad: {startup: 4.92 us, instruction_scale: 1.0}
-  RmsNorm: {startup: 7.64 us, instruction_scale: 0.915}
-  RmsNormGrad: {startup: 40 us, instruction_scale: 1.04}
-  RotaryPositionEmbedding: {startup: 7.97 us, instruction_scale: 1.0}
+  RmsNorm: {startup: 8.23 us, instruction_scale: 0.888}
+  RmsNormGrad: {startup: 40 us, instruction_scale: 1.1}
+  RotaryPositionEmbedding: {startup: 9.56 us, instruction_scale: 1.0}
   RotaryPositionEmbeddingGrad: {startup: 0 us, instruction_scale: 1.0}
   SelectV2: {startup: 0 us, instruction_scale: 1.0}
-  Selu: {startup: 0.321 us, instruction_scale: 1.0}
-  Sigmoid: {startup: 0 us, instruction_scale: 0.802}
+  Selu: {startup: 0.341 us, instruction_scale: 1.0}
+  Sigmoid: {startup: 0 us, instruction_scale: 0.851}
   Sin: {startup: 2.89 us, instruction_scale: 1.0}
-  Slice: {startup: 7.92 us, instruction_scale: 1.0}
-  SoftmaxV2: {startup: 6.89 us, instruction_scale: 1.43}
+  Slice: {startup: 5.76 us, instruction_scale: 1.0}
+  SoftmaxV2: {startup: 7.48 us, instruction_scale: 1.39}
   SoftplusV2: {startup: 3.82 us, instruction_scale: 1.0}
   StridedSlice: {startup: 0 us, instruction_scale: 1.0}
   Sub: {startup: 5.37 us, instruction_scale: 1.0}
-  SwiGlu: {startup: 8.14 us, instruction_scale: 0.837}
+  SwiGlu: {startup: 8.14 us, instruction_scale: 0.849}
   SwiGluGrad: {startup: 0 us, instruction_scale: 1.0}
-  TensorMove: {startup: 2.5 us, instruction_scale: 1.0}
-  TransData: {startup: 6.54 us, instruction_scale: 0.801}
-  Transpose: {startup: 8.5 us, instruction_scale: 1.15}
+  TensorMove: {startup: 2.34 us, instruction_scale: 1.0}
+  TransData: {startup: 6.54 us, instruction_scale: 0.813}
+  Transpose: {startup: 8.5 us, instruction_scale: 1.12}
   TransposeBatchMatMul: {startup: 4.07 us, instruction_scale: 1.0}
   Tril: {startup: 17.5 us, instruction_scale: 1.0}
   Unpack: {startup: 0 us, instruction_scale: 1.0}
-  WeightQuantBatchMatmulV2: {startup: 17.2 us, instruction_scale: 0.642}
-  ZerosLike: {startup: 2.82 us, instruction_scale: 1.89}
+  WeightQuantBatchMatmulV2: {startup: 17.2 us, instruction_scale: 0.623}
+  ZerosLike: {startup: 2.63 us, instruction_scale: 1.92}
 marks:
 - fitted: bench.csv, alexnet-train-910b2.csv, qwen3-train-last-stage-910b4.csv, longcat-decode-a3.csv.gz,
     add_fp16_8192x8192.csv, dma_all_cores.csv
