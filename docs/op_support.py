@@ -1,0 +1,198 @@
+"""Writes op-support.md by planning every op with every dtype on each product family."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from inspect import Parameter
+from pathlib import Path
+from typing import Any
+
+from npusim import load_product
+from npusim.base import dtypes as dt
+from npusim.base.errors import InputError
+from npusim.base.tensor import Tensor
+from npusim.frontends.rehearsal import Arena
+from npusim.ops.plan import Plan
+from npusim.ops.registry import Op, all_ops
+from npusim.product import Product
+
+PAGE = Path(__file__).with_name("op-support.md")
+FAMILIES = ("910", "a2", "a3", "950")
+SETS = {
+    "int": "int8 uint8 int16 int32 int64",
+    "uint": "uint16 uint32 uint64",
+    "complex": "complex64 complex128",
+    "f8": "float8_e4m3fn float8_e5m2",
+}
+# By the file or package under `npusim.ops`. Any other is listed under the last.
+SECTIONS = {
+    "Add, Pow and ForeachAddcdivScalar": ("aclnn",),
+    "Elementwise": ("pointwise",),
+    "Along an axis": ("rows",),
+    "On the cube": ("cube",),
+    "torch_atb": ("atb",),
+    "Movement and the rest": (),
+}
+INTRODUCTION = f"""\
+# Op support
+
+`python docs/op_support.py` writes this page by planning a small call of every op with every dtype.
+[Ops](ops.md) says what the ops do.
+
+- The dtype is that of the data operands; indices, masks and scales have their own. One that the
+  AI Core lacks, such as f64, may be accepted and run on the AI CPU.
+- Arguments in brackets are optional, and may allow further dtypes.
+- These are the dtypes that npusim takes. They follow the vendor's lists for the first section and
+  for torch_atb; elsewhere a chip may take fewer.
+- Values come from the schedule, except where an op is marked **timing only**. Under PyTorch, the
+  CPU then supplies them.
+- An op marked + has an in-place form with the same dtypes: `aclnnInplaceMul` for `aclnnMul`. It
+  takes no `out`.
+
+| Written | Stands for |
+|---|---|
+| all | every dtype, from bool to f8 |
+{chr(10).join(f"| {name} | {members.replace(' ', ', ')} |" for name, members in SETS.items())}
+"""
+
+# Gives a tensor of a shape, in the dtype on trial unless another is named.
+Maker = Callable[..., Tensor]
+ROWS = (16, 64)
+HEADS = (1, 2, 16, 64)
+# Arguments by name, where a tensor of ROWS or the default will not do.
+BY_NAME: dict[str, Callable[[Maker], Any]] = {
+    **dict.fromkeys(("condition", "mask"), lambda t: t(ROWS, dt.BOOL)),
+    **dict.fromkeys(("index", "indices"), lambda t: t((4,), dt.INT64)),
+    **dict.fromkeys(("query", "key", "upstream"), lambda t: t(HEADS)),
+    **dict.fromkeys(("mean", "rstd"), lambda t: t((16, 1), dt.FLOAT32)),
+    "gamma": lambda t: t((64,)),
+    "dims": lambda _: (1, 0),
+    "pad": lambda _: (1, 1),
+    "normalized_shape": lambda _: (64,),
+}
+# The same for one op. These come first, and may name optional arguments.
+BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
+    "aclnnArange": lambda t: {"start": 0, "end": 8, "dtype": t(()).dtype},
+    "aclnnPowTensorScalar": lambda _: {"exponent": 2},
+    "aclnnCast": lambda _: {"dtype": dt.FLOAT32},
+    "aclnnMatmul": lambda t: {"other": t((64, 16))},
+    "aclnnGroupedMatmul": lambda t: {"weight": t((2, 64, 16)), "group_list": (8, 16)},
+    "aclnnQuantMatmul": lambda t: {"x2": t((64, 16)), "scale": t((16,), dt.FLOAT32)},
+    "aclnnFlashAttentionScore": lambda t: {"value": t(HEADS)},
+    "aclnnFusedInferAttentionScore": lambda t: {"value": t(HEADS)},
+    "aclnnFlashAttentionScoreGrad": lambda t: {
+        "value": t(HEADS),
+        "gradients": [t(HEADS) for _ in range(3)],
+    },
+    "aclnnSwiGluGrad": lambda t: {"grad": t((16, 32))},
+    "ELEWISE_CAST": lambda t: {"out_tensor_type": _CASTS.get(t(()).dtype.name, "float32")},
+    "ELEWISE_QUANT_PER_CHANNEL": lambda t: {"scale": t((64,))},
+    "ELEWISE_DEQUANT_PER_CHANNEL": lambda t: {"scale": t((64,), dt.FLOAT16)},
+    "Pool": lambda t: {"kernel": "AvgPool", "image": t(HEADS), "pooled": t((1, 2, 8, 32))},
+    "TransData": lambda t: {"blocked": t((4, 1, 16, 16)), "format": "FRACTAL_NZ"},
+}
+_CASTS = {"float32": "float16", "int32": "int64", "int64": "int32"}
+
+
+def sample_arguments(op: Op, make: Maker) -> dict[str, Any]:
+    arguments = BY_OP[op.name](make) if op.name in BY_OP else {}
+    for name, parameter in op.signature.parameters.items():
+        if name in arguments or parameter.default is not Parameter.empty:
+            continue
+        kind = str(parameter.annotation)
+        if name in BY_NAME:
+            arguments[name] = BY_NAME[name](make)
+        elif kind.startswith("collections.abc.Sequence") and "Tensor" in kind:
+            arguments[name] = [make(ROWS)]
+        elif "Tensor" in kind and name != "scalar":
+            arguments[name] = make(ROWS)
+        else:
+            # True is the number that widens no tensor's dtype.
+            arguments[name] = True if "bool" in kind else 1
+    return arguments
+
+
+def try_plan(op: Op, product: Product, dtype: dt.DType) -> Plan | None:
+    """The plan of a small call, unless the op refuses it."""
+    arena = Arena(1 << 40)
+    plan = Plan(product, arena.allocate, arena.allocate)
+    arguments = sample_arguments(op, lambda shape, own=dtype: plan.output(shape, own))
+    try:
+        op.planner(plan, **arguments)
+    except InputError:
+        return None
+    return plan
+
+
+def dtype_text(names: list[str]) -> str:
+    if len(names) == len(dt.DTYPES):
+        return "all"
+    for short, members in SETS.items():
+        if set(members.split()) <= set(names):
+            names = [short if name in members.split() else name for name in names]
+    spelled = (
+        name
+        if name in SETS
+        else name.replace("float", "f").replace("uint", "u").replace("int", "i")
+        for name in dict.fromkeys(names)
+    )
+    return " ".join(spelled) or "none"
+
+
+def support(op: Op, products: list[Product]) -> tuple[tuple[str, ...], bool]:
+    """The dtypes for each product, and whether the op gives timing alone."""
+    plans = [
+        {name: plan for name, dtype in dt.DTYPES.items() if (plan := try_plan(op, product, dtype))}
+        for product in products
+    ]
+    if not any(plans):
+        raise LookupError(f"{op.name} refused every call. Give it arguments in BY_OP.")
+    is_timing_only = any(plan.values == "host" for own in plans for plan in own.values())
+    return tuple(dtype_text(list(own)) for own in plans), is_timing_only
+
+
+def argument_text(op: Op) -> str:
+    parameters = op.signature.parameters.values()
+    required = ", ".join(p.name for p in parameters if p.default is Parameter.empty)
+    optional = ", ".join(p.name for p in parameters if p.default is not Parameter.empty)
+    return f"{required} [{optional}]" if optional else required
+
+
+def section_of(op: Op) -> str:
+    home = op.planner.__module__.split(".")[2]
+    return next((title for title, homes in SECTIONS.items() if home in homes), list(SECTIONS)[-1])
+
+
+def page() -> str:
+    ops, products = all_ops(), [load_product(name) for name in FAMILIES]
+    with warnings.catch_warnings(action="ignore"):
+        found = {name: support(op, products) for name, op in sorted(ops.items())}
+    in_place = {name: name.replace("aclnn", "aclnnInplace") for name in ops if "aclnn" in name}
+    folded = {name: own for name, own in in_place.items() if found.get(own) == found[name]}
+
+    tables: dict[str, Any] = {title: defaultdict(lambda: defaultdict(list)) for title in SECTIONS}
+    for name, (cells, is_timing_only) in found.items():
+        if name not in folded.values():
+            arguments = f"({argument_text(ops[name])})" + " **timing only**" * is_timing_only
+            tables[section_of(ops[name])][cells][arguments].append(
+                f"`{name}`" + "+" * (name in folded)
+            )
+
+    lines = [INTRODUCTION]
+    for title, rows in tables.items():
+        lines += [f"## {title}\n", "| Ops (arguments) | 910 | A2 | A3 | 950 |", "|---" * 5 + "|"]
+        for cells, groups in rows.items():
+            calls = "<br>".join(f"{' '.join(names)} {text}" for text, names in groups.items())
+            shown = [
+                f"as {FAMILIES[cells.index(cell)].upper()}"
+                if " " in cell and cell in cells[:index]
+                else cell
+                for index, cell in enumerate(cells)
+            ]
+            lines.append(f"| {calls} | {' | '.join(shown)} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
