@@ -8,11 +8,11 @@ from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Tensor
 from npusim.ops.checks import require
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import OFF_CORE
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 from npusim.ops.tiling.formula import Formula
 from npusim.ops.tiling.transposing import transpose
 
-_WIDE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
 _SMALL_AICPU_CASTS = {
     *(
         (a, b)
@@ -100,9 +100,9 @@ def memory_order(tensor: Tensor) -> Shape:
 def _casts_on_aicpu(family: str, source: DType, target: DType) -> bool:
     pair = source, target
     if family == "950":
-        return (source in _WIDE or target in _WIDE) and pair not in _WIDE_CORE_CASTS_950
+        return (source in OFF_CORE or target in OFF_CORE) and pair not in _WIDE_CORE_CASTS_950
     lacking = family == "910" and pair == (dt.INT64, dt.FLOAT32)
-    return lacking or source in _WIDE or target in _WIDE or pair in _SMALL_AICPU_CASTS
+    return lacking or source in OFF_CORE or target in OFF_CORE or pair in _SMALL_AICPU_CASTS
 
 
 def cast_into(plan: Plan, source: Tensor, target: Tensor) -> None:

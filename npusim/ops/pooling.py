@@ -33,7 +33,7 @@ def pool(
     The axes on which the shapes differ are pooled, and those after them are channels. `positions`
     says where each maximum was. With `backward`, the image is what is written.
     """
-    fits = image.ndim == pooled.ndim and 0 < pooled.elements <= image.elements
+    fits = image.ndim == pooled.ndim > 0 and 0 < pooled.elements <= image.elements
     checks.require(fits, f"{list(image.shape)} does not pool to {list(pooled.shape)}")
     plan.values = "host"
     differing = [a for a in range(image.ndim) if image.shape[a] != pooled.shape[a]]

@@ -6,6 +6,10 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Number, Scalar
 
+HALVES = (dt.FLOAT16, dt.BFLOAT16)
+CORE_FLOATS = (*HALVES, dt.FLOAT32)
+# Most kernels leave these to the AI CPU.
+OFF_CORE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
 _RANKS = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 _LONERS = (dt.UINT16, dt.UINT32, dt.UINT64, dt.FLOAT8_E4M3, dt.FLOAT8_E5M2)
 
@@ -35,6 +39,11 @@ def torch_result(tensor: DType, scalar: DType) -> DType:
     if scalar.kind == "complex":
         return dt.COMPLEX128 if tensor is dt.FLOAT64 else dt.COMPLEX64
     return dt.FLOAT32 if scalar.kind == "float" else dt.INT64
+
+
+def working_dtype(dtype: DType) -> DType:
+    """Narrow floats are computed in float32."""
+    return dt.FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype
 
 
 def can_cast(source: DType, target: DType) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from npusim.base.dtypes import UINT16
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
+from npusim.ops.movement import overlaps
 from npusim.ops.plan import Plan
 from npusim.ops.registry import op
 from npusim.ops.tiling.grid import Run, cut, deal_shares, loop_over
@@ -41,8 +42,8 @@ def generic(
     stores = list(dict.fromkeys(_words(tensor) for tensor in outputs if tensor.elements))
     loads = list(dict.fromkeys(_words(tensor) for tensor in inputs if tensor.elements))
     # Cores do not wait for one another, so bytes that are written are read as the same tiles.
-    loads = [next((store for store in stores if _overlap(load, store)), load) for load in loads]
-    stores = [s for n, s in enumerate(stores) if not any(_overlap(s, t) for t in stores[:n])]
+    loads = [next((store for store in stores if overlaps(load, store)), load) for load in loads]
+    stores = [s for n, s in enumerate(stores) if not any(overlaps(s, t) for t in stores[:n])]
     if loads or stores:
         plan.kernels.append(_streaming(plan, name, loads, stores))
     return list(outputs)
@@ -50,10 +51,6 @@ def generic(
 
 def _words(tensor: Tensor) -> Tensor:
     return Tensor.at(tensor.span[0], UINT16, (max(1, tensor.footprint_bytes // 2),))
-
-
-def _overlap(a: Tensor, b: Tensor) -> bool:
-    return a.address < b.address + b.size_bytes and b.address < a.address + a.size_bytes
 
 
 def _streaming(plan: Plan, name: str, loads: list[Tensor], stores: list[Tensor]) -> Kernel:

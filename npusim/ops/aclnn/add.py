@@ -12,13 +12,12 @@ from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import launch, require_dtype, runs_on_core, with_scalar
 from npusim.ops.movement import as_dtype, cast_into, contiguous, produce
 from npusim.ops.plan import Plan
-from npusim.ops.promotion import converted, promote, rank, torch_result
+from npusim.ops.promotion import HALVES, converted, promote, rank, torch_result
 from npusim.ops.registry import op
 from npusim.ops.tiling import splits
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
 
-_HALVES = (dt.FLOAT16, dt.BFLOAT16)
 _AXPY_V2 = (dt.INT32, dt.INT64, dt.INT8, dt.UINT8, dt.BOOL)
 
 
@@ -118,7 +117,7 @@ def _adds_dtype(plan: Plan, tensor: DType, other: Scalar, alpha: Scalar, out: DT
     def moved(scalar: Scalar) -> bool:
         return abs(float(converted(scalar, dtype)) - float(converted(scalar, dt.FLOAT32))) > 2**-23
 
-    return dt.FLOAT32 if dtype in _HALVES and (moved(other) or moved(alpha)) else dtype
+    return dt.FLOAT32 if dtype in HALVES and (moved(other) or moved(alpha)) else dtype
 
 
 def _check_types(dtype: DType, alpha: Scalar, out: DType) -> None:

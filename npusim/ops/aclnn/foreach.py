@@ -10,14 +10,13 @@ from npusim.base.tensor import Number, Scalar, Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous, copy_into
 from npusim.ops.plan import Plan
-from npusim.ops.promotion import converted
+from npusim.ops.promotion import CORE_FLOATS, converted
 from npusim.ops.registry import op
 from npusim.ops.tiling.foreach import foreach
 from npusim.ops.tiling.formula import Formula
 
 MAX_TENSORS = 256
 _KERNEL = "ForeachAddcdivScalar"
-_DTYPES = (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16)
 
 
 @op("aclnnForeachAddcdivScalar")
@@ -68,7 +67,7 @@ def _check_lists(lists: dict[str, Sequence[Tensor]]) -> None:
     x1 = lists["x1"]
     if x1:
         cause = f"x1[0] is {x1[0].dtype}; use float32, float16 or bfloat16"
-        checks.require(x1[0].dtype in _DTYPES, cause)
+        checks.require(x1[0].dtype in CORE_FLOATS, cause)
     for name, tensors in lists.items():
         checks.require(len(tensors) == len(x1), f"{name} has {len(tensors)} tensors, x1 {len(x1)}")
         for index, tensor in enumerate(tensors):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from npusim.base import dtypes as dt
@@ -16,13 +15,13 @@ from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import launch, require_dtype, runs_on_core, with_scalar
 from npusim.ops.movement import as_dtype, copy_into, produce
 from npusim.ops.plan import Plan
-from npusim.ops.promotion import converted, promote, torch_result
+from npusim.ops.promotion import CORE_FLOATS, converted, promote, torch_result
 from npusim.ops.registry import op
 from npusim.ops.tiling import splits
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
+from npusim.program.meanings.rounding import limits_of
 
-_FLOATS = (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32)
 _SHORT: dict[complex, tuple[Callable[[Array], Any], str]] = {
     0.5: (np.sqrt, "sqrt"),
     2: (lambda x: x * x, "mul"),
@@ -60,12 +59,14 @@ def pow_tensor_scalar(
 
     power = complex(converted(exponent, dt.COMPLEX64))
     x = as_dtype(plan, self, dtype)
-    if power in _SHORT and dtype in _FLOATS and family in ("a2", "a3"):
+    if power in _SHORT and dtype in CORE_FLOATS and family in ("a2", "a3"):
         pows = Formula("Pows", *_SHORT[power])
         return produce(
             plan, out, dtype, lambda y: elementwise(plan, pows, [x], [y], splits.pows, (2, 1))
         )
-    if power == 2 and (family != "950" or dtype in (*_FLOATS, dt.INT64) or dtype.kind == "complex"):
+    if power == 2 and (
+        family != "950" or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
+    ):
         wide = as_dtype(plan, x, dt.INT32) if dtype in (dt.INT8, dt.UINT8, dt.INT16) else x
         square = Formula("Square", *_SHORT[2], half=True)
         return produce(plan, out, wide.dtype, partial(_launch, plan, square, wide))
@@ -92,10 +93,8 @@ def _checked_dtype(plan: Plan, base: DType, exponent: DType, out: DType) -> DTyp
 
 
 def _limits(dtype: DType) -> tuple[float, float]:
-    if dtype.kind == "int":
-        return np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
-    largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
-    return -largest, largest
+    limits, number = limits_of(dtype), int if dtype.kind == "int" else float
+    return number(limits.min), number(limits.max)
 
 
 def _check_exponent_950(exponent: Scalar, dtype: DType) -> None:

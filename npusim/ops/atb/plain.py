@@ -12,12 +12,11 @@ from npusim.ops.atb import rules
 from npusim.ops.atb.rules import ElewiseError, Status
 from npusim.ops.movement import cast_into, contiguous, produce
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import CORE_FLOATS, HALVES
 from npusim.ops.registry import op
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
 
-_HALVES = (dt.FLOAT16, dt.BFLOAT16)
-_FLOATS = (*_HALVES, dt.FLOAT32)
 _SERIES = "muls cast*2 axpy*3 mul*6 adds*4 select"
 _UNTILED_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
 
@@ -38,29 +37,29 @@ def _comparison(kernel: str, function: Callable[..., Any], *dtypes: DType) -> _T
 
 
 _UNARY = {
-    "COS": _Type(Formula("Cos", np.cos, _SERIES, temporaries=2), _FLOATS),
-    "SIN": _Type(Formula("Sin", np.sin, _SERIES, temporaries=2), _FLOATS),
-    "TANH": _Type(Formula("Tanh", np.tanh, "maxs*2 muls exp adds*2 div", temporaries=1), _HALVES),
-    "NEG": _arithmetic("Neg", np.negative, "muls", *_HALVES),
+    "COS": _Type(Formula("Cos", np.cos, _SERIES, temporaries=2), CORE_FLOATS),
+    "SIN": _Type(Formula("Sin", np.sin, _SERIES, temporaries=2), CORE_FLOATS),
+    "TANH": _Type(Formula("Tanh", np.tanh, "maxs*2 muls exp adds*2 div", temporaries=1), HALVES),
+    "NEG": _arithmetic("Neg", np.negative, "muls", *HALVES),
     "LOGICAL_NOT": _arithmetic("LogicalNot", np.logical_not, "compares", dt.INT8),
 }
 _BINARY = {
-    "ADD": _arithmetic("Add", np.add, "add", *_FLOATS, dt.INT32, dt.INT64),
-    "SUB": _arithmetic("Sub", np.subtract, "sub", *_HALVES, dt.INT64),
-    "MUL": _arithmetic("Mul", np.multiply, "mul", *_HALVES),
-    "REALDIV": _arithmetic("RealDiv", np.divide, "div", *_FLOATS),
+    "ADD": _arithmetic("Add", np.add, "add", *CORE_FLOATS, dt.INT32, dt.INT64),
+    "SUB": _arithmetic("Sub", np.subtract, "sub", *HALVES, dt.INT64),
+    "MUL": _arithmetic("Mul", np.multiply, "mul", *HALVES),
+    "REALDIV": _arithmetic("RealDiv", np.divide, "div", *CORE_FLOATS),
     "LOGICAL_AND": _arithmetic("LogicalAnd", np.logical_and, "mul", dt.INT8),
     "LOGICAL_OR": _arithmetic("LogicalOr", np.logical_or, "max", dt.INT8),
-    "LESS": _comparison("Less", np.less, *_FLOATS, dt.INT64),
-    "GREATER": _comparison("Greater", np.greater, *_FLOATS, dt.INT64),
-    "EQUAL": _comparison("Equal", np.equal, *_FLOATS),
+    "LESS": _comparison("Less", np.less, *CORE_FLOATS, dt.INT64),
+    "GREATER": _comparison("Greater", np.greater, *CORE_FLOATS, dt.INT64),
+    "EQUAL": _comparison("Equal", np.equal, *CORE_FLOATS),
 }
 _ASSUMED_INSTRUCTIONS = ("COS", "SIN", "TANH")
 _NO_ROUTE_ON_950 = ("NEG", "TANH", "EQUAL", "LOGICAL_AND", "LOGICAL_OR")
 _CASTS = {
     dt.FLOAT16: (dt.FLOAT32,),
     dt.BFLOAT16: (dt.FLOAT32,),
-    dt.FLOAT32: _HALVES,
+    dt.FLOAT32: HALVES,
     dt.INT32: (dt.INT64,),
     dt.INT64: (dt.INT32,),
 }
@@ -99,7 +98,7 @@ for _short in (*_UNARY, *_BINARY):
 def muls(plan: Plan, x: Tensor, var_attr: float = 0.0, out: Tensor | None = None) -> Tensor:
     factor = np.float32(rules.number("var_attr", var_attr, float))
     formula = Formula("Muls", lambda tile: tile * factor, "muls")
-    return _run(plan, "MULS", _Type(formula, _FLOATS), out, x=x)
+    return _run(plan, "MULS", _Type(formula, CORE_FLOATS), out, x=x)
 
 
 @op("ELEWISE_CAST")

@@ -15,13 +15,12 @@ from npusim.ops.atb.rounding import half, lowest_int8, saturate_even
 from npusim.ops.atb.rules import ElewiseError, Row, Status
 from npusim.ops.movement import as_dtype, contiguous, produce
 from npusim.ops.plan import Plan
-from npusim.ops.promotion import converted
+from npusim.ops.promotion import HALVES, converted
 from npusim.ops.registry import op
 from npusim.ops.tiling import splits
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
 
-_HALVES = (dt.FLOAT16, dt.BFLOAT16)
 _ALIGNMENT = 32
 _KERNEL_950 = "AscendQuantV3"
 _NOTE_950 = f"The tiling of {_KERNEL_950} is not modelled; that of other kernels stands in."
@@ -39,7 +38,7 @@ def quant(
     on_950 = plan.product.family == "950"
     scale = rules.number("input_scale", input_scale, float)
     offset = rules.number("input_offset", input_offset, int)
-    rules.check_inputs(plan, "ELEWISE_QUANT", [(d,) for d in _HALVES[: 1 + on_950]], x=x)
+    rules.check_inputs(plan, "ELEWISE_QUANT", [(d,) for d in HALVES[: 1 + on_950]], x=x)
     factor, addend = (widened(converted(value, x.dtype)) for value in (scale, offset))
     dtype = rules.quantised_dtype(plan, out_tensor_type, out)
     if on_950:
@@ -97,7 +96,7 @@ def _whole_rows(row: int) -> splits.Rule:
 def quant_per_channel(
     plan: Plan, x: Tensor, scale: Tensor, offset: Tensor | None = None, out: Tensor | None = None
 ) -> Tensor:
-    rows = [(dtype, dtype, dt.INT8) for dtype in _HALVES]
+    rows = [(dtype, dtype, dt.INT8) for dtype in HALVES]
     inputs = _channel_inputs(plan, "ELEWISE_QUANT_PER_CHANNEL", rows, x, scale, offset)
     out = rules.output(plan, out, x.shape, dt.INT8)
     is_single, lowest = scale.elements == 1, lowest_int8(plan.product)

@@ -2,11 +2,11 @@
 
 import os
 
-import ml_dtypes
 import numpy as np
 
 from npusim.base.dtypes import INT8, Array, DType
 from npusim.product import Product
+from npusim.program.meanings.rounding import limits_of
 
 
 def half(values: Array | float) -> Array:
@@ -24,7 +24,7 @@ def saturate_even(values: Array, dtype: DType = INT8, lowest: int = -128) -> Arr
     """Within the range of `dtype`, with ties to even. An 8-bit float rounds as it is stored."""
     if dtype is INT8:
         return np.rint(np.clip(np.nan_to_num(values), lowest, 127))  # type: ignore[no-any-return]
-    largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+    largest = float(limits_of(dtype).max)
     return np.clip(values, -largest, largest)
 
 

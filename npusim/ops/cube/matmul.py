@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
-from npusim.ops.movement import as_dtype, contiguous, copy_into
+from npusim.ops.movement import as_dtype, contiguous, copy_into, overlaps
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
 from npusim.ops.tiling.cube import accumulator_of
 from npusim.ops.tiling.cube_tiles import quickest_tile, sweeps
@@ -46,8 +46,8 @@ def matmul(
         return out
 
     # The FIX pipe converts as it stores, but other cores may still be reading an operand.
-    convertible = out.dtype is dtype or (dtype.kind == "float" and out.dtype in _FIX_FLOATS)
-    aliased = any(out.span[0] < t.span[1] and t.span[0] < out.span[1] for t in (self, other))
+    convertible = out.dtype is dtype or (dtype.kind == "float" and out.dtype in CORE_FLOATS)
+    aliased = any(overlaps(out, operand) for operand in (self, other))
     direct = out.is_contiguous and convertible and not aliased
     result = out if direct else plan.temporary(shape, dtype)
     if not left.shape[-1]:
@@ -57,9 +57,6 @@ def matmul(
         name = "BatchMatMulV2" if prod(right.shape[:-2]) > 1 else "MatMulV2"
         matmul_kernel(plan, name, left, right, result.view(full), bias)
     return copy_into(plan, result, out)
-
-
-_FIX_FLOATS = (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32)
 
 
 def require_cube_dtype(product: Product, dtype: DType) -> None:

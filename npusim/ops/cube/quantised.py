@@ -7,11 +7,10 @@ from npusim.ops import checks
 from npusim.ops.cube.matmul import batched_kernel, readable, require_cube_dtype
 from npusim.ops.movement import contiguous
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
 from npusim.ops.tiling.products import Reading, Terms
 from npusim.product import Product
-
-_RESULTS = (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32)
 
 
 @op("aclnnQuantMatmul")
@@ -32,7 +31,7 @@ def quant_matmul(
     require_cube_dtype(plan.product, x1.dtype)
     checks.require(x1.dtype.size_bytes == 1, f"x1 is {x1.dtype}; use an 8-bit dtype")
     checks.require(x2.dtype is x1.dtype, f"x1 is {x1.dtype}, but x2 is {x2.dtype}")
-    checks.require(dtype in _RESULTS, f"dtype is {dtype}; use float16, bfloat16 or float32")
+    checks.require(dtype in CORE_FLOATS, f"dtype is {dtype}; use float16, bfloat16 or float32")
     fits = min(x1.ndim, x2.ndim) > 1 and x1.shape[-1] == x2.shape[-2] > 0
     checks.require(fits, f"the shapes {list(x1.shape)} and {list(x2.shape)} cannot be multiplied")
     rows, columns = x1.shape[-2], x2.shape[-1]
@@ -41,9 +40,9 @@ def quant_matmul(
         if tensor:
             checks.require_shape(name, tensor, (length,))
     for name, tensor in (("scale", scale), ("pertoken_scale", pertoken_scale or scale)):
-        checks.require(tensor.dtype in _RESULTS, f"{name} is {tensor.dtype}; use float32")
+        checks.require(tensor.dtype in CORE_FLOATS, f"{name} is {tensor.dtype}; use float32")
     if bias:
-        taken = bias.dtype in _RESULTS or (bias.dtype is dt.INT32 and x1.dtype is dt.INT8)
+        taken = bias.dtype in CORE_FLOATS or (bias.dtype is dt.INT32 and x1.dtype is dt.INT8)
         checks.require(taken, f"bias is {bias.dtype}; use a float, or int32 with int8 operands")
     batch = checks.broadcast_shape(*(t.view(t.shape[:-2]) for t in (x1, x2)))
     out = plan.output((*batch, rows, columns), dtype)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous, copy_into
 from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import CHAIN_NOTE
+from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
@@ -57,7 +57,7 @@ def _register(kernel: str) -> None:
         for name, tensor in tensors.items():
             checks.require_shape(name, tensor, var.shape)
             cause = f"{name} is {tensor.dtype}; use float32, float16 or bfloat16"
-            checks.require(tensor.dtype in (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16), cause)
+            checks.require(tensor.dtype in CORE_FLOATS, cause)
         numbers = {"step": step, "lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps}
         for name, number in {**numbers, "weight_decay": weight_decay}.items():
             checks.require(isinstance(number, int | float), f"{name} must be a number")

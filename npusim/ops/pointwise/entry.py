@@ -12,7 +12,7 @@ from npusim.base.errors import InputError, suggest
 from npusim.base.tensor import Scalar
 from npusim.ops import checks
 from npusim.ops.pointwise.rules import Rule
-from npusim.ops.promotion import converted
+from npusim.ops.promotion import converted, working_dtype
 from npusim.ops.tiling.formula import Formula
 
 # Operands of these names are bool, and take no part in promotion.
@@ -71,7 +71,8 @@ class Entry:
         if name in MASKS:
             return converted(scalar, dt.BOOL)
         # A comparison rounds the number as the tensor was rounded; arithmetic keeps its digits.
-        return widened(converted(scalar, dtype if self.rule.gives_bool else _wide(dtype)))
+        held_as = dtype if self.rule.gives_bool else working_dtype(dtype)
+        return widened(converted(scalar, held_as))
 
 
 def timed_formula(
@@ -83,10 +84,6 @@ def timed_formula(
     # One or two instructions round as little in float16; longer chains need float32 and room.
     is_short = len(words) <= 2 and "*" not in instructions
     return Formula(kernel, function, " ".join(words), is_short, 0 if is_short else 2)
-
-
-def _wide(dtype: DType) -> DType:
-    return dt.FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype
 
 
 def scalar_of(name: str, value: Any) -> Scalar:
@@ -101,7 +98,7 @@ def _setting(name: str, value: Any, default: Any, dtype: DType) -> Array:
     if isinstance(default, bool):
         return converted(scalar, dt.BOOL)
     checks.require_cast(name, scalar.dtype, "the dtype of the operands", dtype)
-    return converted(scalar, _wide(dtype))
+    return converted(scalar, working_dtype(dtype))
 
 
 def chosen(variants: Sequence[Entry], arguments: Mapping[str, Any]) -> Entry:

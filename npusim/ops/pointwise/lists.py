@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from npusim.base import dtypes as dt
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
@@ -12,9 +11,8 @@ from npusim.ops.aclnn.foreach import MAX_TENSORS
 from npusim.ops.movement import contiguous, copy_into
 from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import CHAIN_NOTE, Entry, scalar_of
+from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.tiling.foreach import foreach
-
-_DTYPES = (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16)
 
 
 def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[Tensor]:
@@ -36,7 +34,7 @@ def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[T
     held = {key: given[key] for key in entry.operands if isinstance(given[key], Tensor)}
     for key, tensor in held.items():
         checks.require(tensor.elements == 1, f"{key} has {tensor.elements} elements, not one")
-        checks.require(tensor.dtype in _DTYPES, f"{key} is {tensor.dtype}; use float32")
+        checks.require(tensor.dtype in CORE_FLOATS, f"{key} is {tensor.dtype}; use float32")
     for key in given.keys() - {*tiled, *held, "out"}:
         for number in numbers.get(key, [given[key]]):
             checks.require_cast(key, scalar_of(key, number).dtype, "the lists' dtype", dtype)
@@ -82,7 +80,9 @@ def _check_lists(
     if not first:
         return
     dtype = first[0].dtype
-    checks.require(dtype in _DTYPES, f"{leader}[0] is {dtype}; use float32, float16 or bfloat16")
+    checks.require(
+        dtype in CORE_FLOATS, f"{leader}[0] is {dtype}; use float32, float16 or bfloat16"
+    )
     for key, items in tensors.items():
         for index, (tensor, model) in enumerate(zip(items, first, strict=True)):
             if tensor.dtype is not dtype or tensor.shape != model.shape:

@@ -13,9 +13,9 @@ from npusim.ops.movement import as_dtype, clashes, copy_into
 from npusim.ops.plan import Plan
 from npusim.ops.pointwise import rules
 from npusim.ops.pointwise.entry import CHAIN_NOTE, MASKS, Entry, scalar_of
+from npusim.ops.promotion import OFF_CORE
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 
-_OFF_CORE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
 # The kernels whose dtypes on the AI Core are published.
 _LISTED = ("Add", "Mul", "Pow")
 _ON_BOOL = {"BitwiseAnd": "LogicalAnd", "BitwiseOr": "LogicalOr", "Invert": "LogicalNot"}
@@ -64,6 +64,4 @@ def _tier(name: str, operand: Any) -> tuple[int, DType]:
 
 
 def _on_core(plan: Plan, kernel: str, dtype: DType) -> bool:
-    return (
-        runs_on_core(plan.product, kernel, dtype) if kernel in _LISTED else dtype not in _OFF_CORE
-    )
+    return runs_on_core(plan.product, kernel, dtype) if kernel in _LISTED else dtype not in OFF_CORE

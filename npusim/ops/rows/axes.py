@@ -46,10 +46,6 @@ def length_of(tensor: Tensor, axes: Sequence[int]) -> int:
     return prod(tensor.shape[axis] for axis in axes)
 
 
-def working_dtype(dtype: DType) -> DType:
-    return dt.FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype
-
-
 def reduced(
     plan: Plan, tensor: Tensor, axes: Sequence[int], keepdim: bool, dtype: DType | None = None
 ) -> Tensor:

@@ -11,6 +11,7 @@ from npusim.base.tensor import Shape, Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import working_dtype
 from npusim.ops.registry import op
 from npusim.ops.rows.axes import (
     add_states,
@@ -20,7 +21,6 @@ from npusim.ops.rows.axes import (
     reduced,
     require_real,
     total,
-    working_dtype,
 )
 from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise, rowwise_with_sums
 

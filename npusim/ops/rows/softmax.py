@@ -9,8 +9,9 @@ from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import working_dtype
 from npusim.ops.registry import op
-from npusim.ops.rows.axes import add_states, axes_of, require_real, total, working_dtype
+from npusim.ops.rows.axes import add_states, axes_of, require_real, total
 from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
 
 

@@ -10,6 +10,7 @@ from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.plan import Plan
+from npusim.ops.promotion import working_dtype
 from npusim.ops.registry import op
 from npusim.ops.rows.axes import (
     Dims,
@@ -20,7 +21,6 @@ from npusim.ops.rows.axes import (
     reduce_into,
     reduced,
     require_real,
-    working_dtype,
 )
 from npusim.ops.tiling.rows import Chains, RowFormula, State
 

@@ -4,9 +4,10 @@ from math import gcd, prod
 
 from npusim.base.tensor import Shape, Tensor, round_up
 from npusim.frontends.profile.translation import Placed, translates
-from npusim.ops.cube.attention import attention_kernel, check_attention
+from npusim.ops.cube.attention import cache_diagonal, check_attention
 from npusim.ops.cube.mla_prolog import mla_prolog_kernel
 from npusim.ops.plan import Plan
+from npusim.ops.tiling.flash_kernel import attention_kernel
 
 # The mask that stands for a causal one of any size.
 _CAUSAL_MASK = (2048, 2048)
@@ -41,10 +42,6 @@ def _masking(
     return next((m for m in masks if m.shape[-2:] == scores and m.ndim != 3), None), False
 
 
-def _diagonal(query: Tensor, key: Tensor, causal: bool) -> int | None:
-    return key.shape[2] - query.shape[2] if causal and query.shape[2] > 1 else None
-
-
 def _training(placed: Placed, statistics: Shape) -> tuple[str, Tensor, Tensor, Tensor]:
     """The layout, query, key and value, given the shape of the softmax statistics."""
     query, key, value = map(placed.input, range(3))
@@ -67,7 +64,7 @@ def flash_attention(placed: Placed) -> None:
     layout, query, key, value = _training(placed, placed.output(0).shape)
     out = _arranged(placed.output(3), layout, value.shape[3])
     mask, causal = _masking(placed.plan, [t for t in placed.inputs[3:] if t], query, key)
-    diagonal = _diagonal(query, key, causal)
+    diagonal = cache_diagonal(query, key, causal)
     attention_kernel(placed.plan, placed.row.type, query, key, value, out, mask, None, diagonal)
 
 
@@ -107,7 +104,7 @@ def infer_attention(placed: Placed) -> None:
         if tables and value.shape[3] == _LATENT:
             value = key.narrow(3, 0, _LATENT)
     mask, causal = _masking(plan, rest, query, key)
-    diagonal = _diagonal(query, key, attrs.get("is_causal", causal))
+    diagonal = cache_diagonal(query, key, attrs.get("is_causal", causal))
     check_attention(plan, query, key, value, None, key.dtype)
     attention_kernel(plan, "FusedInferAttentionScore", query, key, value, out, mask, None, diagonal)
 
