@@ -1,5 +1,6 @@
 """Element types, and their names in each ecosystem."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -36,11 +37,11 @@ _SPELLINGS: dict[str, DType] = {}
 def _define(scalar_type: Any, kind: Kind, spellings: str = "") -> DType:
     numpy = np.dtype(scalar_type)
     dtype = DTYPES[numpy.name] = DType(numpy.name, numpy, kind, numpy.itemsize)
-    _SPELLINGS.update(dict.fromkeys([numpy.name, *spellings.split()], dtype))
+    _SPELLINGS.update(dict.fromkeys([numpy.name.replace("_", ""), *spellings.split()], dtype))
     return dtype
 
 
-BOOL = _define(np.bool_, "bool", "bool_ boolean")
+BOOL = _define(np.bool_, "bool", "boolean")
 INT8 = _define(np.int8, "int", "i8 char")
 UINT8 = _define(np.uint8, "int", "u8 byte")
 INT16 = _define(np.int16, "int", "i16 short")
@@ -55,10 +56,11 @@ FLOAT32 = _define(np.float32, "float", "f32 fp32 float single")
 FLOAT64 = _define(np.float64, "float", "f64 fp64 double")
 COMPLEX64 = _define(np.complex64, "complex", "c64 cfloat")
 COMPLEX128 = _define(np.complex128, "complex", "c128 cdouble")
-FLOAT8_E4M3 = _define(ml_dtypes.float8_e4m3fn, "float", "float8_e4m3 fp8e4m3fn fp8 float8")
+FLOAT8_E4M3 = _define(ml_dtypes.float8_e4m3fn, "float", "float8e4m3 fp8e4m3fn fp8e4m3 fp8 float8")
 FLOAT8_E5M2 = _define(ml_dtypes.float8_e5m2, "float", "fp8e5m2")
 
-_PREFIXES = ("torch.", "numpy.", "np.", "acl_", "dt_")
+# A module, a prefix of the vendor's enums, C's `_t`, and whatever parts the words.
+_DECORATION = re.compile(r"^(\w+\.)*(acl_|dt_)?|_t$|[_-]")
 
 
 def dtype_of(spec: object) -> DType:
@@ -67,9 +69,7 @@ def dtype_of(spec: object) -> DType:
         return spec
     if isinstance(spec, np.dtype | type):
         spec = np.dtype(spec).name
-    name = str(spec).strip().lower()
-    for prefix in _PREFIXES:
-        name = name.removeprefix(prefix)
+    name = _DECORATION.sub("", str(spec).strip().lower())
     if name not in _SPELLINGS:
         raise InputError(f"unknown dtype '{spec}'. {suggest(name, DTYPES)}")
     return _SPELLINGS[name]

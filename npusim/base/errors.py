@@ -54,7 +54,7 @@ class NpusimWarning(UserWarning):
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the valid word nearest to a mistyped one."""
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1, cutoff=0)
     if not nearest:
         return ""
     listed = f" Valid: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 16 else ""

@@ -1,17 +1,23 @@
-"""Limits on input, each well above real use."""
+"""Limits on input, each well above real use. docs/files.md lists them."""
 
+# Sizes are counted after expansion, where a file is compressed.
 MAX_YAML_BYTES = 16 << 20
-MAX_YAML_DEPTH = 64
-# Counted with every alias expanded, which is what bounds an alias bomb.
+MAX_CONFIG_BYTES = 16 << 20
+MAX_CSV_BYTES = 1 << 30
+MAX_CSV_LINES = 10_000_000
+MAX_CSV_LINE_BYTES = 4 << 20
+MAX_TRACE_BYTES = 8 << 30
+MAX_TRACE_JSON_BYTES = 1 << 30
+# Of YAML and of config.json. Depth and nodes are counted with every alias expanded.
+MAX_NESTING_DEPTH = 64
 MAX_YAML_NODES = 2_000_000
 MAX_EXTENDS_DEPTH = 16
-# Counted after gzip expansion.
-MAX_CSV_BYTES = 1 << 30
-MAX_TRACE_BYTES = 8 << 30
+# A full run gives each core its buffers in the host's memory.
+MAX_BUFFER_BYTES = 64 << 20
+# NumPy's own limit, which is far past what any op takes.
+MAX_DIMENSIONS = 64
+MAX_PROFILE_ELEMENTS = 1 << 40
 # Per kernel, counting only the instructions that the engine really steps through.
 MAX_INSTRUCTIONS = 20_000_000
-# A model's config.json.
-MAX_CONFIG_BYTES = 16 << 20
-MAX_CONFIG_DEPTH = 64
 MAX_MODEL_LAYERS = 10_000
 MAX_MODEL_DIMENSION = 1 << 24

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from npusim.base.errors import InputError
 
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*", re.DOTALL)
+_QUANTITY = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)", re.DOTALL)
 _DECIMAL = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PREFIXES = _DECIMAL | {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
+# Past these, in any base unit, a simulated time may overflow.
+_LEAST, _MOST = 1e-12, 1e21
 
 
 @dataclass(frozen=True)
@@ -21,19 +23,23 @@ class Dimension:
 
     def parse(self, text: object) -> float:
         """The positive value of `text`, in this dimension's base unit."""
-        match = _QUANTITY.fullmatch(str(text))
+        match = _QUANTITY.fullmatch(str(text).strip())
         fix = f"write a {self.name} such as '{self.example}'"
         if match is None:
             raise InputError(f"'{text}' is not a number with a unit; {fix}")
         number, unit = match.groups()
         if not unit:
             raise InputError(f"'{text}' has no unit; {fix}")
-        scale = self.units.get(unit.replace(" ", ""))
+        if unit.startswith(","):
+            raise InputError(f"'{text}' has a comma; {fix}, with a point for any decimals")
+        scale = self.units.get("".join(unit.split()))
         if scale is None:
             raise InputError(f"'{unit}' is not a unit of {self.name}; {fix}")
         value = float(number) * scale
         if not 0 < value < math.inf:
             raise InputError(f"'{text}' must be finite and greater than zero")
+        if not _LEAST <= value <= _MOST:
+            raise InputError(f"'{text}' is far from any real {self.name}; {fix}")
         return value
 
 

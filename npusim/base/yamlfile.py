@@ -19,10 +19,11 @@ KeyPath = tuple[str | int, ...]
 
 _INT = re.compile(r"[-+]?\d[\d_]{0,400}", re.ASCII)
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,400}")
-_FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NON_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 # Text copied from a web page has no-break spaces, which YAML would take as part of a name.
 _PASTED_SPACES = re.compile(r"(?<![^\s:,\[{-])\u00a0+")
+_TOO_DEEP = f"nested deeper than the limit of {limits.MAX_NESTING_DEPTH} levels"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -42,6 +43,13 @@ class Document:
 
     def error(self, path: KeyPath, message: str) -> InputError:
         return InputError(f"{self.place(path)}: {message}")
+
+    def check_version(self, known: int) -> None:
+        stated = self.data.get("version", known)
+        if plain_scalar(str(stated)) != known:
+            raise self.error(
+                ("version",), f"format version {stated} is not {known}; upgrade npusim"
+            )
 
 
 def plain_scalar(text: str) -> Any:
@@ -66,6 +74,8 @@ def read_yaml(path: PathLike) -> Document:
         return Document(name, builder.document(), builder.lines)
     except yaml.MarkedYAMLError as error:
         row = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):
+            raise InputError(f"{name}:{row + 1}: {_TOO_DEEP}") from None
         fix = _syntax_fix("".join(text.splitlines()[row : row + 1]))
         raise InputError(f"{name}:{row + 1}: not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError:
@@ -85,7 +95,9 @@ class _Builder:
         self.name = name
         self.events = events
         self.lines: dict[KeyPath, int] = {}
-        self.anchors: dict[str, tuple[Any, int]] = {}
+        # Each with its value, its count of nodes and how many levels lie below it.
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.deepest = 0
         self.nodes = 0
 
     def fail(self, event: Any, message: str) -> InputError:
@@ -101,18 +113,16 @@ class _Builder:
         return data
 
     def node(self, event: Any, path: KeyPath) -> Any:
-        if len(path) > limits.MAX_YAML_DEPTH:
-            raise self.fail(event, f"nested deeper than the limit of {limits.MAX_YAML_DEPTH}")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.fail(event, f"*{event.anchor} names no anchor that ends above it")
-            value, size = self.anchors[event.anchor]
-            self.count(event, size)
+            value, size, height = self.anchors[event.anchor]
+            self.count(event, size, len(path) + height)
             return value
         if event.tag not in (None, "!") and not re.search(r":(str|int|float|bool)$", event.tag):
             raise self.fail(event, f"the tag '{event.tag}' is not supported; remove it")
-        before = self.nodes
-        self.count(event, 1)
+        nodes_before, deepest_before, self.deepest = self.nodes, self.deepest, 0
+        self.count(event, 1, len(path))
         if isinstance(event, yaml.ScalarEvent):
             is_text = event.style or str(event.tag).endswith(":str")
             value = event.value if is_text else plain_scalar(event.value)
@@ -121,11 +131,15 @@ class _Builder:
         else:
             value = self.mapping(path)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.nodes - before
+            self.anchors[event.anchor] = value, self.nodes - nodes_before, self.deepest - len(path)
+        self.deepest = max(self.deepest, deepest_before)
         return value
 
-    def count(self, event: Any, nodes: int) -> None:
+    def count(self, event: Any, nodes: int, depth: int) -> None:
         self.nodes += nodes
+        self.deepest = max(self.deepest, depth)
+        if depth > limits.MAX_NESTING_DEPTH:
+            raise self.fail(event, _TOO_DEEP)
         if self.nodes > limits.MAX_YAML_NODES:
             raise self.fail(event, f"expands past the limit of {limits.MAX_YAML_NODES:,} values")
 

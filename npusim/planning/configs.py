@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, read_text
-from npusim.base.limits import MAX_CONFIG_BYTES, MAX_CONFIG_DEPTH
+from npusim.base.limits import MAX_CONFIG_BYTES, MAX_NESTING_DEPTH
 from npusim.planning.architectures import ARCHITECTURES
 from npusim.planning.model import Model
 from npusim.product.names import CONFIGS
@@ -63,7 +63,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _parse(text: str) -> dict[str, Any]:
     if not text.strip():
         raise InputError("the file is empty. Download the model's config.json again.")
-    too_deep = InputError(f"nested deeper than the limit of {MAX_CONFIG_DEPTH} levels")
+    too_deep = InputError(f"nested deeper than the limit of {MAX_NESTING_DEPTH} levels")
     try:
         document = json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
@@ -79,7 +79,7 @@ def _parse(text: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError("not a model's config.json, which is one JSON object with a model_type")
     level: list[Any] = [document]
-    for _ in range(MAX_CONFIG_DEPTH):
+    for _ in range(MAX_NESTING_DEPTH):
         groups = (each.values() if isinstance(each, dict) else each for each in level)
         level = [item for group in groups for item in group if isinstance(item, dict | list)]
     if level:

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Collection
 
-from npusim.base.csvfile import parse_number, read_table
+from npusim.base.csvfile import Table, column_key, is_total, parse_number, read_table
 from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.files import PathLike
 from npusim.planning.serving import Request
@@ -35,6 +35,8 @@ _PROMPT, _OUTPUT = (
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
 # A time without a unit is in seconds, unless it is so large as to be a Unix time in a finer unit.
 _EPOCHS = ((1e17, 1e-3), (1e14, 1.0), (1e11, 1e3), (-1.0, 1e6))
+# A spreadsheet counts days from 1900; these are the years 2009 to 2064.
+_SPREADSHEET_DAYS = (40_000, 60_000)
 
 # A cell's text, after where it is.
 _Cell = tuple[str, str]
@@ -47,14 +49,18 @@ def read_requests(path: PathLike) -> list[Request]:
         return all(any(key in keys for key in names) for names in (_ARRIVAL, _PROMPT, _OUTPUT))
 
     table = read_table(path, is_header, "the columns arrival_s, prompt_tokens and output_tokens")
-    times, prompts, outputs = (
-        [(f"{path}, line {line}", row[at] if at < len(row) else "") for line, row in table.rows]
-        for names in (_ARRIVAL, _PROMPT, _OUTPUT)
-        if (at := table.column(*names)) is not None
-    )
+    rows = _cells(path, table)
     unit_us = next(unit for key, unit in _ARRIVAL.items() if key in table.columns)
-    read = zip(
-        _arrivals_us(times, unit_us), map(_tokens, prompts), map(_tokens, outputs), strict=True
+    if rows and not any(re.search(r"\d", text) for _, text in rows[0]):
+        place, unit = rows.pop(0)[0]
+        stated_us = _UNITS_US.get(column_key(unit))
+        if stated_us and unit_us and stated_us != unit_us:
+            raise InputError(f"{place}: the unit '{unit}' is not the header's; keep one")
+        unit_us = unit_us or stated_us
+    times = [row[0] for row in rows]
+    read = (
+        (at_us, _tokens(prompt), _tokens(output))
+        for at_us, (_, prompt, output) in zip(_arrivals_us(times, unit_us), rows, strict=True)
     )
     kept = sorted((row for row in read if row[1] and row[2]), key=lambda row: row[0])
     if skipped := len(times) - len(kept):
@@ -63,6 +69,22 @@ def read_requests(path: PathLike) -> list[Request]:
     if not kept or kept[-1][0] - kept[0][0] < 1:
         raise InputError(f"{path}: a rate needs at least two requests at different times")
     return [Request(at_us - kept[0][0], prompt, output) for at_us, prompt, output in kept]
+
+
+def _cells(path: PathLike, table: Table) -> list[list[_Cell]]:
+    """The arrival, the prompt and the output of each row but totals and Markdown fences."""
+    positions = [table.column(*names) or 0 for names in (_ARRIVAL, _PROMPT, _OUTPUT)]
+    return [
+        [(place, row[at] if at < len(row) else "") for at in positions]
+        for line, row in table.rows
+        if not row[0].startswith("```") and not _is_sum(row, positions[0])
+        for place in [f"{path}, line {line}"]
+    ]
+
+
+def _is_sum(row: list[str], arrival_at: int) -> bool:
+    """A request of a user named "total" still has a time."""
+    return is_total(row) and not re.search(r"\d", "".join(row[arrival_at : arrival_at + 1]))
 
 
 def _tokens(cell: _Cell) -> int:
@@ -93,6 +115,13 @@ def _arrivals_us(cells: list[_Cell], unit_us: float | None) -> list[float]:
         if value is None or not math.isfinite(value) or abs(value) > 1e20:
             raise InputError(f"{place}: '{text}' is not an arrival time; write a number")
         values.append(value)
+    first_day, last_day = _SPREADSHEET_DAYS
+    if values and not unit_us and all(first_day < value < last_day for value in values):
+        place, text = cells[0]
+        raise InputError(
+            f"{place}: '{text}' may be seconds or a spreadsheet's date; name the column arrival_s, "
+            "or write times as 2025-01-31 09:30:00.250"
+        )
     least = min(map(abs, values), default=0.0)
     scale = unit_us or next(scale for start, scale in _EPOCHS if least > start)
     return [(value - values[0]) * scale for value in values]

@@ -1,8 +1,10 @@
 """From a name or a YAML file, through `extends` and overrides, to a checked product."""
 
 import os
+import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +13,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from npusim.base import limits
+from npusim.base.dtypes import dtype_of
 from npusim.base.errors import InputError, suggest
 from npusim.base.files import PathLike
+from npusim.base.tensor import Space
+from npusim.base.units import format_bytes
 from npusim.base.yamlfile import Document, KeyPath, plain_scalar, read_yaml
 from npusim.product.model import Mark, Product, Section
 from npusim.product.names import ALIASES, CONFIGS, DEFAULT_PRODUCT, shipped_path
@@ -23,6 +28,11 @@ Overrides = Mapping[str, Any] | Iterable[str]
 _FILE_KEYS = ("version", "extends", "marks")
 _TEXT_KEYS = ("name", "chip", "line", "family", "evidence")
 _MARK_KINDS = ("published", "fitted", "assumed")
+_BUFFER_KEYS = {Space.UB: ("vector", "unified_buffer"), Space.SSBUF: ("scalar", "shared_buffer")}
+# The sections that are keyed by dtype.
+_BY_DTYPE = re.compile(r"cube\.depth|vector\.(emulation|instructions\.\w+)")
+# Past these, a count of cycles or a share may make a simulated time overflow.
+_LEAST_NUMBER, _MOST_NUMBER = 1e-12, 1e12
 
 
 class _Entry(NamedTuple):
@@ -88,15 +98,17 @@ def _file_entries(path: Path, chain: tuple[Path, ...]) -> _Entries:
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "a product is a mapping of keys, such as `extends: 910b2`")
-    if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        message = f"format version {data['version']} is not {FORMAT_VERSION}; upgrade npusim"
-        raise document.error(("version",), message)
+    document.check_version(FORMAT_VERSION)
     marks = _read_marks(document)
     unmarked = Mark(kind="assumed", source=f"set in {path.name}")
     own: _Entries = {("name",): _Entry(path.stem, document.place(()), unmarked)}
     if path.parent == CONFIGS:
         own[("chip",)] = own[("name",)]
+    seen = set()
     for key, value in _leaves({k: v for k, v in data.items() if k not in _FILE_KEYS}, ()):
+        if key in seen:
+            raise document.error(key, f"{_dotted(key)} is given twice, in two spellings; keep one")
+        seen.add(key)
         prefixes = (_dotted(key[:length]) for length in range(len(key), 0, -1))
         mark = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)
         own[key] = _Entry(value, document.place(key), mark)
@@ -146,11 +158,17 @@ def _read_marks(document: Document) -> dict[str, Mark]:
 
 
 def _leaves(data: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
-    if not isinstance(data, dict):
-        yield path, data
+    """Each value by its key, with dtypes by their own names and quoted numbers as numbers."""
+    if isinstance(data, dict):
+        for key, value in data.items():
+            # The rest of a key with absurdly many dots stays whole, and is refused as unknown.
+            yield from _leaves(value, (*path, *key.split(".", limits.MAX_NESTING_DEPTH)))
         return
-    for key, value in data.items():
-        yield from _leaves(value, (*path, *key.split(".")))
+    if _BY_DTYPE.fullmatch(_dotted(path[:-1])):
+        with suppress(InputError):
+            path = (*path[:-1], dtype_of(path[-1]).name)
+    is_quoted = isinstance(data, str) and path[0] not in _TEXT_KEYS
+    yield path, plain_scalar(data) if is_quoted else data
 
 
 def _override_entries(overrides: Overrides) -> _Entries:
@@ -174,10 +192,14 @@ def _split(override: str) -> tuple[str, Any]:
 def _merge(base: _Entries, changes: _Entries) -> _Entries:
     """A change replaces whatever lay above or below its key, so the result is still a tree."""
     merged = dict(base)
+    sections = {path[:length] for path in base for length in range(1, len(path))}
     for path, entry in changes.items():
         if path not in merged:
-            for other in [p for p in merged if p[: len(path)] == path[: len(p)]]:
-                del merged[other]
+            above = [path[:length] for length in range(1, len(path))]
+            below = [p for p in merged if p[: len(path)] == path] if path in sections else []
+            for other in (*above, *below):
+                merged.pop(other, None)
+            sections.update(above)
         merged[path] = entry
     return merged
 
@@ -200,9 +222,24 @@ def _build(entries: _Entries) -> Product:
         # A mistyped key also shows up as a missing one, and is the more useful of the two.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         raise InputError(_describe(first, entries)) from None
+    _check_ranges(product, entries)
     written = {_dotted(path): entry.value for path, entry in entries.items()}
     marks = {_dotted(p): entry.mark for p, entry in entries.items() if p[0] not in _TEXT_KEYS}
     return product.model_copy(update={"written": written, "marks": marks})
+
+
+def _check_ranges(product: Product, entries: _Entries) -> None:
+    for path, (value, place, _) in entries.items():
+        is_number = type(value) in (int, float) and path[0] not in _TEXT_KEYS
+        if is_number and value and not _LEAST_NUMBER <= value <= _MOST_NUMBER:
+            raise InputError(f"{place}: {_dotted(path)}: {value} is far from any real value")
+    for space in Space:
+        if space is not Space.GM and product.capacity_bytes(space) > limits.MAX_BUFFER_BYTES:
+            path = _BUFFER_KEYS.get(space, ("cube", space.value))
+            limit = format_bytes(limits.MAX_BUFFER_BYTES)
+            raise InputError(
+                f"{entries[path].place}: {_dotted(path)}: past the limit of {limit} for one core"
+            )
 
 
 def _describe(error: ErrorDetails, entries: _Entries) -> str:

@@ -15,6 +15,7 @@ from npusim.base import limits
 from npusim.base.dtypes import Array, DType, dtype_of
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, replacing
+from npusim.base.host import require_memory
 from npusim.base.tensor import Scalar, Tensor
 from npusim.base.units import format_bytes
 from npusim.product import Product, product_state, restore_product
@@ -23,6 +24,8 @@ from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
 FORMAT = "npusim-trace"
 FORMAT_VERSION = 1
 _DOCUMENT, _TABLE = "trace.json", "instructions.npy"
+# About what JSON grows to as Python objects.
+_PARSED_JSON_COPIES = 6
 
 
 def write_trace(path: PathLike, product: Product, timing_only: bool, calls: list[Call]) -> None:
@@ -62,16 +65,15 @@ def write_trace(path: PathLike, product: Product, timing_only: bool, calls: list
 def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > limits.MAX_TRACE_BYTES:
-                raise InputError(
-                    f"expands past the limit of {format_bytes(limits.MAX_TRACE_BYTES)}"
-                )
-            document = json.loads(archive.read(_DOCUMENT))
+            _check_sizes(archive)
+            with archive.open(_DOCUMENT) as member:
+                # With no size given, a member that understates its own is expanded in full.
+                document = json.loads(member.read(archive.getinfo(_DOCUMENT).file_size))
             if document["version"] != FORMAT_VERSION:
                 raise InputError(f"trace format {document['version']} is newer; upgrade npusim")
             with archive.open(_TABLE) as member:
                 table = np.lib.format.read_array(member, allow_pickle=False)
-        runs = _read_runs(document["runs"], table.astype(INSTRUCTION_FIELDS))
+        runs = _read_runs(document["runs"], table)
         calls = [_read_call(entry, runs) for entry in document["calls"]]
         return restore_product(document["product"]), bool(document["timing_only"]), calls
     except InputError as error:
@@ -82,6 +84,22 @@ def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
         raise InputError(
             f"{path}: not an npusim trace, or a damaged one. `npusim run --trace` makes one."
         ) from None
+
+
+def _check_sizes(archive: zipfile.ZipFile) -> None:
+    members = archive.infolist()
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("other methods expand without a bound")
+    total_bytes = sum(member.file_size for member in members)
+    json_bytes = archive.getinfo(_DOCUMENT).file_size
+    for size_bytes, limit_bytes in (
+        (total_bytes, limits.MAX_TRACE_BYTES),
+        (json_bytes, limits.MAX_TRACE_JSON_BYTES),
+    ):
+        if size_bytes > limit_bytes:
+            raise InputError(f"expands past the limit of {format_bytes(limit_bytes)}")
+    needed_bytes = total_bytes + _PARSED_JSON_COPIES * json_bytes
+    require_memory(needed_bytes, "reading it", "Trace a shorter run, or use --timing-only.")
 
 
 _DAMAGE = (
@@ -106,6 +124,8 @@ def _checked(kind: Any, entry: dict[str, Any], **decoded: Any) -> Any:
 
 
 def _read_runs(entries: list[dict[str, Any]], table: Array) -> list[KernelRun]:
+    if table.dtype != INSTRUCTION_FIELDS:
+        raise ValueError("the table has other columns")
     runs, first = [], 0
     for entry in entries:
         rows = table[first : (first := first + entry["instructions"])]

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from npusim import Device
+from npusim.base import host
 from npusim.base.errors import InputError, RefusedError
 from npusim.frontends.workload import (
     check_host_memory,
-    host,
     load_workload,
     run_workload,
     save_outputs,

@@ -13,9 +13,10 @@ from typing import Any
 from unicodedata import normalize
 
 from npusim.base import dtypes as dt
-from npusim.base.csvfile import Table, column_key, parse_number, read_table
+from npusim.base.csvfile import Table, column_key, is_total, parse_number, read_table
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
+from npusim.base.limits import MAX_DIMENSIONS, MAX_PROFILE_ELEMENTS
 from npusim.frontends.profile.rows import Operand, Row
 
 # Each field's column, by the keys that it has in any version of the files.
@@ -41,8 +42,7 @@ _MISSING = ("", "N/A", "NULL")
 _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
 # A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
 _ESCAPED = re.compile(r"^'(?=[=+\-@])")
-_TOTALS = ("total", "totals", "grandtotal", "合计", "总计")
-_MOST_ELEMENTS = 1 << 40
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _TWICE_NOTE = "The profiler listed this task twice, with one start and duration; both rows count."
 _HOW_TO_RECORD = (
     "Record it again with torch_npu.profiler.profile(record_shapes=True, experimental_config="
@@ -58,15 +58,23 @@ def read_profile(path: PathLike) -> list[Row]:
     table = read_table(path, _is_header, wanted)
     positions = {f: at for f, keys in _COLUMNS.items() if (at := table.column(*keys)) is not None}
     is_table = "cache" in positions or "attrs" in positions
-    rows, last_span = [], None
+    rows: list[Row] = []
+    last_span, has_point, if_grouped = None, False, {}
     for line, cells in table.rows:
         fields = _fields(table, positions, cells)
         if not _is_task(fields, cells):
             continue
         span = fields["start"], fields["duration"], fields["type"]
         notes = (_TWICE_NOTE,) if all(span) and span == last_span else ()
+        has_point |= "." in fields["duration"] and "," not in fields["duration"]
+        if _GROUPED.fullmatch(fields["duration"]):
+            ungrouped = fields | {"duration": fields["duration"].replace(",", "")}
+            if_grouped[len(rows)] = _row(line, ungrouped, is_table, notes)
         rows.append(_row(line, fields, is_table, notes))
         last_span = span
+    if has_point:
+        # Beside durations with a decimal point, the comma in "1,234" can only group digits.
+        rows = [if_grouped.get(index, row) for index, row in enumerate(rows)]
     if not rows:
         raise InputError(f"{path}: has a header but no rows. {_HOW_TO_RECORD}")
     if not any(any(row.inputs) or any(row.outputs) for row in rows):
@@ -102,8 +110,7 @@ def _is_task(fields: dict[str, str], cells: list[str]) -> bool:
     if fields["input_dtypes"][:1].isalnum() or fields["output_dtypes"][:1].isalnum():
         return True
     is_named = bool(column_key(fields["name"] + fields["type"]))
-    is_total = column_key(next(filter(None, cells))) in _TOTALS
-    return not is_total and (is_named or parse_number(fields["duration"]) is not None)
+    return not is_total(cells) and (is_named or parse_number(fields["duration"]) is not None)
 
 
 def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[str, str]:
@@ -143,7 +150,7 @@ def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ..
         duration_us = None
         if fields["duration"]:
             notes += (f"The duration '{fields['duration'][:40]}' is not a time, and is left out.",)
-    cache: Any = fields["cache"].lower()
+    cache: Any = column_key(fields["cache"])
     name, kind = (_ESCAPED.sub("", fields[field]) for field in ("name", "type"))
     return Row(
         line=line,
@@ -205,6 +212,6 @@ def _shape(text: str) -> tuple[int, ...]:
         raise InputError(f"'{text[:40]}' is not a shape") from None
     if min(shape, default=0) < 0:
         raise InputError(f"the shape '{text[:40]}' has an unknown length")
-    if len(shape) > 32 or math.prod(n or 1 for n in shape) > _MOST_ELEMENTS:
+    if len(shape) > MAX_DIMENSIONS or math.prod(n or 1 for n in shape) > MAX_PROFILE_ELEMENTS:
         raise InputError(f"the shape '{text[:40]}' is larger than any device's memory")
     return shape

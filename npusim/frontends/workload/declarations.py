@@ -1,11 +1,13 @@
 """The entries of a workload's `tensors`."""
 
 from math import prod
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
 from npusim.base.dtypes import Array, DType, dtype_of
 from npusim.base.errors import InputError, suggest
+from npusim.base.limits import MAX_DIMENSIONS
 from npusim.base.tensor import Shape, Tensor
 from npusim.base.yamlfile import Document
 from npusim.frontends.workload.model import Declaration, located
@@ -14,8 +16,6 @@ from npusim.frontends.workload.numbers import parse_number, typed_array
 
 _KEYS = ("shape", "dtype", "file", "values", "strides", "offset")
 _FORMS = "{shape: [4, 2], dtype: float16}, {file: x.npy} or {values: [1, 2]}"
-# NumPy's own limit, which is far past what any op takes.
-_MAX_DIMENSIONS = 64
 
 
 def parse_declaration(document: Document, name: str, folder: Path) -> Declaration:
@@ -38,7 +38,7 @@ def parse_declaration(document: Document, name: str, folder: Path) -> Declaratio
     if "file" in entry:
         with located(at("file")):
             # A workload written on Windows may part its folders with backslashes.
-            contents = folder / Path(str(entry["file"]).replace("\\", "/")).expanduser()
+            contents = folder / expanduser(str(entry["file"]).replace("\\", "/"))
             held, dtype = read_header(contents, dtype)
             shape = _agreed(shape, held)
     elif "values" in entry:
@@ -75,8 +75,8 @@ def _layout(entry: dict[str, Any], shape: Shape, dtype: DType) -> Tensor:
 
 def _counts(key: str, values: Any) -> Shape:
     items = values if isinstance(values, list) else [values]
-    if len(items) > _MAX_DIMENSIONS:
-        raise InputError(f"`{key}` has {len(items)} dimensions; the limit is {_MAX_DIMENSIONS}")
+    if len(items) > MAX_DIMENSIONS:
+        raise InputError(f"`{key}` has {len(items)} dimensions; the limit is {MAX_DIMENSIONS}")
     return tuple(_count(key, item, ", as in [4096, 128]") for item in items)
 
 

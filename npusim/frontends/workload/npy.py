@@ -1,5 +1,6 @@
 """Tensors in `.npy` files. No file is ever unpickled."""
 
+import io
 import os
 import re
 import tokenize
@@ -18,28 +19,31 @@ from npusim.base.tensor import Shape, Tensor
 from npusim.device import Device
 
 _UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
+# NumPy reads as much header as a file claims to have before it applies its own, smaller limit.
+_MOST_HEADER_BYTES = 1 << 16
 
 
 def read_header(path: Path, wanted: DType | None) -> tuple[Shape, DType]:
     """The shape of a file's array, and its dtype once converted to `wanted`."""
     try:
         with open(path, "rb") as file:
-            is_first_version = npy_format.read_magic(file) == (1, 0)
-            read = (
-                npy_format.read_array_header_1_0
-                if is_first_version
-                else npy_format.read_array_header_2_0
-            )
-            shape, _, stored = read(file)
-            data_bytes = os.fstat(file.fileno()).st_size - file.tell()
+            header = io.BytesIO(file.read(_MOST_HEADER_BYTES))
+            file_bytes = os.fstat(file.fileno()).st_size
+        is_first_version = npy_format.read_magic(header) == (1, 0)
+        read = (
+            npy_format.read_array_header_1_0
+            if is_first_version
+            else npy_format.read_array_header_2_0
+        )
+        shape, _, stored = read(header)
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}. The path is relative to the workload file."
         ) from None
-    except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError, RecursionError):
         raise InputError(f"{path} is not a .npy file; save one array with numpy.save") from None
     dtype = _converted_dtype(path, stored, wanted)
-    if min(shape, default=0) < 0 or data_bytes < prod(shape) * stored.itemsize:
+    if min(shape, default=0) < 0 or file_bytes - header.tell() < prod(shape) * stored.itemsize:
         raise InputError(f"{path} is cut short; copy or save it again")
     return shape, dtype
 

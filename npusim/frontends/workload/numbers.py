@@ -20,9 +20,9 @@ def parse_number(value: Any) -> Number | None:
         value = plain_scalar(value.strip())
     if not isinstance(value, str):
         return value if isinstance(value, int | float | complex) else None
-    text = re.sub(r"\s*([-+])\s*", r"\1", value)
+    text = re.sub(r" ?([-+]) ?", r"\1", " ".join(value.split()))
     try:
-        return complex(text) if re.search(r"\d.*j", text, re.IGNORECASE) else float(text)
+        return complex(text) if "j" in text.lower() and re.search(r"\d", text) else float(text)
     except ValueError:
         return None
 

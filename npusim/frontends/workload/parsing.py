@@ -1,5 +1,6 @@
 """From a workload file to a checked `Workload`."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
@@ -30,9 +31,7 @@ def load_workload(path: PathLike) -> Workload:
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "a workload is a mapping with the keys `tensors` and `ops`")
-    if str(data.get("version", FORMAT_VERSION)) not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
-        message = f"format version {data['version']} is not {FORMAT_VERSION}; upgrade npusim"
-        raise document.error(("version",), message)
+    document.check_version(FORMAT_VERSION)
     for key in data:
         if key not in _FILE_KEYS:
             raise document.error((key,), f"unknown key '{key}'. {suggest(key, _FILE_KEYS)}")
@@ -100,10 +99,11 @@ def _listed(value: Any) -> list[Any]:
 
 def _output_names(outputs: list[Any]) -> tuple[str, ...]:
     names = tuple(leaves(outputs))
-    for position, name in enumerate(names):
+    counts = Counter(map(repr, names))
+    for name in names:
         if not isinstance(name, str) or not name:
             raise InputError(f"{name!r} is not a name; write `outputs: [y]`")
-        if name in names[:position]:
+        if counts[repr(name)] > 1:
             raise InputError(f"the output '{name}' is named twice; give each its own name")
     return names
 
