@@ -129,3 +129,12 @@ def test_destroying_a_list_destroys_its_tensors():
     acl.aclDestroyTensorList(acl.aclCreateTensorList([x]))
     assert increment(x)[2] == 161001
     assert "destroyed" in acl.aclGetRecentErrMsg()
+
+
+def test_phase_1_takes_the_vendor_s_parameter_names(device, create_tensor):
+    _, x = create_tensor([1, 2], [2])
+    two = acl.aclCreateScalar(2.0, acl.ACL_FLOAT)
+    *_, status = acl.aclnnPowTensorScalarGetWorkspaceSize(out=x, exponent=two, self=x)
+    assert status == acl.ACLNN_SUCCESS
+    with pytest.raises(TypeError, match=r"WorkspaceSize\(self, exponent, out\): missing.*'out'"):
+        acl.aclnnPowTensorScalarGetWorkspaceSize(x, two)

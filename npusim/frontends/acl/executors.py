@@ -35,12 +35,12 @@ class aclOpExecutor:
 Prepared = tuple[int, aclOpExecutor | None, int]
 
 
-def prepare(op: str, *arguments: Argument, version: str = "") -> Prepared:
+def prepare(caller: str, op: str, arguments: tuple[Argument, ...]) -> Prepared:
     """Phase 1. The arguments come in the op's own order."""
     try:
         executor = _plan(op, arguments)
     except RefusedError as error:
-        return 0, None, report(f"{op}{version}GetWorkspaceSize", error)
+        return 0, None, report(caller, error)
     return executor.workspace_bytes, executor, c.ACLNN_SUCCESS
 
 

@@ -1,6 +1,9 @@
 """The aclnn entry points: each op's parameters, in the vendor's order."""
 
 from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, Signature
+from typing import Any
 
 from npusim.frontends.acl.arguments import Argument
 from npusim.frontends.acl.descriptors import aclScalar, aclTensor, aclTensorList
@@ -27,143 +30,67 @@ __all__ = [
     "aclnnPowTensorScalarGetWorkspaceSize",
 ]
 
+_Kind = Callable[[str, Any], Argument]
+_FirstPhase = Callable[..., Prepared]
+_SecondPhase = Callable[[Pointer, int, aclOpExecutor | None, aclrtStream | None], int]
 
-def _tensor(name: str, given: aclTensor | None) -> Argument:
-    return Argument(name, given, (aclTensor,))
-
-
-def _scalar(name: str, given: aclScalar | None) -> Argument:
-    return Argument(name, given, (aclScalar,))
-
-
-def _list(name: str, given: aclTensorList | None) -> Argument:
-    return Argument(name, given, (aclTensorList,), refuses_private_formats=True)
+_TENSOR = partial(Argument, kinds=(aclTensor,))
+_SCALAR = partial(Argument, kinds=(aclScalar,))
+_LIST = partial(Argument, kinds=(aclTensorList,), refuses_private_formats=True)
+# The vendor's reference puts this on the host and its code on the device; both work.
+_ANY_SCALAR = partial(Argument, kinds=(aclTensor, aclScalar), may_be_on_host=True)
 
 
-def aclnnAddGetWorkspaceSize(
-    self: aclTensor | None, other: aclTensor | None, alpha: aclScalar | None, out: aclTensor | None
-) -> Prepared:
-    return prepare(
-        "aclnnAdd",
-        _tensor("self", self),
-        _tensor("other", other),
-        _scalar("alpha", alpha),
-        _tensor("out", out),
-    )
+def _phases(op: str, version: str = "", /, **kinds: _Kind) -> tuple[_FirstPhase, _SecondPhase]:
+    """An op's two entry points. `kinds` are the parameters of the first."""
+    name = op + version
+    signature = Signature([Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in kinds])
 
+    def first(*args: Any, **kwargs: Any) -> Prepared:
+        """Check the call. Gives the workspace size in bytes, the executor and the status."""
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{first.__name__}{signature}: {error}") from None
+        arguments = tuple(kind(each, given[each]) for each, kind in kinds.items())
+        return prepare(first.__name__, op, arguments)
 
-def aclnnAddsGetWorkspaceSize(
-    self: aclTensor | None, other: aclScalar | None, alpha: aclScalar | None, out: aclTensor | None
-) -> Prepared:
-    return prepare(
-        "aclnnAdds",
-        _tensor("self", self),
-        _scalar("other", other),
-        _scalar("alpha", alpha),
-        _tensor("out", out),
-    )
-
-
-def aclnnInplaceAddGetWorkspaceSize(
-    selfRef: aclTensor | None, other: aclTensor | None, alpha: aclScalar | None
-) -> Prepared:
-    return prepare(
-        "aclnnInplaceAdd",
-        _tensor("selfRef", selfRef),
-        _tensor("other", other),
-        _scalar("alpha", alpha),
-    )
-
-
-def aclnnInplaceAddsGetWorkspaceSize(
-    selfRef: aclTensor | None, other: aclScalar | None, alpha: aclScalar | None
-) -> Prepared:
-    return prepare(
-        "aclnnInplaceAdds",
-        _tensor("selfRef", selfRef),
-        _scalar("other", other),
-        _scalar("alpha", alpha),
-    )
-
-
-def aclnnPowTensorScalarGetWorkspaceSize(
-    self: aclTensor | None, exponent: aclScalar | None, out: aclTensor | None
-) -> Prepared:
-    return prepare(
-        "aclnnPowTensorScalar",
-        _tensor("self", self),
-        _scalar("exponent", exponent),
-        _tensor("out", out),
-    )
-
-
-def aclnnInplacePowTensorScalarGetWorkspaceSize(
-    selfRef: aclTensor | None, exponent: aclScalar | None
-) -> Prepared:
-    return prepare(
-        "aclnnInplacePowTensorScalar", _tensor("selfRef", selfRef), _scalar("exponent", exponent)
-    )
-
-
-def aclnnForeachAddcdivScalarGetWorkspaceSize(
-    x1: aclTensorList | None,
-    x2: aclTensorList | None,
-    x3: aclTensorList | None,
-    scalar: aclTensor | aclScalar | None,
-    out: aclTensorList | None,
-) -> Prepared:
-    """The vendor's reference puts `scalar` on the host and its code on the device; both work."""
-    return prepare(
-        "aclnnForeachAddcdivScalar",
-        _list("x1", x1),
-        _list("x2", x2),
-        _list("x3", x3),
-        Argument("scalar", scalar, (aclTensor, aclScalar), may_be_on_host=True),
-        _list("out", out),
-    )
-
-
-def aclnnForeachAddcdivScalarV2GetWorkspaceSize(
-    x1: aclTensorList | None,
-    x2: aclTensorList | None,
-    x3: aclTensorList | None,
-    scalar: aclScalar | None,
-    out: aclTensorList | None,
-) -> Prepared:
-    return prepare(
-        "aclnnForeachAddcdivScalar",
-        _list("x1", x1),
-        _list("x2", x2),
-        _list("x3", x3),
-        _scalar("scalar", scalar),
-        _list("out", out),
-        version="V2",
-    )
-
-
-def _second_phase(
-    name: str,
-) -> Callable[[Pointer, int, aclOpExecutor | None, aclrtStream | None], int]:
-    """As on the device, the executor decides what runs; the name only labels errors."""
-
-    def run(
+    def second(
         workspace: Pointer,
         workspaceSize: int,
         executor: aclOpExecutor | None,
         stream: aclrtStream | None,
     ) -> None:
-        """Run the call that phase 1 planned, and give the status."""
+        """Run the call that the executor holds, whichever op that is, and give the status."""
         execute(workspace, workspaceSize, executor, stream)
 
-    run.__name__ = run.__qualname__ = name
-    return returns_status(run)
+    first.__signature__ = signature  # type: ignore[attr-defined]
+    first.__name__ = first.__qualname__ = f"{name}GetWorkspaceSize"
+    second.__name__ = second.__qualname__ = name
+    return first, returns_status(second)
 
 
-aclnnAdd = _second_phase("aclnnAdd")
-aclnnAdds = _second_phase("aclnnAdds")
-aclnnInplaceAdd = _second_phase("aclnnInplaceAdd")
-aclnnInplaceAdds = _second_phase("aclnnInplaceAdds")
-aclnnPowTensorScalar = _second_phase("aclnnPowTensorScalar")
-aclnnInplacePowTensorScalar = _second_phase("aclnnInplacePowTensorScalar")
-aclnnForeachAddcdivScalar = _second_phase("aclnnForeachAddcdivScalar")
-aclnnForeachAddcdivScalarV2 = _second_phase("aclnnForeachAddcdivScalarV2")
+aclnnAddGetWorkspaceSize, aclnnAdd = _phases(
+    "aclnnAdd", self=_TENSOR, other=_TENSOR, alpha=_SCALAR, out=_TENSOR
+)
+aclnnAddsGetWorkspaceSize, aclnnAdds = _phases(
+    "aclnnAdds", self=_TENSOR, other=_SCALAR, alpha=_SCALAR, out=_TENSOR
+)
+aclnnInplaceAddGetWorkspaceSize, aclnnInplaceAdd = _phases(
+    "aclnnInplaceAdd", selfRef=_TENSOR, other=_TENSOR, alpha=_SCALAR
+)
+aclnnInplaceAddsGetWorkspaceSize, aclnnInplaceAdds = _phases(
+    "aclnnInplaceAdds", selfRef=_TENSOR, other=_SCALAR, alpha=_SCALAR
+)
+aclnnPowTensorScalarGetWorkspaceSize, aclnnPowTensorScalar = _phases(
+    "aclnnPowTensorScalar", self=_TENSOR, exponent=_SCALAR, out=_TENSOR
+)
+aclnnInplacePowTensorScalarGetWorkspaceSize, aclnnInplacePowTensorScalar = _phases(
+    "aclnnInplacePowTensorScalar", selfRef=_TENSOR, exponent=_SCALAR
+)
+aclnnForeachAddcdivScalarGetWorkspaceSize, aclnnForeachAddcdivScalar = _phases(
+    "aclnnForeachAddcdivScalar", x1=_LIST, x2=_LIST, x3=_LIST, scalar=_ANY_SCALAR, out=_LIST
+)
+aclnnForeachAddcdivScalarV2GetWorkspaceSize, aclnnForeachAddcdivScalarV2 = _phases(
+    "aclnnForeachAddcdivScalar", "V2", x1=_LIST, x2=_LIST, x3=_LIST, scalar=_SCALAR, out=_LIST
+)

@@ -12,6 +12,7 @@ import numpy as np
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.errors import suggest
+from npusim.frontends.acl import constants
 from npusim.ops.promotion import converted
 
 
@@ -28,26 +29,28 @@ class _Enumeration(IntEnum):
 
 
 class AclDataType(_Enumeration):
-    ACL_DT_UNDEFINED = -1
-    ACL_FLOAT = 0
-    ACL_FLOAT16 = 1
-    ACL_INT8 = 2
-    ACL_INT32 = 3
-    ACL_UINT8 = 4
-    ACL_INT16 = 6
-    ACL_UINT16 = 7
-    ACL_UINT32 = 8
-    ACL_INT64 = 9
-    ACL_UINT64 = 10
-    ACL_DOUBLE = 11
-    ACL_BOOL = 12
-    ACL_STRING = 13
-    ACL_COMPLEX64 = 16
-    ACL_COMPLEX128 = 17
-    ACL_BF16 = 27
-    ACL_INT4 = 29
-    ACL_UINT1 = 30
-    ACL_COMPLEX32 = 33
+    """The aclDataType values that torch_atb has a name for."""
+
+    ACL_DT_UNDEFINED = constants.ACL_DT_UNDEFINED
+    ACL_FLOAT = constants.ACL_FLOAT
+    ACL_FLOAT16 = constants.ACL_FLOAT16
+    ACL_INT8 = constants.ACL_INT8
+    ACL_INT32 = constants.ACL_INT32
+    ACL_UINT8 = constants.ACL_UINT8
+    ACL_INT16 = constants.ACL_INT16
+    ACL_UINT16 = constants.ACL_UINT16
+    ACL_UINT32 = constants.ACL_UINT32
+    ACL_INT64 = constants.ACL_INT64
+    ACL_UINT64 = constants.ACL_UINT64
+    ACL_DOUBLE = constants.ACL_DOUBLE
+    ACL_BOOL = constants.ACL_BOOL
+    ACL_STRING = constants.ACL_STRING
+    ACL_COMPLEX64 = constants.ACL_COMPLEX64
+    ACL_COMPLEX128 = constants.ACL_COMPLEX128
+    ACL_BF16 = constants.ACL_BF16
+    ACL_INT4 = constants.ACL_INT4
+    ACL_UINT1 = constants.ACL_UINT1
+    ACL_COMPLEX32 = constants.ACL_COMPLEX32
 
 
 class ElewiseType(_Enumeration):
