@@ -1,5 +1,6 @@
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 
 import npusim
@@ -105,3 +106,8 @@ def test_timing_only_gives_none_and_changes_nothing():
         assert npusim.call("aclnnInplaceAdds", x, 1) is None
     assert np.array_equal(x, grid())
     assert device.trace.total_us > 0
+
+
+def test_another_library_s_array_is_refused_by_name(device):
+    with pytest.raises(InputError, match=r"takes NumPy arrays, not a pandas\.Series; convert"):
+        npusim.call("aclnnAdd", np.ones(2), other=pd.Series([1.0, 2.0]))

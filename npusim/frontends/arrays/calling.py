@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from npusim.device import current_device
 from npusim.frontends.arrays.staging import stage
 from npusim.frontends.rehearsal import rehearse
 from npusim.ops.plan import Tiling
+
+
+@runtime_checkable
+class _ArrayLike(Protocol):
+    def __array__(self) -> Array: ...
 
 
 def _find(kind: type, value: Any) -> Iterator[Any]:
@@ -32,6 +37,13 @@ def _replace(kind: type, value: Any, change: Callable[[Any], Any]) -> Any:
     return value
 
 
+def _require_numpy(op: str, given: tuple[Any, ...]) -> None:
+    for value in _find(_ArrayLike, given):
+        if not isinstance(value, np.ndarray | np.generic):
+            kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+            raise InputError(f"{op} takes NumPy arrays, not a {kind}; convert it with np.asarray")
+
+
 def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) -> Any:
     """Run an op on the current device, with NumPy arrays for its tensors.
 
@@ -41,6 +53,7 @@ def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) ->
     """
     device = current_device()
     given = (args, tuple(kwargs.values()))
+    _require_numpy(op, given)
     arrays: list[Array] = list(_find(np.ndarray, given))
     with ExitStack() as memory:
         tensors = stage(device, arrays, memory)
