@@ -16,7 +16,7 @@ def in_float32(function: Callable[..., Any], *scalars: Array) -> Callable[..., A
 
 def divide(a: Array, b: Array) -> Any:
     """Integers round toward zero."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
 
 
 def relu(x: Array) -> Any:

@@ -4,11 +4,11 @@ A scale word has a float32 in its low half, a signed 9-bit offset from bit 37, a
 signed 8-bit result.
 """
 
-import ml_dtypes
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
 from npusim.program.meanings.hifloat8 import HIFLOAT8, encode
+from npusim.program.meanings.rounding import limits_of
 
 OFFSET_SHIFT = 37
 SIGNED_BIT = 1 << 46
@@ -29,6 +29,6 @@ def drain(dtype: DType, relu: bool, values: Array, words: Array | None = None) -
         whole: Array = np.clip(np.nan_to_num(np.rint(scaled)) + offset, low, low + 255)
         return whole.astype(np.int16).astype(dtype.numpy)
     if dtype.size_bytes == 1:
-        limit = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+        limit = float(limits_of(dtype).max)
         scaled = np.clip(scaled, -limit, limit)
     return scaled

@@ -11,6 +11,8 @@ HIFLOAT8 = DType("hifloat8", np.dtype(np.uint8), "float", 1)
 
 _EXPONENT_BITS = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
 _SIGN, _INFINITY, _NAN = 0x80, 0x6F, 0x80
+# Halfway from the largest value to the one that the code of infinity would have.
+_OVERFLOW = 1.25 * 2**15
 
 
 def _magnitude(code: int) -> float:
@@ -41,3 +43,9 @@ def encode(values: Array) -> Array:
     codes = _ASCENDING[np.searchsorted(_MIDPOINTS, np.abs(values), side="right")]
     signed = np.where((values < 0) & (codes != 0), codes | _SIGN, codes)
     return np.where(np.isnan(values), _NAN, signed).astype(np.uint8)
+
+
+def encode_overflowing(values: Array) -> Array:
+    """As `encode`, but what is out of range becomes an infinity."""
+    codes = encode(values)
+    return np.where(np.abs(values) >= _OVERFLOW, codes & _SIGN | _INFINITY, codes)

@@ -16,8 +16,6 @@ INT4 = DType("int4", _BYTE, "int", 1)
 FLOAT4_E2M1 = DType("float4_e2m1", _BYTE, "float", 1)
 FLOAT4_E1M2 = DType("float4_e1m2", _BYTE, "float", 1)
 
-# Halfway from the largest value to the one that the code of infinity would have.
-_HIFLOAT8_OVERFLOW, _HIFLOAT8_INFINITY = 1.25 * 2**15, 0x6F
 _E2M1 = DType("float4_e2m1", np.dtype(ml_dtypes.float4_e2m1fn), "float", 1)
 _SIZES = {FLOAT4_E2M1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6]), FLOAT4_E1M2: np.arange(8) / 4}
 _NIBBLES = {
@@ -69,5 +67,4 @@ def _nibbles(values: Array, dtype: DType, mode: str, saturate: bool) -> Array:
 def _hifloat8(values: Array, saturate: bool) -> Array:
     if saturate:
         return hifloat8.encode(np.nan_to_num(values))
-    codes = hifloat8.encode(values)
-    return np.where(np.abs(values) >= _HIFLOAT8_OVERFLOW, codes & 0x80 | _HIFLOAT8_INFINITY, codes)
+    return hifloat8.encode_overflowing(values)

@@ -33,20 +33,12 @@ def unpacked_bits(packed: Array) -> Array:
     return np.unpackbits(packed, bitorder="little").view(np.bool_)
 
 
-def packed_bits(bits: Array) -> Array:
-    return np.packbits(bits, bitorder="little")
-
-
 def fused(a: Any, b: Any, addend: Array) -> Any:
     """`a * b + addend`, with the product not rounded."""
     if addend.dtype.kind in "iu":
         return a * b + addend
     wide = np.float64
     return (a.astype(wide) * b.astype(wide) + addend.astype(wide)).astype(addend.dtype)
-
-
-def divide(a: Array, b: Array) -> Any:
-    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
 
 
 def leaky(values: Array, slope: Any) -> Array:

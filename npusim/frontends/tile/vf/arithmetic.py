@@ -11,6 +11,7 @@ from npusim.frontends.tile.vf.enums import choice
 from npusim.frontends.tile.vf.machine import Machine, op, scalar
 from npusim.frontends.tile.vf.values import Mask, Register, expect
 from npusim.program.meanings import registers
+from npusim.program.meanings.arithmetic import divide
 from npusim.program.meanings.registers import fused
 
 FLOATS = "f16 f32"
@@ -36,7 +37,7 @@ _TABLE: dict[str, tuple[str, Callable[..., Any], str, str]] = {
     "add": ("r", np.add, "add", _ANY),
     "sub": ("r", np.subtract, "sub", _ANY),
     "mul": ("r", np.multiply, "mul", _PRODUCTS),
-    "div": ("r", registers.divide, "div", f"{WIDE_INTEGERS} i64 u64 {FLOATS}"),
+    "div": ("r", divide, "div", f"{WIDE_INTEGERS} i64 u64 {FLOATS}"),
     "max": ("r", np.maximum, "max", _ANY),
     "min": ("r", np.minimum, "min", _ANY),
     "abs_sub": ("r", lambda a, b: np.abs(a - b), "sub", FLOATS),

@@ -16,7 +16,15 @@ from npusim.frontends.tile.errors import ParserSyntaxError, UnsupportedError, re
 from npusim.frontends.tile.rewriting import Rewriter, call
 from npusim.frontends.tile.tensors import GlobalTensor
 from npusim.frontends.tile.tiles import Tile, TileGroup
-from npusim.frontends.tile.vf import arithmetic, casts, lanes, masks, transfers  # noqa: F401
+from npusim.frontends.tile.vf import (  # noqa: F401
+    arithmetic,
+    casts,
+    gathers,
+    lanes,
+    masks,
+    transfers,
+    unaligned,
+)
 from npusim.frontends.tile.vf.machine import OPS, RUNNING, Machine, whole_buffer
 from npusim.frontends.tile.vf.values import Mask, Pointer, Register
 from npusim.program import Compute, Deferred

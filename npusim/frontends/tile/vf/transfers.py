@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import FLOAT32, INT16, UINT8, UINT16, Array, DType
+from npusim.base.dtypes import FLOAT32, UINT8, DType
 from npusim.frontends.tile.errors import require
+from npusim.frontends.tile.vf.addressing import (
+    address_of,
+    block_places,
+    bytes_of_lanes,
+    load_blocks,
+)
 from npusim.frontends.tile.vf.enums import choice
 from npusim.frontends.tile.vf.machine import Machine, op
 from npusim.frontends.tile.vf.values import (
@@ -14,45 +20,14 @@ from npusim.frontends.tile.vf.values import (
     Mask,
     Pointer,
     Register,
-    UnalignedRegister,
     expect,
 )
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings import registers
+from npusim.program.meanings.arithmetic import pack_mask
 from npusim.program.meanings.registers import BLOCKS, REGISTER_BYTES
 
-_BYTES = np.arange(2 * REGISTER_BYTES)
 _MASK_LOAD_BYTES = {"NORM": 32, "US": 16, "DS": 64}
-
-
-def _address(tile: Pointer, offset: Any, post_update: bool) -> int:
-    """With `post_update`, the offset is the step to the next access."""
-    if type(tile) is not Pointer:
-        expect(Pointer, tile)
-    address = tile.at(offset)
-    return tile.advance(address - tile.address) if post_update else address
-
-
-def _block_places(
-    machine: Machine, tile: Pointer, block_stride: Any, repeat_stride: Any, post_update: bool
-) -> Array:
-    """The address of each byte of a register whose blocks lie apart."""
-    expect(Pointer, tile)
-    start = tile.advance((repeat_stride or 0) * BLOCK_BYTES) if post_update else tile.address
-    machine.buffer.check_alignment(start, BLOCK_BYTES)
-    pitch = BLOCK_BYTES * (1 if block_stride is None else operator.index(block_stride))
-    return _places(start + pitch * _BYTES[:BLOCKS], BLOCK_BYTES)
-
-
-def _places(starts: Array, size_bytes: int) -> Array:
-    return starts[:, None] + _BYTES[:size_bytes]
-
-
-def _load_blocks(machine: Machine, tile: Pointer, places: Array, mask: Mask) -> Array:
-    expect(Mask, mask)
-    active, values = mask.bits.reshape(BLOCKS, -1).any(1), np.zeros(places.shape, np.uint8)
-    values[active] = machine.buffer.gather(tile, places[active])
-    return values.reshape(-1)
 
 
 @op()
@@ -68,10 +43,10 @@ def load_align(
     data_copy_mode: object = None,
 ) -> Any:
     if data_copy_mode is not None and choice(data_copy_mode, "DataCopyMode") != "NORM":
-        places = _block_places(machine, tile, block_stride, repeat_stride, post_update)
+        places = block_places(machine, tile, block_stride, repeat_stride, post_update)
         dtype = dtype or tile.dtype
-        return Register(_load_blocks(machine, tile, places, offset).view(dtype.numpy), dtype)
-    address, name = _address(tile, offset, post_update), choice(dist, "LoadDist")
+        return Register(load_blocks(machine, tile, places, offset).view(dtype.numpy), dtype)
+    address, name = address_of(tile, offset, post_update), choice(dist, "LoadDist")
     if type(machine.target) is Mask:
         return _load_mask(machine, tile, address, name)
     dtype = dtype or tile.dtype
@@ -113,9 +88,9 @@ def store_align(
     name, buffer, by = choice(dist, "StoreDist"), machine.buffer, (machine.source, src)
     if type(src) is Mask:
         require(name in ("NORM", "PACK"), f"a mask is stored as NORM or PACK, not {name}")
-        data = registers.packed_bits(src.bits[:: 2 if name == "PACK" else 1])
+        data = pack_mask(src.bits[:: 2 if name == "PACK" else 1])
         offset = next((each for each in args if type(each) is not Mask), offset)
-        buffer.store(_address(tile, offset, post_update), data, len(data), by)
+        buffer.store(address_of(tile, offset, post_update), data, len(data), by)
         return
     expect(Register, src)
     data, width, rest = src.values.view(np.uint8), src.dtype.size_bytes, list(args)
@@ -124,13 +99,13 @@ def store_align(
     mask = preg or (rest.pop(0) if rest else None)
     if data_copy_mode is not None and choice(data_copy_mode, "DataCopyMode") != "NORM":
         strides = [*rest, *[block_stride, repeat_stride][len(rest) :]]
-        places = _block_places(machine, tile, strides[0], strides[1], post_update)
+        places = block_places(machine, tile, strides[0], strides[1], post_update)
         expect(Mask, mask)
         assert mask is not None
         active = mask.bits.reshape(BLOCKS, -1).any(1)
         buffer.scatter(places[active], data.reshape(BLOCKS, -1)[active], by)
         return
-    address = _address(tile, rest[0] if rest else offset, post_update)
+    address = address_of(tile, rest[0] if rest else offset, post_update)
     if name == "FIRST_ELEMENT":
         buffer.store(address, data[:width], width, by)
         return
@@ -173,8 +148,8 @@ def load(
     count: int | None = None,
 ) -> Register:
     step = repeat_stride if stride is None else stride
-    address, dtype = _address(tile, step if post_update else 0, post_update), tile.dtype
-    data = machine.buffer.load(tile, address, _size_bytes(count, dtype), dtype.size_bytes)
+    address, dtype = address_of(tile, step if post_update else 0, post_update), tile.dtype
+    data = machine.buffer.load(tile, address, bytes_of_lanes(count, dtype), dtype.size_bytes)
     return Register(registers.leading(data.view(dtype.numpy), dtype.numpy), dtype)
 
 
@@ -189,135 +164,9 @@ def store(
 ) -> None:
     expect(Register, src)
     expect(Pointer, tile)
-    data, width = src.viewed(UINT8)[: _size_bytes(count, src.dtype)], src.dtype.size_bytes
+    data, width = src.viewed(UINT8)[: bytes_of_lanes(count, src.dtype)], src.dtype.size_bytes
     address = tile.advance(repeat_stride * width or len(data)) if post_update else tile.address
     machine.buffer.store(address, data, width, (machine.source, src))
-
-
-def _size_bytes(count: int | None, dtype: DType) -> int:
-    lanes = REGISTER_BYTES // dtype.size_bytes
-    count = lanes if count is None else operator.index(count)
-    require(0 <= count <= lanes, f"a register holds up to {lanes} of {dtype}, not {count}")
-    return count * dtype.size_bytes
-
-
-@op("load_unalign_init", "unalign_reg_for_store")
-def _unaligned_register(machine: Machine) -> UnalignedRegister:
-    return UnalignedRegister()
-
-
-@op()
-def load_unalign_pre(machine: Machine, align_reg: UnalignedRegister, tile: Pointer) -> None:
-    expect(UnalignedRegister, align_reg)
-    expect(Pointer, tile)
-    machine.buffer.loads += 1
-    align_reg.is_primed = True
-
-
-@op()
-def load_unalign(
-    machine: Machine, align_reg: Any, tile: Any, stride: Any = None, post_update: bool = False
-) -> Register:
-    if type(align_reg) is Pointer:
-        # The manual's signature and its examples give these two in opposite orders.
-        align_reg, tile = tile, align_reg
-    expect(UnalignedRegister, align_reg)
-    require(align_reg.is_primed, "call vf.load_unalign_pre before vf.load_unalign")
-    moves = post_update or not (stride is None or type(stride) is AddressRegister)
-    address, dtype = _address(tile, stride, moves), tile.dtype
-    data = machine.buffer.load(tile, address, REGISTER_BYTES, dtype.size_bytes)
-    return Register(data.view(dtype.numpy), dtype)
-
-
-@op()
-def store_unalign(
-    machine: Machine,
-    tile: Pointer,
-    src: Any,
-    align_reg: UnalignedRegister,
-    stride: int | None = None,
-    post_update: bool = False,
-) -> None:
-    expect(Pointer, tile)
-    expect(UnalignedRegister, align_reg)
-    special = machine.special
-    if type(src) is Mask:
-        data = registers.packed_bits(src.bits[:: tile.dtype.size_bytes])
-        address = tile.advance(len(data))
-    else:
-        expect(Register, src)
-        data = src.viewed(UINT8)[: _size_bytes(stride, src.dtype)]
-        if stride is None and special.unstored_bytes is not None:
-            data, special.unstored_bytes = data[: special.unstored_bytes], None
-            address = tile.address + special.squeezed_bytes - len(data)
-        else:
-            address = tile.advance(len(data)) if post_update else tile.address
-    machine.buffer.store(address, data, 1, (machine.source, src))
-    machine.unflushed.pop(align_reg, None)
-    if (end := address + len(data)) % BLOCK_BYTES:
-        machine.unflushed[align_reg] = machine.source, end
-
-
-@op()
-def store_unalign_post(
-    machine: Machine,
-    tile: Pointer,
-    align_reg: UnalignedRegister,
-    stride: int | None = None,
-    post_update: bool = False,
-) -> None:
-    expect(UnalignedRegister, align_reg)
-    _address(tile, stride, post_update)
-    machine.buffer.stores += 1
-    machine.unflushed.pop(align_reg, None)
-
-
-@op()
-def gather(
-    machine: Machine, src: Any, index: Register, preg: Any = None, data_copy_mode: object = None
-) -> Register:
-    expect(Register, index)
-    if type(src) is Register:
-        machine.counts["gather", src.dtype] += 1
-        lanes = index.values.view(f"u{src.dtype.size_bytes}").astype(np.intp)
-        return Register(src.values[lanes % len(lanes)], src.dtype)
-    expect(Pointer, src)
-    dtype = src.dtype
-    machine.counts["gather", dtype] += 1
-    if choice(data_copy_mode, "DataCopyMode") != "NORM":
-        starts = src.address + index.values.view(np.uint32)[:BLOCKS].astype(np.intp)
-        machine.buffer.check_alignment(int(starts[(starts % BLOCK_BYTES).argmax()]), BLOCK_BYTES)
-        data = _load_blocks(machine, src, _places(starts, BLOCK_BYTES), preg)
-        return Register(data.view(dtype.numpy), dtype)
-    places, active, lane_bytes = _indexed(machine, src, dtype, index, preg)
-    rows = np.zeros((len(active), lane_bytes), np.uint8)
-    rows[active, : dtype.size_bytes] = machine.buffer.gather(src, places)
-    if dtype.size_bytes == 1:
-        dtype = UINT16 if dtype is UINT8 else INT16
-    return Register(rows.reshape(-1).view(dtype.numpy), dtype)
-
-
-@op()
-def scatter(machine: Machine, tile: Pointer, src: Register, index: Register, preg: Mask) -> None:
-    expect(Pointer, tile)
-    expect(Register, src, index)
-    machine.counts["gather", src.dtype] += 1
-    places, active, lane_bytes = _indexed(machine, tile, src.dtype, index, preg)
-    rows = src.viewed(UINT8).reshape(-1, lane_bytes)[active, : src.dtype.size_bytes]
-    machine.buffer.scatter(places, rows, (machine.source, src))
-
-
-def _indexed(
-    machine: Machine, tile: Pointer, dtype: DType, index: Register, mask: Mask
-) -> tuple[Array, Array, int]:
-    """The bytes that active lanes index, which lanes those are, and the width of a lane."""
-    expect(Mask, mask)
-    machine.buffer.check_alignment(tile.address, BLOCK_BYTES)
-    lane_bytes = max(dtype.size_bytes, index.dtype.size_bytes)
-    active = mask.bits[::lane_bytes]
-    indices = index.values.view(f"u{index.dtype.size_bytes}")[: len(active)][active]
-    starts = tile.address + indices.astype(np.intp) * dtype.size_bytes
-    return _places(starts, dtype.size_bytes), active, lane_bytes
 
 
 @op()
@@ -331,8 +180,3 @@ def mem_bar(machine: Machine, mode: object = None) -> None:
     # The manual's own example orders a load behind a store with VST_VST.
     if choice(mode, "MemBarMode") in ("VST_VLD", "VST_VST", "VV_ALL"):
         machine.buffer.fence()
-
-
-@op()
-def clear_spr(machine: Machine) -> None:
-    machine.special.squeezed_bytes, machine.special.unstored_bytes = 0, None
