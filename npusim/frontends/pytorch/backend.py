@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 from typing import Any
 
 import torch
@@ -37,6 +38,7 @@ def register() -> None:
     for module in pkgutil.iter_modules(aten.__path__, f"{aten.__name__}."):
         importlib.import_module(module.name)
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
+    sys.modules["torch.npu.amp"] = npu.amp
     library: Any = torch.library.Library
     kernels, fallbacks = library("aten", "IMPL"), library("_", "IMPL")
     _libraries.extend((kernels, fallbacks))

@@ -30,6 +30,7 @@ def install() -> None:
     _wrap(torch.UntypedStorage, "_write_file", _pickled)
     _wrap(torch.UntypedStorage, "_set_from_file", _unpickled)
     _wrap(torch.Tensor, "pin_memory", _pinned)
+    _wrap(torch.Tensor, "record_stream", _recorded)
     for name in ("normal_", "uniform_"):
         _wrap(torch.nn.Parameter, name, _initialised)
     for name in _ACCELERATOR.split():
@@ -112,6 +113,12 @@ def _loaded(storage: Any, location: str) -> Any:
 def _pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> Any:
     """The simulated link does not tell pinned memory from other."""
     return tensor.clone() if tensor.is_cpu else original(tensor)
+
+
+def _recorded(original: Any, tensor: torch.Tensor, stream: Any) -> None:
+    """PyTorch takes only its own class of stream. Ours hold no pending work to keep memory for."""
+    if not (tensor.device.type == "npu" and isinstance(stream, npu.Stream)):
+        original(tensor, stream)
 
 
 def _initialised(original: Any, parameter: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

@@ -1,13 +1,13 @@
 """`torch.npu`. It describes the current `Device`, which is always `npu:0`."""
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
-from npusim import device as _devices
+import npusim.device as _devices
+from npusim.frontends.pytorch import amp as amp
 from npusim.frontends.pytorch.metadata import check_index
 from npusim.frontends.pytorch.randomness import generator
 from npusim.frontends.pytorch.streams import Event as Event
@@ -70,6 +70,10 @@ def device(device: _Which) -> AbstractContextManager[None]:
     return nullcontext()
 
 
+def device_of(tensor: object) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
 def synchronize(device: _Which = None) -> None:
     """A call has finished when it returns, so there is nothing to wait for."""
     _chip(device)
@@ -110,14 +114,6 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.float16, torch.bfloat16] if is_bf16_supported() else [torch.float16]
 
 
-amp = SimpleNamespace(
-    autocast=lambda enabled=True, dtype=torch.float16, cache_enabled=True: torch.autocast(
-        "npu", dtype, enabled, cache_enabled
-    ),
-    GradScaler=partial(torch.GradScaler, "npu"),
-)
-
-
 def memory_allocated(device: _Which = None) -> int:
     return _chip(device).memory.allocated_bytes
 
@@ -154,7 +150,8 @@ def empty_cache() -> None:
 
 
 memory_reserved, max_memory_reserved = memory_allocated, max_memory_allocated
-reset_max_memory_allocated = reset_peak_memory_stats
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
+reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
 
 def manual_seed(seed: int) -> None:

@@ -26,6 +26,7 @@ from typing import Any, TypeVar
 import torch
 
 from npusim.base.dtypes import DType
+from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.pytorch.labels import labels
@@ -52,6 +53,15 @@ class Launcher:
         result = self.device.call(op, *args, **labels(), **kwargs)
         self.loose.update(tensor.origin for tensor in self.device.trace.calls[-1].outputs)
         return result
+
+    def attempt(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        """NotImplemented if the op refuses: PyTorch then computes it, or gives its own error."""
+        try:
+            return self(op, *args, **kwargs)
+        except OutOfMemoryError:
+            raise
+        except RefusedError:
+            return NotImplemented
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """A new tensor, to return or to use as a temporary."""

@@ -38,6 +38,29 @@ def test_fusion_attention(layout, arrange):
         torch_npu.npu_fusion_attention(*inputs, 4, layout, sparse_mode=3)
 
 
+def test_a_prefetcher_records_its_stream():
+    with torch.npu.stream(torch.npu.Stream()):
+        batch = torch.arange(3).npu(non_blocking=True)
+    batch.record_stream(torch.npu.current_stream())
+    with torch.npu.device_of(batch):
+        assert (batch + 1).tolist() == [1, 2, 3]
+
+
+def test_amp_is_imported_under_both_names():
+    script = """
+import npusim; npusim.install("a2")
+from torch_npu.npu.amp import autocast
+from torch.npu.amp import GradScaler
+import torch, torch_npu.npu.amp
+x = torch.ones(2, 2).npu()
+with autocast():
+    print((x @ x).dtype, GradScaler(init_scale=8).scale(x.sum()).item())
+print(torch_npu.npu.amp is torch.npu.amp)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == "torch.float16 32.0\nTrue\n", run.stderr
+
+
 def test_a_cuda_script_is_transferred():
     script = """
 import npusim; npusim.install("a2")

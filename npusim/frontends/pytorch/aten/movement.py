@@ -4,19 +4,8 @@ from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
-from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Number, Tensor
 from npusim.frontends.pytorch.translation import Launcher, aten, translates
-
-
-def _attempt(launch: Launcher, op: str, *args: Any) -> Any:
-    """What the op refuses is left to PyTorch, which computes it or gives its own error."""
-    try:
-        return launch(op, *args, out=launch.out)
-    except OutOfMemoryError:
-        raise
-    except RefusedError:
-        return NotImplemented
 
 
 @translates(aten.fill_.Scalar, aten.fill_.Tensor)
@@ -38,39 +27,39 @@ def arange(launch: Launcher, *bounds: Number, dtype: DType | None = None) -> Any
     dtype = dtype or (dt.INT64 if is_whole else launch.default_dtype)
     if dtype.kind == "int" and not is_whole:
         return NotImplemented
-    return _attempt(launch, "aclnnArange", start, end, step, dtype)
+    return launch.attempt("aclnnArange", start, end, step, dtype, out=launch.out)
 
 
 @translates(aten.cat.default)
 def cat(launch: Launcher, tensors: list[Tensor], dim: int = 0) -> Any:
-    return _attempt(launch, "aclnnCat", tensors, dim)
+    return launch.attempt("aclnnCat", tensors, dim, out=launch.out)
 
 
 @translates(aten.stack.default)
 def stack(launch: Launcher, tensors: list[Tensor], dim: int = 0) -> Any:
-    return _attempt(launch, "aclnnStack", tensors, dim)
+    return launch.attempt("aclnnStack", tensors, dim, out=launch.out)
 
 
 @translates(aten.tril.default)
 def tril(launch: Launcher, self: Tensor, diagonal: int = 0) -> Any:
-    return _attempt(launch, "aclnnTril", self, diagonal)
+    return launch.attempt("aclnnTril", self, diagonal, out=launch.out)
 
 
 @translates(aten.triu.default)
 def triu(launch: Launcher, self: Tensor, diagonal: int = 0) -> Any:
-    return _attempt(launch, "aclnnTriu", self, diagonal)
+    return launch.attempt("aclnnTriu", self, diagonal, out=launch.out)
 
 
 @translates(aten.constant_pad_nd.default)
 def constant_pad(launch: Launcher, self: Tensor, pad: list[int], value: Number = 0) -> Any:
-    return _attempt(launch, "aclnnConstantPadNd", self, pad, value)
+    return launch.attempt("aclnnConstantPadNd", self, pad, value, out=launch.out)
 
 
 @translates(aten.embedding.default)
 def embedding(launch: Launcher, weight: Tensor, indices: Tensor, *for_backward: Any) -> Any:
-    return _attempt(launch, "aclnnEmbedding", weight, indices)
+    return launch.attempt("aclnnEmbedding", weight, indices, out=launch.out)
 
 
 @translates(aten.index_select.default)
 def index_select(launch: Launcher, self: Tensor, dim: int, index: Tensor) -> Any:
-    return _attempt(launch, "aclnnIndexSelect", self, dim, index)
+    return launch.attempt("aclnnIndexSelect", self, dim, index, out=launch.out)

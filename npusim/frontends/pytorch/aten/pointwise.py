@@ -81,12 +81,7 @@ def _lists(entry: Entry, launch: Launcher, /, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip((*entry.operands, *entry.settings), args, strict=False)) | kwargs
     if not args[0] or any(type(given.get(key)) is Tensor for key in entry.settings):
         return NotImplemented
-    try:
-        return launch(f"aclnnForeach{entry.names[0]}", **given, out=launch.out)
-    except OutOfMemoryError:
-        raise
-    except RefusedError:
-        return NotImplemented
+    return launch.attempt(f"aclnnForeach{entry.names[0]}", **given, out=launch.out)
 
 
 def _register() -> None:

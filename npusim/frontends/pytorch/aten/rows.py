@@ -1,47 +1,28 @@
 """Reductions, softmax and norms."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
-from npusim.base.errors import RefusedError
 from npusim.base.tensor import Number, Tensor
-from npusim.frontends.pytorch.translation import Launcher, Translation, aten, translates
+from npusim.frontends.pytorch.translation import Launcher, aten, translates
 from npusim.ops.rows.axes import Dims
 
 
-def _or_generic(*overloads: Any) -> Callable[[Translation], Translation]:
-    """What an op refuses, PyTorch either computes (a complex sum) or rejects in its own words."""
-
-    def register(translation: Translation) -> Translation:
-        @wraps(translation)
-        def attempt(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return translation(*args, **kwargs)
-            except RefusedError as error:
-                if type(error) is not RefusedError:
-                    raise
-                return NotImplemented
-
-        return translates(*overloads)(attempt)
-
-    return register
-
-
 def _direct(name: str, launch: Launcher, /, *args: Any, **kwargs: Any) -> Any:
-    return launch(name, *args, **kwargs)
+    return launch.attempt(name, *args, **kwargs)
 
 
 def _accumulate(name: str, launch: Launcher, /, *args: Any, dtype: DType | None = None) -> Any:
     """An `out=` tensor sets the dtype to accumulate in."""
-    return launch(name, *args, dtype=dtype or (launch.out and launch.out.dtype))
+    return launch.attempt(name, *args, dtype=dtype or (launch.out and launch.out.dtype))
 
 
 def _truth(name: str, launch: Launcher, self: Tensor, dim: Dims = None, *rest: bool) -> Any:
     # Here alone, an empty list means no axis.
-    return NotImplemented if dim in ([], ()) else launch(name, self, dim, *rest)
+    return NotImplemented if dim in ([], ()) else launch.attempt(name, self, dim, *rest)
 
 
 def _variance(
@@ -52,17 +33,17 @@ def _variance(
     correction: float | None = None,
     keepdim: bool = False,
 ) -> Any:
-    return launch(name, self, dim, 1 if correction is None else correction, keepdim)
+    return launch.attempt(name, self, dim, 1 if correction is None else correction, keepdim)
 
 
 def _softmax(name: str, launch: Launcher, self: Tensor, dim: int, half_to_float: bool) -> Any:
-    return NotImplemented if half_to_float else launch(name, self, dim)
+    return NotImplemented if half_to_float else launch.attempt(name, self, dim)
 
 
 def _softmax_backward(
     name: str, launch: Launcher, grad: Tensor, output: Tensor, dim: int, input_dtype: DType
 ) -> Any:
-    return launch(name, grad, output, dim) if input_dtype is grad.dtype else NotImplemented
+    return launch.attempt(name, grad, output, dim) if input_dtype is grad.dtype else NotImplemented
 
 
 _FAMILIES: list[tuple[Any, ...]] = [
@@ -91,22 +72,22 @@ _FAMILIES: list[tuple[Any, ...]] = [
     (_softmax_backward, "aclnnLogSoftmaxBackward", aten._log_softmax_backward_data.default),
 ]
 for _family, _name, *_overloads in _FAMILIES:
-    _or_generic(*_overloads)(partial(_family, _name))
+    translates(*_overloads)(partial(_family, _name))
 
 
-@_or_generic(aten._safe_softmax.default)
+@translates(aten._safe_softmax.default)
 def safe_softmax(launch: Launcher, self: Tensor, dim: int, dtype: DType | None = None) -> Any:
     if dtype not in (None, self.dtype):
         return NotImplemented
-    return launch("SafeSoftmax", self, dim)
+    return launch.attempt("SafeSoftmax", self, dim)
 
 
-@_or_generic(aten.native_layer_norm.default)
+@translates(aten.native_layer_norm.default)
 def layer_norm(launch: Launcher, *args: Any) -> Any:
-    return launch("aclnnLayerNorm", *args)
+    return launch.attempt("aclnnLayerNorm", *args)
 
 
-@_or_generic(aten.native_layer_norm_backward.default)
+@translates(aten.native_layer_norm_backward.default)
 def layer_norm_backward(
     launch: Launcher,
     grad: Tensor,
@@ -118,16 +99,16 @@ def layer_norm_backward(
     bias: Tensor | None,
     wanted: Sequence[bool],
 ) -> Any:
-    return launch("aclnnLayerNormBackward", grad, x, shape, mean, rstd, weight, wanted)
+    return launch.attempt("aclnnLayerNormBackward", grad, x, shape, mean, rstd, weight, wanted)
 
 
-@_or_generic(aten._fused_rms_norm.default)
+@translates(aten._fused_rms_norm.default)
 def rms_norm(
     launch: Launcher, x: Tensor, shape: Sequence[int], weight: Tensor | None, eps: Number | None
 ) -> Any:
     if eps is None:
         eps = 2.0**-52 if x.dtype is dt.FLOAT64 else 2.0**-23
-    return launch("aclnnRmsNorm", x, weight, eps, shape) if shape else NotImplemented
+    return launch.attempt("aclnnRmsNorm", x, weight, eps, shape) if shape else NotImplemented
 
 
 @translates(aten._fused_rms_norm_backward.default)

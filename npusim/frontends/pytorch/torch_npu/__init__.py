@@ -42,5 +42,6 @@ __all__ = [
 ]
 __version__ = torch.__version__.partition("+")[0]
 
-# For `import torch_npu.npu`.
+# For `import torch_npu.npu`, and `from torch_npu.npu.amp import autocast`.
 sys.modules[f"{__name__}.npu"] = npu
+sys.modules["torch_npu.npu.amp"] = npu.amp

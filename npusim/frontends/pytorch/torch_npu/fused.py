@@ -23,11 +23,7 @@ def _launch(name: str, *args: Any) -> tuple[Tensor, ...]:
         device.call(name, *lowered, **labels())
     except NpusimError as error:
         raise torch_error(error) from None
-    results = tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
-    if device.timing_only:
-        for result in results:
-            block_of(result).known = False
-    return results
+    return tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
 
 
 def _needs_grad(*tensors: Tensor) -> bool:

@@ -39,6 +39,6 @@ class _Redirect(TorchFunctionMode):
 
 for _name in _NAMES.split():
     setattr(torch.cuda, _name, _redirected(getattr(npu, _name)))
-torch.cuda.amp.autocast = npu.amp.autocast  # type: ignore[misc]
-torch.cuda.amp.GradScaler = npu.amp.GradScaler  # type: ignore[misc]
+torch.cuda.amp.autocast = npu.amp.autocast  # type: ignore[misc, assignment]
+torch.cuda.amp.GradScaler = npu.amp.GradScaler  # type: ignore[misc, assignment]
 _Redirect().__enter__()  # type: ignore[no-untyped-call]
