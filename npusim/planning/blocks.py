@@ -26,8 +26,8 @@ class Times(dict[str, float]):
     def total(self) -> float:
         return sum(self.values())
 
-    def most_common(self, count: int | None = None) -> list[tuple[str, float]]:
-        return sorted(self.items(), key=lambda item: -item[1])[:count]
+    def longest_kind(self) -> str:
+        return max(self, key=self.__getitem__)
 
 
 class Blocks:
@@ -39,7 +39,8 @@ class Blocks:
     def __init__(self, model: Model, product: Product, precision: Precision) -> None:
         self._model, self._precision, self._dtype = model, precision, precision.activations
         # Whether a layout fits is worked out elsewhere, and nothing here is ever freed.
-        self._device = Device(product, overrides={"hbm.size": "1e9 TiB"}, timing_only=True)
+        self._device = Device(product, timing_only=True)
+        self._device.memory.capacity_bytes = 1 << 80
         stays_in_l2 = model.weight_bytes(precision) <= product.usable_l2_bytes
         self._weight = self._warm if stays_in_l2 else self._cold
         self._times = Times()
