@@ -45,7 +45,7 @@ INTRODUCTION = f"""\
 - These are the dtypes that npusim takes. They follow the vendor's lists for the first section and
   for torch_atb; elsewhere a chip may take fewer.
 - Values come from the schedule, except where an op is marked **timing only**. Under PyTorch, the
-  CPU then supplies them.
+  CPU then supplies them; elsewhere its outputs are not computed.
 - An op marked + has an in-place form with the same dtypes: `aclnnInplaceMul` for `aclnnMul`. It
   takes no `out`.
 
