@@ -91,7 +91,7 @@ class Candidate:
             if is_slow or (is_ample and not self._load.requests):
                 break
             found.append(min(self._most_batch, 2 * batch))
-        return found[:-3:-1]
+        return found[::-1][:2]
 
     def capacity_per_s(self, batch: int, replicas: int) -> float:
         return self._lane_rate_per_s(batch) * self._layout.pp * replicas

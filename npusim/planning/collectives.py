@@ -37,22 +37,24 @@ def _scatter_us(product: Product, chips: int, size_bytes: float) -> float:
 
 
 def all_reduce_us(product: Product, chips: int, size_bytes: float) -> float:
-    return (chips > 1) * (
-        product.interconnect.launch_us + 2 * _scatter_us(product, chips, size_bytes)
-    )
+    if chips == 1:
+        return 0.0
+    return product.interconnect.launch_us + 2 * _scatter_us(product, chips, size_bytes)
 
 
 def all_gather_us(product: Product, chips: int, gathered_bytes: float) -> float:
-    return (chips > 1) * (
-        product.interconnect.launch_us + _scatter_us(product, chips, gathered_bytes)
-    )
+    if chips == 1:
+        return 0.0
+    return product.interconnect.launch_us + _scatter_us(product, chips, gathered_bytes)
 
 
 def all_to_all_us(product: Product, chips: int, size_bytes: float) -> float:
+    if chips == 1:
+        return 0.0
     near = min(chips, chips_per_server(product))
     within_us = _within_server_us(product, near, size_bytes * (near - 1) / chips)
     across_us = _across_servers_us(product, chips > near, size_bytes * (chips - near) / chips)
-    return (chips > 1) * (product.interconnect.launch_us + max(within_us, across_us))
+    return product.interconnect.launch_us + max(within_us, across_us)
 
 
 def send_us(product: Product, size_bytes: float, leaves_server: bool) -> float:

@@ -36,7 +36,7 @@ def evaluate(
         return [point(size) for size in (*smaller, batch)]
 
     prefill, decode = _phases(steps, own, prompt, output)
-    ((kind, _),) = weighted((prefill, 1), (decode, output - 1)).most_common(1)
+    kind = weighted((prefill, 1), (decode, output - 1)).longest_kind()
     tokens_per_s, latency = point(batch)
     return ServingPlan(
         deployment=deployment,

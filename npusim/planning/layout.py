@@ -129,12 +129,3 @@ class Deployment:
         return Memory(
             weights_bytes, kv_bytes, activations_bytes, round(hbm_bytes * self.reserve), hbm_bytes
         )
-
-    def most_sequences(self, longest_prompt: int, context: int, cap: int) -> int:
-        """On each rank."""
-        low, high = 0, cap
-        while low < high:
-            middle = (low + high + 1) // 2
-            fits = self.memory(longest_prompt, context, middle).free_bytes >= 0
-            low, high = (middle, high) if fits else (low, middle - 1)
-        return low

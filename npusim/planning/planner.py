@@ -109,8 +109,7 @@ def _for_job(
     for done, product in enumerate(products):
         progress(done, product.name)
         try:
-            entry = jobs.job_plan(job, product, question.rate, utilisation)
-            answer.plans.append(entry | {"evidence": product.evidence})
+            answer.plans.append(jobs.job_plan(job, product, question.rate, utilisation))
         except InputError as error:
             errors.append(error)
             answer.shortfalls.append(Shortfall(product.name, "refused", str(error)).entry())
