@@ -52,8 +52,8 @@ def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     # A gap longer than any latency holds skipped iterations, which the weights stand for.
     longest_us = max(path.latency_us for path in product.dma.values()) + product.hbm.latency_us
     fields = ["track", "label", "start_us", "end_us", "after", "weight"]
-    at, chain = int(rows["end_us"].argmax()), []
-    table = rows[fields]
+    table, at = rows[fields], int(rows["end_us"].argmax())
+    chain: list[tuple[int, int, float, float, int, float]] = []
     while at >= 0 and len(chain) < len(rows):
         chain.append(table[at].item())
         at = chain[-1][4]

@@ -1,8 +1,9 @@
 """How a trace and a product show themselves in a notebook."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from npusim.analysis import markup, tables
+from npusim.analysis.calls import note_lines
 from npusim.base.units import format_bytes
 from npusim.product import Product
 from npusim.product.model import L2, Hbm
@@ -25,11 +26,7 @@ def trace_html(trace: Trace) -> str:
         calls, time_us, share = (rest[name].sum() for name in ("calls", "time_us", "share"))
         rows.append((f"{len(rest)} more", f"{calls:,}", f"{time_us:,.2f}", f"{share:.1%}", "", ""))
     hazards = dict.fromkeys(f"Hazard in {h['op']}: {h['message']}" for h in trace.hazards)
-    noted: dict[str, dict[str, None]] = defaultdict(dict)
-    for call in trace.calls:
-        for note in call.notes:
-            noted[note][call.op] = None
-    notes = [f"{', '.join(_shortened(list(on)))}: {note}" for note, on in noted.items()]
+    notes = note_lines((call.op, note) for call in trace.calls for note in call.notes)
     return markup.block(
         title,
         markup.paragraph(f"{trace.total_us:,.2f} µs in {count:,} call{'s' * (count != 1)}."),

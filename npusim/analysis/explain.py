@@ -1,12 +1,12 @@
 """What bounds an op, in plain words, and what would help."""
 
 from dataclasses import dataclass
-from html import escape
-from operator import index as as_index
 
+from npusim.analysis import markup
+from npusim.analysis.calls import find_call
 from npusim.analysis.critical_path import critical_path, totals_us
 from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes
-from npusim.base.errors import InputError, NpusimError, suggest
+from npusim.base.errors import NpusimError
 from npusim.trace import Trace
 
 # Each cause: its name in a sentence, and what to try in the program.
@@ -61,19 +61,18 @@ class Explanation:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        text = "".join(f"<p>{escape(line)}</p>" for line in self.text.splitlines())
-        rows = "".join(
-            f"<tr><td>{escape(s.description)}</td><td>{s.duration_us:.2f}</td>"
-            f"<td>{s.gain:.0%}</td><td><code>{escape(s.change)}</code></td></tr>"
+        headers = ("What would help", ">Time (µs)", ">Saves", "Change")
+        rows = [
+            (s.description, f"{s.duration_us:.2f}", f"{s.gain:.0%}", s.change)
             for s in self.suggestions
-        )
-        head = "<tr><th>What would help</th><th>Time (us)</th><th>Saves</th><th>Change</th></tr>"
-        return f"<div>{text}{f'<table>{head}{rows}</table>' if rows else ''}</div>"
+        ]
+        paragraphs = map(markup.paragraph, self.text.splitlines())
+        return markup.block(*paragraphs, markup.table(headers, rows) if rows else "")
 
 
 def explain(trace: Trace, call: int | str | None = None) -> Explanation:
     """Explain a call: by its index, the longest of an op's name, or the longest of all."""
-    index = _find(trace, call)
+    index = find_call(trace.calls, call)
     found = trace.calls[index]
     title = f"{found.op} (call {index})"
     path = critical_path(found, trace.product)
@@ -86,7 +85,7 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
     name, advice = _CAUSES[cause]
     shares = _shares({_CAUSES[c][0]: time_us for c, time_us in path_us.items()}, duration_us)
     lines = [
-        f"{title} takes {duration_us:.2f} us on {trace.product.name}, and is bound by {name}.",
+        f"{title} takes {duration_us:.2f} µs on {trace.product.name}, and is bound by {name}.",
         f"Its critical path: {shares}.",
     ]
     if len(found.kernels) > 1:
@@ -126,7 +125,7 @@ def _simulated(
         return [], ["None of the changes that were simulated saves 1% of its time."]
     if abs(baseline_us / trace.calls[index].duration_us - 1) > 0.01:
         return suggestions, [
-            f"Run again from the trace it takes {baseline_us:.2f} us, and gains are against that."
+            f"Run again from the trace it takes {baseline_us:.2f} µs, and gains are against that."
         ]
     return suggestions, []
 
@@ -134,20 +133,3 @@ def _simulated(
 def _shares(times_us: dict[str, float], whole_us: float) -> str:
     shares = ((name, time_us / whole_us) for name, time_us in times_us.items())
     return ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= 0.01)
-
-
-def _find(trace: Trace, call: int | str | None) -> int:
-    calls = trace.calls
-    if not calls:
-        raise InputError("the trace has no calls to explain; run an op first")
-    if call is None or isinstance(call, str):
-        named = [n for n, other in enumerate(calls) if call in (None, other.op)]
-        if not named:
-            ops = list(dict.fromkeys(other.op for other in calls))
-            raise InputError(f"the trace has no call of '{call}'. {suggest(str(call), ops)}")
-        return max(named, key=lambda n: calls[n].duration_us)
-    if not hasattr(call, "__index__") or not -len(calls) <= call < len(calls):
-        raise InputError(
-            f"the trace has no call {call!r}; give an op's name or an index up to {len(calls) - 1}"
-        )
-    return as_index(call) % len(calls)

@@ -43,7 +43,7 @@ class Suggestion:
 
     def __str__(self) -> str:
         return (
-            f"{self.description}: {self.duration_us:.2f} us, {self.gain:.0%} less ({self.change})"
+            f"{self.description}: {self.duration_us:.2f} µs, {self.gain:.0%} less ({self.change})"
         )
 
 

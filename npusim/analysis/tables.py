@@ -14,6 +14,7 @@ from npusim.base.dtypes import Array
 from npusim.trace import Trace
 from npusim.trace.records import Call, KernelRun
 
+NO_MODULE, NO_SOURCE = "(no module)", "(no source)"
 _TIME = {"calls": int, "time_us": float, "share": float, "bound": str, "basis": str}
 
 
@@ -22,7 +23,7 @@ def time_by_op(trace: Trace) -> pd.DataFrame:
 
 
 def time_by_module(trace: Trace) -> pd.DataFrame:
-    return _time_by(trace, "module", lambda call: call.module or "(no module)")
+    return _time_by(trace, "module", lambda call: call.module or NO_MODULE)
 
 
 def time_by_source(trace: Trace) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def time_by_source(trace: Trace) -> pd.DataFrame:
 
     A kernel's line has the time for which it keeps its pipe busy, on the mean core that runs it.
     """
-    callers = _time_by(trace, "source", lambda call: call.source or "(no source)")
+    callers = _time_by(trace, "source", lambda call: call.source or NO_SOURCE)
     rows = [
         (source, "call", "", row.calls, row.time_us, row.share)
         for source, row in callers.iterrows()

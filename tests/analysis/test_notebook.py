@@ -134,6 +134,14 @@ def test_the_area_under_the_bandwidth_is_the_bytes_read(kind, request):
     assert area_bytes == pytest.approx(trace.ops["hbm_read_bytes"].sum(), rel=1e-3)
 
 
+def test_buffer_use_shows_only_heights_that_kernels_hold(vector):
+    (area,) = vector.plot_buffer_use(ax=new_axes()).patches
+    capacity_bytes = vector.product.vector.unified_buffer_bytes
+    runs = [run for call in vector.calls for run in call.kernels]
+    held = {100 * run.buffer_bytes.get("ub", 0) / capacity_bytes for run in runs}
+    assert set(area.get_data().values) == held | {0}
+
+
 def test_the_timeline_zooms_and_says_when_it_is_a_sample(vector, sampled):
     ax = vector.plot_timeline("aclnnAdd", ["vector3"], new_axes())
     assert ax.get_xlim() == pytest.approx((vector.calls[1].start_us, vector.total_us))

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from npusim.analysis.plots import style
 from npusim.analysis.plots.style import GREY, SERIES_COLOURS
 from npusim.analysis.plots.window import Bins, Window, skipped_spans
+from npusim.base.dtypes import Array
 from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
 from npusim.trace import Trace
@@ -75,11 +76,10 @@ def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None
         starts_us, ends_us, percents = np.array(spans).reshape(-1, 3).T
         highest, holds = percents.max(initial=highest), format_bytes(capacity_bytes)
         if space is Space.UB:
-            bins = Bins(window, 1, _BUFFER_BINS)
-            bins.add(np.zeros(1), np.zeros(len(spans), np.intp), starts_us, ends_us, percents)
-            legend[f"unified, {holds}"] = ax.stairs(
-                bins.means()[0], bins.edges_us, fill=True, color=colour, alpha=0.35
-            )
+            edges_us = np.linspace(window.start_us, window.end_us, _BUFFER_BINS + 1)
+            peaks = _peaks(edges_us, starts_us, ends_us, percents)
+            area = ax.stairs(peaks, edges_us, fill=True, color=colour, alpha=0.35)
+            legend[f"unified, {holds}"] = area
         else:
             lines = ax.hlines(percents, starts_us, ends_us, colour, linewidth=width)
             legend[f"{space.upper()}, {holds}"] = lines
@@ -87,6 +87,15 @@ def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None
     style.set_legend(ax, legend)
     style.set_title(ax, title, ["A kernel is drawn at the most that it holds, for its whole run."])
     return ax
+
+
+def _peaks(edges_us: Array, starts_us: Array, ends_us: Array, heights: Array) -> Array:
+    """The highest span that touches each bin. A mean would leave a step at a span's edge."""
+    peaks = np.zeros(len(edges_us) - 1)
+    firsts, lasts = edges_us.searchsorted(starts_us, "right") - 1, edges_us.searchsorted(ends_us)
+    for first, last, height in set(zip(firsts, lasts, heights, strict=True)):
+        peaks[first:last] = np.maximum(peaks[first:last], height)
+    return peaks
 
 
 def _has_skips(run: KernelRun) -> bool:

@@ -1,14 +1,13 @@
 """A stretch of a trace's time, cut into bins so that a plot's cost does not grow with it."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from npusim.analysis.calls import find_call
 from npusim.analysis.plots.style import short
 from npusim.base.dtypes import Array
-from npusim.base.errors import InputError, suggest
 from npusim.trace import Trace
 from npusim.trace.records import Call, KernelRun
 from npusim.trace.summaries import timed_kernels
@@ -28,7 +27,7 @@ class Window:
         """The whole trace, a call by its index, or the longest call of an op."""
         calls, name = trace.calls, short(trace.product.name)
         if call is not None:
-            index = _index_of(calls, call)
+            index = find_call(calls, call)
             calls, name = [calls[index]], f"{short(calls[index].op)} (call {index}) on {name}"
         starts_us: dict[KernelRun, list[float]] = {}
         for start_us, run in (timed for one in calls for timed in timed_kernels(one)):
@@ -100,18 +99,3 @@ def skipped_spans(rows: Array) -> tuple[Array, Array]:
     before = np.flatnonzero(rows["weight"][:-1] > rows["weight"][1:])
     starts_us = rows["end_us"][before]
     return starts_us, np.maximum(starts_us, rows["start_us"][before + 1])
-
-
-def _index_of(calls: list[Call], call: int | str) -> int:
-    if isinstance(call, str):
-        own = [index for index, one in enumerate(calls) if one.op == call]
-        if not own:
-            hint = suggest(call, list(dict.fromkeys(one.op for one in calls))) if calls else ""
-            raise InputError(f"the trace has no call of '{call}'. {hint}".strip())
-        return max(own, key=lambda index: calls[index].duration_us)
-    if not isinstance(call, Integral) or not -len(calls) <= call < len(calls):
-        raise InputError(
-            f"there is no call {call!r} among the trace's {len(calls)}. "
-            "Give an index of trace.ops, or an op's name."
-        )
-    return call % len(calls)
