@@ -1,5 +1,6 @@
-"""Writing a figure to a file."""
+"""Showing a figure in a notebook, and writing it to a file."""
 
+import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -8,6 +9,15 @@ from npusim.base.errors import InputError
 from npusim.base.files import PathLike, replacing
 
 _FORMATS = ("png", "svg", "pdf")
+
+
+class NotebookFigure(Figure):
+    """Draws itself in a notebook that has not imported pyplot, which a bare Figure does not."""
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
 
 
 def picture_format(path: PathLike) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from npusim.analysis.figures import NotebookFigure
 from npusim.analysis.plots.style import GREY, SERIES_COLOURS
 from npusim.planning.load import Targets
 from npusim.planning.plans import Point, counted
@@ -22,7 +23,7 @@ def plot_throughput(
     title: str, curves: list[tuple[dict[str, Any], list[Point]]], targets: Targets, percentile: str
 ) -> Figure:
     """Each curve comes after its plan's entry. `percentile` goes before the axes' labels."""
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
+    figure = NotebookFigure(figsize=(10, 4.6), layout="constrained")
     figure.suptitle(textwrap.fill(title, 110), fontsize=11, parse_math=False)
     axes = figure.subplots(1, 2, sharey=True)
     for ax, (key, label) in zip(axes, _LABELS.items(), strict=True):

@@ -63,6 +63,11 @@ def test_the_table_says_what_is_counted_and_what_is_left_out(run, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_plot_draws_itself_in_a_notebook(run):
+    answer = npusim.plan("config.json", prompt=16, output=4, batch=2)
+    assert answer.plot()._repr_png_().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
