@@ -18,14 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE.csv",
         help="kernel_details.csv, op_summary_*.csv, the profiler's folder, or a benchmark table",
     )
-    parser.add_argument(
-        "--product",
-        dest="products",
-        action="extend",
-        nargs="+",
-        metavar="P",
-        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
-    )
+    options.add_products(parser)
     parser.add_argument(
         "--from",
         dest="source",
@@ -33,7 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the product that was measured, which --set leaves alone; "
         "each measured time is then scaled by the simulated ratio",
     )
-    options.add_overrides(parser)
     options.add_json(parser)
 
 

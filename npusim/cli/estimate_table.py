@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from rich.measure import Measurement
 from rich.table import Table
 
+from npusim.analysis.calls import note_lines
 from npusim.cli.output import console, plain, table
 from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document
-
-_NAMED_OPS = 3
 
 
 def print_estimates(documents: Sequence[Document]) -> None:
@@ -101,14 +100,8 @@ def _carried_table(documents: Sequence[Document], indices: list[int]) -> Table:
 
 
 def _assumptions(documents: Sequence[Document]) -> list[str]:
-    noted: dict[str, dict[str, None]] = defaultdict(dict)
-    for entry in (entry for document in documents for entry in document["ops"]):
-        for note in entry["notes"]:
-            noted[note][entry["op"]] = None
-    # The table marks these ops.
-    noted.pop(UNMEASURED_NOTE, None)
-    lines = list(documents[0]["notes"])
-    for note, ops in noted.items():
-        more = f" and {len(ops) - _NAMED_OPS} more" if len(ops) > _NAMED_OPS else ""
-        lines.append(f"{', '.join(list(ops)[:_NAMED_OPS])}{more}: {note}")
+    entries = (entry for document in documents for entry in document["ops"])
+    notes = ((entry["op"], note) for entry in entries for note in entry["notes"])
+    # The table marks the ops that are not measured.
+    lines = [*documents[0]["notes"], *note_lines(n for n in notes if n[1] != UNMEASURED_NOTE)]
     return lines or ["nothing beyond the rows"]

@@ -13,6 +13,7 @@ from npusim.base.errors import InputError, NpusimWarning, ProgramError
 from npusim.base.files import replacing
 from npusim.cli import options
 from npusim.cli.output import print_message
+from npusim.cli.paths import check_output
 from npusim.cli.script import check_script, run_as_main
 from npusim.cli.time_table import print_time_spent
 from npusim.frontends.vendor import install
@@ -75,18 +76,8 @@ def execute(arguments: Namespace) -> int:
 
 def _output_path(flag: str, path: str | None, script: str) -> str | None:
     """Settled before the run, which may be long and may change the working folder."""
-    if path is None:
-        return None
-    full = existing = os.path.abspath(path)
-    if os.path.isdir(full):
-        raise InputError(f"{flag} {path} is a folder; name a file")
-    if os.path.realpath(full) == os.path.realpath(script):
-        raise InputError(f"{flag} {path} would replace the script; name another file")
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-    if not os.access(existing, os.W_OK) or not (existing == full or os.path.isdir(existing)):
-        raise InputError(f"{flag} {path}: cannot write there; name another place")
-    return full
+    check_output(flag, path, script=script)
+    return None if path is None else os.path.abspath(path)
 
 
 def _show_warning(

@@ -1,12 +1,11 @@
 """`npusim export`: a stored trace in another tool's format."""
 
-import os
 from argparse import ArgumentParser, Namespace
 
 from npusim.analysis.kernel_details import write_kernel_details
 from npusim.analysis.perfetto import SAMPLE_NOTE, is_sample, write_perfetto
-from npusim.base.errors import InputError
 from npusim.cli.output import print_message
+from npusim.cli.paths import check_output
 from npusim.trace import load_trace
 
 _WRITERS = {"perfetto": write_perfetto, "csv": write_kernel_details}
@@ -25,9 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    check_output("-o", arguments.output, trace=arguments.trace)
     trace = load_trace(arguments.trace)
-    if os.path.exists(arguments.output) and os.path.samefile(arguments.trace, arguments.output):
-        raise InputError(f"-o {arguments.output} would replace the trace; name another file")
     _WRITERS[arguments.format](trace, arguments.output)
     print_message(f"Wrote {arguments.output}")
     if arguments.format == "perfetto" and is_sample(trace):

@@ -15,6 +15,19 @@ def add_product(parser: ArgumentParser) -> None:
     add_overrides(parser)
 
 
+def add_products(parser: ArgumentParser) -> None:
+    """`products` is None unless given, as argparse would extend a default."""
+    parser.add_argument(
+        "--product",
+        dest="products",
+        action="extend",
+        nargs="+",
+        metavar="P",
+        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
+    )
+    add_overrides(parser)
+
+
 def add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set",

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
-from pathlib import Path
 
 from npusim.base.errors import InputError
 from npusim.cli import options
 from npusim.cli.output import console, plain, print_json, print_message, table
+from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
 from npusim.planning.answer import Answer
 from npusim.planning.configs import preset_names
@@ -56,15 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a Hugging Face config.json or its folder; a job (a workload, a stored trace or a "
         f"profiler CSV); or a preset: {', '.join(preset_names())}",
     )
-    parser.add_argument(
-        "--product",
-        dest="products",
-        action="extend",
-        nargs="+",
-        metavar="P",
-        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
-    )
-    options.add_overrides(parser)
+    options.add_products(parser)
     parser.add_argument(
         "--price",
         dest="prices",
@@ -117,8 +109,7 @@ def _check_plot(path: str, model: str) -> None:
     from npusim.analysis.figures import picture_format
 
     picture_format(path)
-    if not Path(path).parent.is_dir():
-        raise InputError(f"{path}: there is no such folder")
+    check_output("--plot", path)
     if is_job(model):
         raise InputError("leave out --plot: of no use with a workload, a trace or a profile")
 

@@ -1,11 +1,11 @@
 """`npusim report`: a stored trace as one HTML file."""
 
-import os
 from argparse import ArgumentParser, Namespace
 
 from npusim.analysis.report import write_report
 from npusim.base.errors import InputError
 from npusim.cli.output import print_message
+from npusim.cli.paths import check_output
 from npusim.trace import load_trace
 
 
@@ -24,9 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.top < 0:
         raise InputError(f"--top {arguments.top} is negative; give 0 or more")
+    check_output("-o", arguments.output, trace=arguments.trace)
     trace = load_trace(arguments.trace)
-    if os.path.exists(arguments.output) and os.path.samefile(arguments.trace, arguments.output):
-        raise InputError(f"-o {arguments.output} would replace the trace; name another file")
     write_report(trace, arguments.output, arguments.top)
     print_message(f"Wrote {arguments.output}")
     return 0

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from npusim.base.errors import InputError, ProgramError
 from npusim.cli import options
 from npusim.cli.output import print_json, print_message
+from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
 from npusim.cli.trace_table import print_trace
 from npusim.device import Device
@@ -42,6 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.timing_only and arguments.save_outputs is not None:
         raise InputError("--timing-only computes no values for --save-outputs; drop one of the two")
+    check_output("--trace", arguments.trace, workload=arguments.workload, product=arguments.product)
     device = Device(
         arguments.product, overrides=arguments.overrides, timing_only=arguments.timing_only
     )

@@ -13,6 +13,7 @@ from npusim.analysis.figures import picture_format, save_figure
 from npusim.base.errors import InputError, ProgramError
 from npusim.cli import options
 from npusim.cli.output import console, plain, print_message, table
+from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
 from npusim.planning.sweep import sweep
 from npusim.planning.sweep_plot import plot_sweep
@@ -25,14 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "workload", metavar="WORKLOAD", help="a workload YAML, a stored trace or a profiler CSV"
     )
-    parser.add_argument(
-        "--product",
-        dest="products",
-        action="extend",
-        nargs="+",
-        metavar="P",
-        help=f"names from `npusim products`, or product YAMLs (default: {DEFAULT_PRODUCT})",
-    )
+    options.add_products(parser)
     parser.add_argument(
         "--vary",
         action="append",
@@ -40,7 +34,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="KEY=V1,V2",
         help="a field of the product and its values, as in l2.size=96MiB,192MiB; may be repeated",
     )
-    options.add_overrides(parser)
     parser.add_argument(
         "-o", "--output", required=True, metavar="FILE.csv", help="the rows; resumed if it exists"
     )
@@ -59,6 +52,7 @@ def execute(arguments: Namespace) -> int:
     picture = arguments.plot or (None if is_stream else f"{os.path.splitext(output)[0]}.png")
     if picture:
         picture_format(picture)
+        check_output("--plot", picture)
         if Path(picture).resolve() == Path(output).resolve():
             raise InputError(f"{picture}: the rows and the plot need a file each")
     if arguments.scheduler is not None:
@@ -119,7 +113,7 @@ def _varied(texts: list[str], overrides: list[str]) -> dict[str, str]:
 def _print_rows(rows: pd.DataFrame) -> None:
     names = list(rows.columns)
     settings = names[: names.index("total_us")]
-    shown = table(*map(plain, settings), ">total µs", "bound", ">modelled", ">generic", ">carried")
+    shown = table(*map(plain, settings), ">total us", "bound", ">modelled", ">generic", ">carried")
     for row in rows.head(_MOST_ROWS_SHOWN).to_dict("records"):
         shares = (f"{row[f'{basis}_share']:.0%}" for basis in ("modelled", "generic", "carried"))
         results = ["failed"] if row["error"] else [f"{row['total_us']:,.1f}", row["bound"], *shares]

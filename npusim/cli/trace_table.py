@@ -4,6 +4,7 @@ from typing import Any
 
 from rich.table import Table
 
+from npusim.analysis.calls import note_lines
 from npusim.base.units import format_bytes
 from npusim.cli.output import console, plain, table
 from npusim.trace import Trace
@@ -11,8 +12,8 @@ from npusim.trace import Trace
 Entry = dict[str, Any]
 
 
-def print_trace(trace: Trace, *, stderr: bool = False) -> None:
-    summary, out = trace.summary(), console(stderr=stderr)
+def print_trace(trace: Trace) -> None:
+    summary, out = trace.summary(), console()
     out.print(plain(trace.product) + (", timing only" if trace.timing_only else ""), style="bold")
     out.print(_calls_table(summary["ops"]))
     shares = [f"{share:.0%} {basis}" for basis, share in summary["basis_share"].items() if share]
@@ -20,8 +21,8 @@ def print_trace(trace: Trace, *, stderr: bool = False) -> None:
     out.print(f"\nTotal: {summary['total_us']:,.2f} us{basis}", style="bold")
     out.print(plain(f"Evidence: {summary['evidence']}"))
     notes = ((entry["op"], note) for entry in summary["ops"] for note in entry["notes"])
-    for op, note in dict.fromkeys(notes):
-        out.print(plain(f"Note on {op}: {note}"))
+    for line in note_lines(notes):
+        out.print(plain(f"Note on {line}"))
     for hazard in summary["hazards"]:
         where = f"call {hazard['call']} ({hazard['op']})"
         out.print(plain(f"Hazard in {where}: {hazard['message']}"), style="red")

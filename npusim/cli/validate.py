@@ -8,6 +8,7 @@ from npusim.analysis.accuracy.validation import Point, compare, summarise
 from npusim.base.errors import InputError
 from npusim.cli import accuracy, options
 from npusim.cli.output import print_json, print_message
+from npusim.cli.paths import check_output
 from npusim.product import load_product
 
 
@@ -31,6 +32,7 @@ def execute(arguments: Namespace) -> int:
         from npusim.analysis import figures
 
         figures.picture_format(arguments.plot)
+        check_output("--plot", arguments.plot)
     product = load_product(arguments.product, arguments.overrides) if arguments.product else None
     measured = accuracy.read_measured(arguments.files, product, arguments.overrides)
     points = _cross_validated(measured) if arguments.cross_validate else compare(measured)

@@ -25,6 +25,14 @@ def test_the_default_workload_runs_on_every_product_with_its_ops(capsys, product
     assert {"op", "cycles", "block_dim", "bound", "basis", "pipe_busy"} < set(document["ops"][0])
 
 
+def test_a_trace_never_replaces_its_workload(tmp_path, capsys):
+    text = "tensors: {x: {shape: [8], dtype: float16}}\nops: [{op: aclnnAbs, inputs: [x]}]"
+    (tmp_path / "w.yaml").write_text(text)
+    assert main(["run", "w.yaml", "--trace", "w.yaml"]) == 2
+    assert "would replace the workload" in capsys.readouterr().err
+    assert (tmp_path / "w.yaml").read_text() == text
+
+
 def test_from_a_users_file_to_outputs_and_perfetto(tmp_path, capsys):
     np.save("x.npy", np.array([1, 2, 3], np.float16))
     (tmp_path / "w.yaml").write_text(
