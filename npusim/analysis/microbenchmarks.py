@@ -4,9 +4,10 @@ Each function launches one set-up on a device and gives the call. Use a fresh de
 the measurements start with nothing in L2.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,32 @@ COPY_SHAPE = (12288, 12288)
 _SHARE_ELEMENTS = 256
 _STAGGER_BYTES = 256
 _BANK_ROW_BYTES = 512
+
+
+def add_setup(row: Mapping[str, str]) -> dict[str, Any]:
+    """The arguments of `run_add`, from a row of measurements as `read_table` names its cells."""
+    return {
+        "cores": int(row["cores"]),
+        "tile_elements": int(row["tileelements"]),
+        "buffers": int(row["buffers"]),
+        "inputs_bypass_l2": row["inputsbypassl2"] == "1",
+        "scalar_loop": row["note"] == "scalar loop",
+        "staggered": row["note"] == "no bank conflict",
+    }
+
+
+def copy_setup(row: Mapping[str, str]) -> dict[str, Any]:
+    """The same for `run_copy`."""
+    rows, columns = COPY_SHAPE
+    return {
+        "cores": int(row["cores"]),
+        "bytes_per_instruction": int(row["bytesperinstruction"]),
+        "contiguous_bytes": int(row["contiguousbytes"]),
+        "destination": Space.L1 if "L1" in row["path"] else Space.UB,
+        "shape": (rows, columns - 1 if "short of aligned" in row["case"] else columns),
+        "passes": 4 if "4 times" in row["case"] else 1,
+        "slices": 4 if "slices" in row["case"] else 1,
+    }
 
 
 def run_add(

@@ -30,15 +30,21 @@ def add_files(parser: ArgumentParser) -> None:
     )
 
 
+def split_file(text: str) -> tuple[str, str | None]:
+    """The path and the product of `FILE.csv=P`. A file's own name may hold an equals sign."""
+    path, equals, name = text.rpartition("=")
+    return (path, name) if equals and not os.path.exists(text) else (text, None)
+
+
 def read_measured(
     files: Sequence[str], product: Product | None, overrides: Sequence[str]
 ) -> list[Measured]:
     """Each file's suite for its `=P`, or for `product`; without either, all that name a chip."""
     measured = []
     for file in files:
-        path, equals, name = (file, "", "") if os.path.exists(file) else file.rpartition("=")
-        chosen = load_product(name, overrides) if equals else product
-        suites = read_suites(path if equals else file)
+        path, name = split_file(file)
+        chosen = product if name is None else load_product(name, overrides)
+        suites = read_suites(path)
         if chosen is None:
             if not all(suite.chip for suite in suites):
                 raise InputError(f"{file}: it does not name its chip; give --product, or {file}=P")
@@ -74,13 +80,11 @@ def print_errors(summary: dict[str, Any]) -> None:
         models = [model for model in _HEADINGS if any(model in entry for entry in entries)]
         rows = table(*keys, *(f">{_HEADINGS[model]}" for model in models))
         for entry in entries:
-            cells = [
-                f"{v:.0f}" if isinstance(v := entry[key.lstrip(">")], float) else plain(v)
-                for key in keys
-            ]
-            rows.add_row(
-                *cells, *(", ".join(f"{x:.1f}" for x in entry.get(m, {}).values()) for m in models)
-            )
+            facts = (entry[key.lstrip(">")] for key in keys)
+            cells = [f"{fact:.0f}" if isinstance(fact, float) else plain(fact) for fact in facts]
+            for model in models:
+                cells.append(", ".join(f"{error:.1f}" for error in entry.get(model, {}).values()))
+            rows.add_row(*cells)
         if entries:
             out.print(title, style="bold")
             out.print(rows)
@@ -100,4 +104,5 @@ def print_errors(summary: dict[str, Any]) -> None:
     out.print("npusim: with the product's constants, which may have been fitted to these rows.")
     if any("cross_validated" in entry for entry in summary["ops"]):
         out.print("held out: with constants fitted again, without the row's own case.")
-    out.print("line: t0 + bytes / bandwidth, fitted to the op's other cases.")
+    if any("line" in entry for entry in summary["ops"]):
+        out.print("line: t0 + bytes / bandwidth, fitted to the op's other cases.")

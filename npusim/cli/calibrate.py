@@ -11,6 +11,7 @@ from npusim.base.errors import InputError
 from npusim.base.files import replacing
 from npusim.cli import accuracy, options
 from npusim.cli.output import print_json, print_message
+from npusim.cli.paths import check_output
 from npusim.product import load_product
 from npusim.product.loading import override_values
 
@@ -38,11 +39,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.rounds < 1:
         raise InputError("--rounds must be at least 1")
+    for text in arguments.files:
+        check_output("-o", arguments.output, measurements=accuracy.split_file(text)[0])
     product = load_product(arguments.product, arguments.overrides)
     extends = arguments.extends or _reference(arguments.product, Path(arguments.output))
     measured = accuracy.read_measured(arguments.files, product, arguments.overrides)
     with accuracy.fitting_progress() as on_progress:
-        keys, held_out_us = calibrate(product, measured, arguments.rounds, on_progress)
+        keys, measured_keys, held_out_us = calibrate(
+            product, measured, arguments.rounds, on_progress
+        )
+    if not arguments.extends:
+        # The rest is inherited, with the marks that say where it came from.
+        keys = {key: value for key, value in keys.items() if key in measured_keys}
     fitted = [each._replace(product=load_product(each.product, keys)) for each in measured]
     summary = summarise(compare(fitted, held_out_us))
     source = ", ".join(dict.fromkeys(each.suite.name for each in measured))

@@ -40,12 +40,20 @@ def test_calibrating_recovers_a_cards_constants(table, capsys):
     assert product.kernels["Mish"].instruction_scale == pytest.approx(3, rel=0.1)
     assert product.kernels["Mish"].startup_us == pytest.approx(6, rel=0.25)
     assert product.marks["hbm.efficiency"].source == "card.csv"
+    assert product.marks["kernels.Mish.startup"].source == "card.csv"
+    for key in ("kernels.Add.startup", "cube.unaligned_rate"):
+        assert product.marks[key] == npusim.load_product("a2").marks[key], "no row measured it"
 
     before, after = (
         json.loads(run(capsys, "validate", table, "--product", p, "--json")[1])["groups"][0]
         for p in ("a2", output)
     )
     assert after["npusim"]["p90"] < 5 < before["npusim"]["median"]
+
+
+def test_calibrating_never_replaces_the_measurements(table, capsys):
+    status, _, message = run(capsys, "calibrate", f"{table}=a2", "--product", "a2", "-o", table)
+    assert status == 2 and "would replace the measurements" in message
 
 
 def test_the_baselines_by_hand(tmp_path, capsys):

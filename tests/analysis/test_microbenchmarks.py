@@ -6,29 +6,20 @@ import numpy as np
 import pytest
 
 from npusim import Device
-from npusim.analysis.microbenchmarks import COPY_SHAPE, add_kernel, run_add, run_copy
+from npusim.analysis.microbenchmarks import add_kernel, add_setup, copy_setup, run_add, run_copy
 from npusim.base.errors import InputError
-from npusim.base.tensor import Space
 
 CHIPS = [("910b1", "A2"), ("910b2", "A2"), ("950pr", "950")]
 
 
 def measured(shared, name, chip):
     with open(shared / "reference" / "hardware" / name, encoding="utf-8") as file:
-        return [row for row in csv.DictReader(file) if row["chip"].startswith(chip)]
-
-
-def add_setup(row):
-    return {
-        **{name: int(row[name]) for name in ("cores", "tile_elements", "buffers")},
-        "inputs_bypass_l2": row["inputs_bypass_l2"] == "1",
-        "scalar_loop": row["note"] == "scalar loop",
-        "staggered": row["note"] == "no bank conflict",
-    }
+        rows = [row for row in csv.DictReader(file) if row["chip"].startswith(chip)]
+    return [{name.replace("_", ""): cell for name, cell in row.items()} for row in rows]
 
 
 def error_of(call, row, product):
-    error = call.duration_us / float(row["task_us"]) - 1
+    error = call.duration_us / float(row["taskus"]) - 1
     print(f"\n{product} {row['case']}: {call.duration_us:.1f} us, {error:+.1%}", end="")
     return abs(error)
 
@@ -43,7 +34,7 @@ def test_add_matches_silicon(shared, product, chip):
         (run,) = call.kernels
         assert run.hazards == ()
         if row["note"] != "scalar loop":
-            assert run.loads_us["vector"] == pytest.approx(float(row["vec_us"]), rel=0.1), row
+            assert run.loads_us["vector"] == pytest.approx(float(row["vecus"]), rel=0.1), row
 
 
 def test_the_950_matches_with_its_tile_uncut(shared):
@@ -60,15 +51,8 @@ def test_copies_match_silicon(shared, product, chip):
     rows = [r for r in measured(shared, "dma_all_cores.csv", chip) if "one matrix" not in r["case"]]
     assert len(rows) == 11
     for row in rows:
-        call = run_copy(
-            Device(product, timing_only=True),
-            **{n: int(row[n]) for n in ("cores", "bytes_per_instruction", "contiguous_bytes")},
-            destination=Space.L1 if "L1" in row["path"] else Space.UB,
-            shape=(COPY_SHAPE[0], COPY_SHAPE[1] - ("short of aligned" in row["case"])),
-            passes=4 if "4 times" in row["case"] else 1,
-            slices=4 if "slices" in row["case"] else 1,
-        )
-        assert call.kernels[0].read_bytes == pytest.approx(int(row["total_bytes"]), rel=1e-3)
+        call = run_copy(Device(product, timing_only=True), **copy_setup(row))
+        assert call.kernels[0].read_bytes == pytest.approx(int(row["totalbytes"]), rel=1e-3)
         assert error_of(call, row, product) < 0.15, row
 
 

@@ -45,13 +45,14 @@ def chip_constants(product: Product) -> list[Constant]:
     for key, mark in product.marks.items():
         match = _QUANTITY.fullmatch(str(product.written[key]))
         if mark.kind == "fitted" and match and not key.startswith((*_NOT_SEARCHED, "kernels.")):
-            constants.append(
-                Constant(key, float(match[1]), match[2], not match[2] and _is_share(product, key))
-            )
+            number, unit = match.groups()
+            is_share = not unit and _is_share(product, key)
+            constants.append(Constant(key, float(number), unit, is_share))
     return constants
 
 
 def _is_share(product: Product, key: str) -> bool:
+    """Whether the product refuses a value above one."""
     try:
         load_product(product, {key: 1.5})
     except InputError:
@@ -83,7 +84,9 @@ def product_text(
 ) -> str:
     """A product file with the `given` keys, and those `fitted` to `source`."""
     tree: dict[str, Any] = {"version": FORMAT_VERSION, "extends": extends}
-    for key, value in {**({"evidence": evidence} if evidence else {}), **given, **fitted}.items():
+    if evidence:
+        tree["evidence"] = evidence
+    for key, value in {**given, **fitted}.items():
         *sections, leaf = key.split(".")
         node = tree
         for section in sections:

@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from npusim.analysis.microbenchmarks import COPY_SHAPE, run_add, run_copy
+from npusim.analysis.microbenchmarks import ADD_ELEMENTS, add_setup, copy_setup, run_add, run_copy
 from npusim.base.csvfile import parse_number, read_table
+from npusim.base.dtypes import FLOAT16
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
-from npusim.base.tensor import Space
 from npusim.device import Device
 from npusim.frontends.profile import Row, estimate_rows, read_profile
 from npusim.frontends.profile.estimating import is_collective
@@ -69,8 +69,8 @@ def _outcome(call: Call, product: Product) -> Outcome:
     longest = max(call.kernels, key=lambda kernel: kernel.duration_us, default=None)
     if longest is None:
         return Outcome(0.0, call.basis)
-    unit = {"vector": product.vector, "aicpu": product.aicpu}.get(longest.unit, product.cube)
-    cores: int = unit.cores  # type: ignore[attr-defined]
+    cores_by_unit = {"vector": product.vector.cores, "aicpu": product.aicpu.cores}
+    cores = cores_by_unit.get(longest.unit, product.cube.cores)
     alike = (kernel for kernel in call.kernels if kernel.name == longest.name)
     share = sum(product.launch.startup_share(min(1.0, k.block_dim / cores)) for k in alike)
     flops = sum(kernel.cube_flops for kernel in call.kernels)
@@ -89,16 +89,14 @@ def read_suites(path: PathLike) -> list[Suite]:
         return [Suite(name, "profile", "", rows, _cases(rows))]
     by_chip: dict[str, list[Row]] = {}
     for row in rows:
-        if (
-            row.measured_us
-            and row.kernels != "hand-written"
-            and (chip := _chip(row.soc)) is not None
-        ):
+        chip = _chip(row.soc)
+        if chip is not None and row.measured_us and row.kernels != "hand-written":
             by_chip.setdefault(chip, []).append(row)
     return [Suite(name, "table", chip, own, _cases(own)) for chip, own in by_chip.items()]
 
 
 def _chip(soc: str) -> str | None:
+    """Empty for a row that names no chip, and None for a chip that is not modelled."""
     try:
         return soc and shipped_path(soc).stem
     except InputError:
@@ -109,20 +107,14 @@ def _cases(rows: Sequence[Row]) -> list[Case]:
     alike: dict[Hashable, list[int]] = {}
     for index, row in enumerate(rows):
         if row.measured_us and row.task != "AI_CPU" and not is_collective(row):
-            alike.setdefault(
-                index if row.cache else (row.type, row.inputs, row.outputs), []
-            ).append(index)
-    return [
-        Case(
-            first.type,
-            first.group,
-            tuple(own),
-            tuple(rows[n].measured_us or 0 for n in own),
-            first.size_bytes,
-        )
-        for own in alike.values()
-        for first in [rows[own[0]]]
-    ]
+            # Each row of a benchmark table is a case of its own.
+            key = index if row.cache else (row.type, row.inputs, row.outputs)
+            alike.setdefault(key, []).append(index)
+    cases = []
+    for own in alike.values():
+        first, times_us = rows[own[0]], tuple(rows[index].measured_us or 0 for index in own)
+        cases.append(Case(first.type, first.group, tuple(own), times_us, first.size_bytes))
+    return cases
 
 
 def _example_suites(path: PathLike) -> list[Suite]:
@@ -139,55 +131,29 @@ def _example_suites(path: PathLike) -> list[Suite]:
     for line, cells in table.rows:
         row = {key: cells[at] for key, at in table.columns.items() if at < len(cells)}
         try:
-            chip, setup, measured_us = (
-                _EXAMPLE_CHIPS[row["chip"]],
-                _setup(row),
-                parse_number(row["taskus"]),
-            )
+            chip, example = _EXAMPLE_CHIPS[row["chip"]], _example(row)
+            measured_us = parse_number(row["taskus"])
         except (KeyError, ValueError) as error:
             raise InputError(
                 f"{path}:{line}: not a set-up of the Add or copy example: {error}"
             ) from None
-        if setup and measured_us:
+        if example and measured_us:
+            op, setup, size_bytes = example
             setups, cases = suites.setdefault(chip, ([], []))
-            is_add = "tile_elements" in setup
-            size_bytes = 3 * 2 * 8192**2 if is_add else int(row["totalbytes"])
-            cases.append(
-                Case(
-                    "Add example" if is_add else "Copy example",
-                    "",
-                    (len(setups),),
-                    (measured_us,),
-                    size_bytes,
-                )
-            )
+            cases.append(Case(op, "", (len(setups),), (measured_us,), size_bytes))
             setups.append(setup)
     return [Suite(Path(path).name, "example", chip, *parts) for chip, parts in suites.items()]
 
 
-def _setup(row: dict[str, str]) -> dict[str, Any] | None:
+def _example(row: dict[str, str]) -> tuple[str, dict[str, Any], int] | None:
+    """The example's name, its set-up and the bytes that it moves."""
     if "tileelements" in row:
-        return {
-            **{
-                name: int(row[name.replace("_", "")])
-                for name in ("cores", "tile_elements", "buffers")
-            },
-            "inputs_bypass_l2": row["inputsbypassl2"] == "1",
-            "scalar_loop": row["note"] == "scalar loop",
-            "staggered": row["note"] == "no bank conflict",
-        }
+        return "Add example", add_setup(row), 3 * ADD_ELEMENTS * FLOAT16.size_bytes
     # Many cores on one address queue up, which the engine does not model. The set-ups that read
     # four times meet L2 transfer by transfer, which is too slow to search with.
     if "one matrix" in row["case"] or "4 times" in row["case"]:
         return None
-    return {
-        **{
-            n: int(row[n.replace("_", "")])
-            for n in ("cores", "bytes_per_instruction", "contiguous_bytes")
-        },
-        "destination": Space.L1 if "L1" in row["path"] else Space.UB,
-        "shape": (COPY_SHAPE[0], COPY_SHAPE[1] - ("short of aligned" in row["case"])),
-    }
+    return "Copy example", copy_setup(row), int(row["totalbytes"])
 
 
 def _run_example(product: Product, setup: dict[str, Any]) -> Call:

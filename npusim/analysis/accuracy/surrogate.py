@@ -20,6 +20,7 @@ from npusim.product import load_product
 # A chip's constant is tried at this multiple, and the kernels' instruction counts at these.
 _STEP = 0.9
 SCALE_STEPS = np.array([0.5, 0.8, 1.0, 1.4, 2.2, 4.0])
+_PRESENT = list(SCALE_STEPS).index(1)
 # A benchmark row counts once. A whole profile counts as this many, shared out by time and rows.
 _PROFILE_WEIGHT = 80.0
 _PROFILE_FLOOR = 0.2
@@ -49,17 +50,13 @@ class Surrogate:
 
     def predict(self, shifts: Array, fits: Mapping[str, KernelFit]) -> tuple[Array, Array]:
         """Each case's time, and the part of it that is not start-up."""
-        core_us, startup_us = (
-            self.scaled_us[:, list(SCALE_STEPS).index(1)].copy(),
-            np.zeros(len(self.cases)),
-        )
+        core_us = self.scaled_us[:, _PRESENT].copy()
+        startup_us = np.zeros(len(self.cases))
         for name, fit in fits.items():
             own = self.kernels == name
             multiple = fit.instruction_scale / self.fits[name].instruction_scale
-            core_us[own], startup_us[own] = (
-                self.at_scales(own, np.array([multiple]))[:, 0],
-                fit.startup_us,
-            )
+            core_us[own] = self.at_scales(own, np.array([multiple]))[:, 0]
+            startup_us[own] = fit.startup_us
         core_us *= np.exp(self.slopes @ shifts)
         return core_us + startup_us * self.startup_shares, core_us
 
@@ -86,26 +83,9 @@ def probe(
             for case in m.suite.cases
         ]
         weights = [_weight(*case, lead) for case, lead in zip(cases, leads, strict=True)]
-        kernels = [
-            lead.kernel if lead.basis == "modelled" and suite.kind != "example" else ""
-            for lead, (suite, _) in zip(leads, cases, strict=True)
-        ]
-        counted = [name for name, weight in zip(kernels, weights, strict=True) if name and weight]
-        kernels = [name if name in counted else "" for name in kernels]
+        kernels = _fitted_kernels(cases, leads, weights)
         fits = {name: fits.get(name, KernelFit()) for name in kernels if name}
-        trials = [
-            *(
-                kernel_keys(
-                    {
-                        n: f._replace(instruction_scale=f.instruction_scale * step)
-                        for n, f in fits.items()
-                    }
-                )
-                for step in SCALE_STEPS
-                if step != 1
-            ),
-            *({c.key: c.written(c.value * _STEP)} for c in constants),
-        ]
+        trials = _trials(constants, fits)
         jobs = [(each, present | trial) for trial in trials for each in measured]
         results = [*first]
         for outcomes in pool.map(_simulate, jobs):
@@ -116,23 +96,39 @@ def probe(
     shares = np.array([lead.startup_share for lead in leads])
     startups_us = np.array([fits[name].startup_us if name else 0.0 for name in kernels])
     core_us = np.maximum(1e-3, times_us.reshape(-1, len(cases)) - startups_us * shares)
-    base, scaled, shifted = (
-        core_us[0],
-        list(core_us[1 : len(SCALE_STEPS)]),
-        core_us[len(SCALE_STEPS) :],
-    )
-    scaled.insert(list(SCALE_STEPS).index(1), base)
+    present_us, scaled_us, shifted_us = np.split(core_us, [1, len(SCALE_STEPS)])
     return Surrogate(
-        constants,
-        fits,
-        cases,
-        np.array([fmean(case.measured_us) for _, case in cases]),
-        np.array(weights),
-        np.array(kernels),
-        shares,
-        np.transpose(scaled),
-        np.log(shifted / base).T / np.log(_STEP),
+        constants=constants,
+        fits=fits,
+        cases=cases,
+        measured_us=np.array([fmean(case.measured_us) for _, case in cases]),
+        weights=np.array(weights),
+        kernels=np.array(kernels),
+        startup_shares=shares,
+        scaled_us=np.insert(scaled_us, _PRESENT, present_us, axis=0).T,
+        slopes=np.log(shifted_us / present_us).T / np.log(_STEP),
     )
+
+
+def _fitted_kernels(
+    cases: Sequence[tuple[Suite, Case]], leads: Sequence[Outcome], weights: Sequence[float]
+) -> list[str]:
+    """Each case's library kernel, if any case with a weight runs it."""
+    kernels = [
+        lead.kernel if lead.basis == "modelled" and suite.kind != "example" else ""
+        for lead, (suite, _) in zip(leads, cases, strict=True)
+    ]
+    counted = {name for name, weight in zip(kernels, weights, strict=True) if weight}
+    return [name if name in counted else "" for name in kernels]
+
+
+def _trials(constants: Sequence[Constant], fits: Mapping[str, KernelFit]) -> list[dict[str, Any]]:
+    """Overrides: all the kernels at each other scale, and then each constant moved alone."""
+    trials = []
+    for step in np.delete(SCALE_STEPS, _PRESENT):
+        scaled = {n: KernelFit(f.startup_us, f.instruction_scale * step) for n, f in fits.items()}
+        trials.append(kernel_keys(scaled))
+    return trials + [{c.key: c.written(c.value * _STEP)} for c in constants]
 
 
 def _weight(suite: Suite, case: Case, lead: Outcome) -> float:

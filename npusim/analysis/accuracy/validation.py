@@ -1,6 +1,6 @@
 """The simulator's errors on measured cases, beside those of two simple models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,7 +10,9 @@ from npusim.analysis.accuracy.measurements import Case, Measured, Outcome
 from npusim.base.dtypes import Array
 from npusim.product import Product
 
-MODELS = ("npusim", "cross_validated", "roofline", "line")
+# The line has no time for an op with too few cases, so it gives no total.
+_TOTALLED = ("npusim", "cross_validated", "roofline")
+MODELS = (*_TOTALLED, "line")
 
 
 class Point(NamedTuple):
@@ -28,38 +30,32 @@ class Point(NamedTuple):
 
 def compare(measured: Sequence[Measured], held_out_us: Array | None = None) -> list[Point]:
     """`held_out_us` has each case's time from a fit that left it out."""
-    points, first = [], 0
-    for suite, product in measured:
-        outcomes = suite.simulate(product)
-        for index, (case, mean_us) in enumerate(
-            zip(suite.cases, suite.means_us(outcomes), strict=True)
-        ):
-            lead = outcomes[case.rows[0]]
-            if lead.basis == "carried":
-                continue
-            others = [each for each in suite.cases if each.op == case.op and each is not case]
-            simple = {"roofline": _roofline_us(case, lead, product)} | _line_us(case, others)
-            for row, measured_us in zip(case.rows, case.measured_us, strict=True):
-                times_us = {"npusim": outcomes[row].duration_us} | simple
-                if held_out_us is not None and mean_us:
-                    times_us["cross_validated"] = (
-                        times_us["npusim"] * float(held_out_us[first + index]) / mean_us
-                    )
-                is_profile = suite.kind == "profile"
-                points.append(
-                    Point(
-                        suite.name,
-                        product.name,
-                        case.op,
-                        case.group,
-                        lead.basis,
-                        is_profile,
-                        measured_us,
-                        times_us,
-                    )
-                )
-        first += len(suite.cases)
+    points: list[Point] = []
+    first = 0
+    for each in measured:
+        last = first + len(each.suite.cases)
+        points += _points(each, None if held_out_us is None else held_out_us[first:last])
+        first = last
     return points
+
+
+def _points(measured: Measured, held_out_us: Array | None) -> Iterator[Point]:
+    suite, product = measured
+    outcomes = suite.simulate(product)
+    means_us = suite.means_us(outcomes)
+    for index, case in enumerate(suite.cases):
+        lead = outcomes[case.rows[0]]
+        if lead.basis == "carried":
+            continue
+        others = [each for each in suite.cases if each.op == case.op and each is not case]
+        simple_us = {"roofline": _roofline_us(case, lead, product)} | _line_us(case, others)
+        about = suite.name, product.name, case.op, case.group, lead.basis, suite.kind == "profile"
+        for row, measured_us in zip(case.rows, case.measured_us, strict=True):
+            time_us = outcomes[row].duration_us
+            times_us = {"npusim": time_us} | simple_us
+            if held_out_us is not None and means_us[index]:
+                times_us["cross_validated"] = time_us * float(held_out_us[index]) / means_us[index]
+            yield Point(*about, measured_us, times_us)
 
 
 def _roofline_us(case: Case, outcome: Outcome, product: Product) -> float:
@@ -103,7 +99,7 @@ def _totals(points: Sequence[Point]) -> dict[str, Any]:
         "measured_us": measured_us,
         "modelled_percent": 100 * modelled_us / measured_us,
     }
-    for model in MODELS[:3]:
+    for model in _TOTALLED:
         if gaps_us := [
             p.estimates_us[model] - p.measured_us for p in points if model in p.estimates_us
         ]:
