@@ -18,7 +18,8 @@ from npusim.base.units import format_bytes
 
 PathLike = str | os.PathLike[str]
 _GZIP_MAGIC = b"\x1f\x8b"
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+# UTF-16 only with its byte-order mark: without, any bytes of an even length would pass for it.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "gb18030", "cp1252"]
 _CHUNK_BYTES = 1 << 20
 # The bytes, and the text that they become, which may take more than a byte for each character.
 _DECODING_COPIES = 4

@@ -30,7 +30,7 @@ _TEXT_KEYS = ("name", "chip", "line", "family", "evidence")
 _MARK_KINDS = ("published", "fitted", "assumed")
 _BUFFER_KEYS = {Space.UB: ("vector", "unified_buffer"), Space.SSBUF: ("scalar", "shared_buffer")}
 # The sections that are keyed by dtype.
-_BY_DTYPE = re.compile(r"cube\.depth|vector\.(emulation|instructions\.\w+)")
+_BY_DTYPE = re.compile(r"(cube\.depth|vector\.emulation|vector\.instructions\.\w+)\.(.+)")
 # Past these, a count of cycles or a share may make a simulated time overflow.
 _LEAST_NUMBER, _MOST_NUMBER = 1e-12, 1e12
 
@@ -164,9 +164,9 @@ def _leaves(data: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
             # The rest of a key with absurdly many dots stays whole, and is refused as unknown.
             yield from _leaves(value, (*path, *key.split(".", limits.MAX_NESTING_DEPTH)))
         return
-    if _BY_DTYPE.fullmatch(_dotted(path[:-1])):
+    if match := _BY_DTYPE.fullmatch(_dotted(path)):
         with suppress(InputError):
-            path = (*path[:-1], dtype_of(path[-1]).name)
+            path = (*match[1].split("."), dtype_of(match[2]).name)
     is_quoted = isinstance(data, str) and path[0] not in _TEXT_KEYS
     yield path, plain_scalar(data) if is_quoted else data
 

@@ -85,4 +85,6 @@ def save_outputs(device: Device, tensors: Mapping[str, Tensor], folder: PathLike
             values = widened(values)
         stem = _UNSAFE_IN_FILE_NAME.sub(lambda match: quote(match[0], safe=""), name)
         with replacing(Path(folder, f"{stem}.npy")) as file:
-            np.save(file, values, allow_pickle=False)
+            # Not np.save, which goes past Python's file and misses a full disk on its last write.
+            npy_format.write_array_header_1_0(file, npy_format.header_data_from_array_1_0(values))
+            file.write(values.ravel("K").data)
