@@ -10,7 +10,7 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, dtype_of
 from npusim.base.tensor import Number, Scalar, Tensor, ceil_div
 from npusim.ops import checks
-from npusim.ops.movement import contiguous, memory_order, produce
+from npusim.ops.movement import clashes, contiguous, memory_order, produce
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import converted
 from npusim.ops.registry import op
@@ -95,4 +95,4 @@ def _triangle(
         elementwise(plan, formula, [source.view(shape)], [result.view(shape)], placed=True)
 
     plan.note("The whole matrix is read, though the vendor's kernel may skip the part it zeroes.")
-    return produce(plan, out, self.dtype, compute)
+    return produce(plan, out, self.dtype, compute, [source] if clashes(source, out) else [])

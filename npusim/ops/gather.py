@@ -60,7 +60,11 @@ def gather_v2(
     table = contiguous(plan, self).view((prod(before), length, prod(after)))
     indices = contiguous(plan, index).view((index.elements,))
     flat = table.shape[0], index.elements, table.shape[2]
-    return produce(plan, out, self.dtype, lambda y: _gather(plan, table, indices, y.view(flat)))
+
+    def compute(result: Tensor) -> None:
+        _gather(plan, table, indices, result.view(flat))
+
+    return produce(plan, out, self.dtype, compute, [table, indices])
 
 
 def _picked(table: Array, indices: Array) -> Any:

@@ -63,18 +63,14 @@ def _join(
         return out
     rows = prod(before)
     sources = [as_dtype(plan, tensor, dtype) for tensor in kept.values() if tensor.elements]
-    is_shared = any(overlaps(source, out) for source in sources)
-    if len(sources) == 1 and not is_shared:
+    if len(sources) == 1 and not overlaps(sources[0], out):
         return copy_into(plan, sources[0], out)
 
-    def compute(result: Tensor) -> Tensor:
+    def compute(result: Tensor) -> None:
         *matrices, whole = (t.view((rows, t.elements // rows)) for t in (*sources, result))
         side_by_side(plan, kernel, matrices, whole)
-        return result
 
-    if is_shared:
-        return copy_into(plan, compute(plan.temporary(shape, dtype)), out)
-    return produce(plan, out, dtype, compute)
+    return produce(plan, out, dtype, compute, sources)
 
 
 @op("aclnnConstantPadNd")
@@ -110,4 +106,4 @@ def constant_pad(
             inside = inside.narrow(axis, before, source.shape[axis])
         assemble(plan, "PadV3", [(source, inside), *pieces], result)
 
-    return produce(plan, out, self.dtype, compute)
+    return produce(plan, out, self.dtype, compute, [source])

@@ -1,6 +1,6 @@
 """Kernels that move or convert a tensor: what a call launches around its own kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from npusim.base import dtypes as dt
@@ -128,9 +128,18 @@ def as_dtype(plan: Plan, tensor: Tensor, dtype: DType) -> Tensor:
     return result
 
 
-def produce(plan: Plan, out: Tensor, dtype: DType, compute: Callable[[Tensor], object]) -> Tensor:
-    """Have `compute` write a contiguous result of `dtype`, and bring that into `out`."""
-    direct = out.is_contiguous and out.dtype is dtype
+def produce(
+    plan: Plan,
+    out: Tensor,
+    dtype: DType,
+    compute: Callable[[Tensor], object],
+    spared: Sequence[Tensor] = (),
+) -> Tensor:
+    """Have `compute` write a contiguous result of `dtype`, and bring that into `out`.
+
+    The tensors in `spared` keep their values until `compute` is done, even if `out` overlaps them.
+    """
+    direct = out.is_contiguous and out.dtype is dtype and not any(overlaps(out, t) for t in spared)
     result = out if direct else plan.temporary(out.shape, dtype)
     compute(result)
     return out if direct else copy_into(plan, result, out)

@@ -49,9 +49,13 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     # What the trace calls a generic op, in place of its name in the registry.
     name: str = ""
+    # The caller's tensors, which `output` hands out in order before it makes any.
+    reserved: list[Tensor] = field(default_factory=list)
 
     def output(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        """A new tensor that outlives the call."""
+        """A contiguous tensor that outlives the call."""
+        if self.reserved:
+            return self.reserved.pop(0)
         tensor = Tensor.at(self.allocate_output(prod(shape) * dtype.size_bytes), dtype, shape)
         self.outputs.append(tensor)
         return tensor

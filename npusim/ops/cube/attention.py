@@ -4,7 +4,7 @@ from npusim.base import dtypes as dt
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.cube.matmul import require_cube_dtype
-from npusim.ops.movement import contiguous, copy_into
+from npusim.ops.movement import clashes, contiguous, copy_into, overlaps
 from npusim.ops.plan import Plan
 from npusim.ops.registry import op
 from npusim.ops.tiling.flash_kernel import attention_kernel
@@ -73,7 +73,9 @@ def _attend(
     query, key, value = (
         t if t.strides[3] == 1 else contiguous(plan, t) for t in (query, key, value)
     )
-    result = out if out.strides[3] == 1 else plan.temporary(shape, out.dtype)
+    # A block has read its own queries before it stores, but other blocks share the rest.
+    aliased = clashes(query, out) or any(overlaps(t, out) for t in (key, value, mask) if t)
+    result = out if out.strides[3] == 1 and not aliased else plan.temporary(shape, out.dtype)
     attention_kernel(plan, name, query, key, value, result, mask, scale, diagonal)
     return out if result is out else copy_into(plan, result, out)
 

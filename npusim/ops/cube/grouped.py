@@ -7,15 +7,15 @@ from npusim.base.tensor import Shape, Tensor
 from npusim.ops import checks
 from npusim.ops.cube.matmul import readable, require_cube_dtype
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
-from npusim.ops.registry import op
 from npusim.ops.tiling.cube import accumulator_of
 from npusim.ops.tiling.cube_tiles import largest_tile
 from npusim.ops.tiling.grid import Deal, Run
 from npusim.ops.tiling.products import Reading, Schedule, Terms, cube_cores, product_kernel
 
 
-@op("aclnnGroupedMatmul")
+@op_with_out("aclnnGroupedMatmul")
 def grouped_matmul(
     plan: Plan, x: Tensor, weight: Tensor, group_list: Sequence[int], bias: Tensor | None = None
 ) -> Tensor:

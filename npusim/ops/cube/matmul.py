@@ -47,7 +47,7 @@ def matmul(
 
     # The FIX pipe converts as it stores, but other cores may still be reading an operand.
     convertible = out.dtype is dtype or (dtype.kind == "float" and out.dtype in CORE_FLOATS)
-    aliased = any(overlaps(out, operand) for operand in (self, other))
+    aliased = any(overlaps(out, operand) for operand in (self, other, bias) if operand)
     direct = out.is_contiguous and convertible and not aliased
     result = out if direct else plan.temporary(shape, dtype)
     if not left.shape[-1]:

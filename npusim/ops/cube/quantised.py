@@ -6,14 +6,14 @@ from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.cube.matmul import batched_kernel, readable, require_cube_dtype
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS
-from npusim.ops.registry import op
 from npusim.ops.tiling.products import Reading, Terms
 from npusim.product import Product
 
 
-@op("aclnnQuantMatmul")
+@op_with_out("aclnnQuantMatmul")
 def quant_matmul(
     plan: Plan,
     x1: Tensor,

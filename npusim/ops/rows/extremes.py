@@ -7,9 +7,9 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import (
     Dims,
     axes_of,
@@ -95,51 +95,51 @@ def _truth(plan: Plan, every: bool, self: Tensor, dim: Dims, keepdim: bool) -> T
     return out
 
 
-@op("aclnnAmax")
+@op_with_out("aclnnAmax")
 def amax(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme(plan, "max", self, dim, keepdim)
 
 
-@op("aclnnAmin")
+@op_with_out("aclnnAmin")
 def amin(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme(plan, "min", self, dim, keepdim)
 
 
-@op("aclnnMax")
+@op_with_out("aclnnMax")
 def largest(plan: Plan, self: Tensor) -> Tensor:
     return _extreme(plan, "max", self, None, False)
 
 
-@op("aclnnMin")
+@op_with_out("aclnnMin")
 def smallest(plan: Plan, self: Tensor) -> Tensor:
     return _extreme(plan, "min", self, None, False)
 
 
-@op("aclnnMaxDim")
+@op_with_out("aclnnMaxDim")
 def max_dim(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
     return _located(plan, "max", self, dim, keepdim, with_value=True)
 
 
-@op("aclnnMinDim")
+@op_with_out("aclnnMinDim")
 def min_dim(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
     return _located(plan, "min", self, dim, keepdim, with_value=True)
 
 
-@op("aclnnArgMax")
+@op_with_out("aclnnArgMax")
 def argmax(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _located(plan, "max", self, dim, keepdim, with_value=False)[0]
 
 
-@op("aclnnArgMin")
+@op_with_out("aclnnArgMin")
 def argmin(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _located(plan, "min", self, dim, keepdim, with_value=False)[0]
 
 
-@op("aclnnAny")
+@op_with_out("aclnnAny")
 def any_true(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth(plan, False, self, dim, keepdim)
 
 
-@op("aclnnAll")
+@op_with_out("aclnnAll")
 def all_true(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth(plan, True, self, dim, keepdim)

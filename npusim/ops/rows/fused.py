@@ -13,8 +13,8 @@ from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.atb.rounding import saturate_even
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import add_states, require_real, total
 from npusim.ops.rows.gates import SWIGLU_INSTRUCTIONS, gated, halves
 from npusim.ops.rows.norms import NormRows, rms_norm, rms_rows
@@ -58,7 +58,7 @@ def _last_axis(plan: Plan, name: str, x: Tensor) -> NormRows:
     return NormRows(plan, name, x, x.shape[-1:])
 
 
-@op("aclnnDynamicQuant")
+@op_with_out("aclnnDynamicQuant")
 def dynamic_quant(
     plan: Plan, x: Tensor, smooth_scales: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -76,7 +76,7 @@ def _sum(x1: Array, x2: Array, dtype: DType) -> Array:
     return widened((x1 + x2).astype(dtype.numpy))
 
 
-@op("aclnnAddRmsNorm")
+@op_with_out("aclnnAddRmsNorm")
 def add_rms_norm(
     plan: Plan, x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -109,7 +109,7 @@ def add_rms_norm(
     return y, rstd, x
 
 
-@op("aclnnAddRmsNormDynamicQuant")
+@op_with_out("aclnnAddRmsNormDynamicQuant")
 def add_rms_norm_dynamic_quant(
     plan: Plan,
     x1: Tensor,
@@ -126,7 +126,7 @@ def add_rms_norm_dynamic_quant(
         plan.note("The sum, norm and quantisation run apart on this chip, as its timings suggest.")
         first, flat = len(plan.kernels), [t.view((x.elements,)) for t in (*inputs[:2], x)]
         linewise(plan, Formula(kernel, np.add, "add"), flat[:2], flat[2:])
-        inner = replace(plan, allocate_output=plan.allocate_workspace, outputs=[])
+        inner = replace(plan, allocate_output=plan.allocate_workspace, outputs=[], reserved=[])
         y, scale = dynamic_quant(plan, rms_norm(inner, x, gamma, epsilon)[0], smooth_scale)
         plan.kernels[first:] = [replace(stage, name=kernel) for stage in plan.kernels[first:]]
         return y, x, scale
@@ -156,7 +156,7 @@ def add_rms_norm_dynamic_quant(
     return y, x, scale
 
 
-@op("aclnnDequantSwigluQuant")
+@op_with_out("aclnnDequantSwigluQuant")
 def dequant_swiglu_quant(
     plan: Plan,
     x: Tensor,

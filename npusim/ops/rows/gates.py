@@ -9,8 +9,8 @@ from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import axes_of, require_real
 from npusim.ops.tiling.formula import Formula
 from npusim.ops.tiling.lines import linewise
@@ -41,7 +41,7 @@ def _require_alike(plan: Plan, **tensors: Tensor) -> None:
     checks.require(len(dtypes) == 1, f"{', '.join(tensors)} must have one dtype")
 
 
-@op("aclnnSwiGlu")
+@op_with_out("aclnnSwiGlu")
 def swiglu(plan: Plan, x: Tensor, dim: int = -1) -> Tensor:
     """SiLU of the first half along `dim`, times the second half."""
     _require_alike(plan, x=x)
@@ -52,7 +52,7 @@ def swiglu(plan: Plan, x: Tensor, dim: int = -1) -> Tensor:
     return out
 
 
-@op("aclnnSwiGluGrad")
+@op_with_out("aclnnSwiGluGrad")
 def swiglu_grad(plan: Plan, grad: Tensor, x: Tensor, dim: int = -1) -> Tensor:
     _require_alike(plan, grad=grad, x=x)
     inputs, shape = halves(plan, x, dim)
@@ -105,7 +105,7 @@ def _rotate(
     return out
 
 
-@op("aclnnRotaryPositionEmbedding")
+@op_with_out("aclnnRotaryPositionEmbedding")
 def rotary(plan: Plan, x: Tensor, cos: Tensor, sin: Tensor, mode: int = 0) -> Tensor:
     """Mode 0 pairs the two halves of the last axis, and mode 1 pairs neighbours."""
 
@@ -116,7 +116,7 @@ def rotary(plan: Plan, x: Tensor, cos: Tensor, sin: Tensor, mode: int = 0) -> Te
     return _rotate(plan, "RotaryPositionEmbedding", rotated, x, cos, sin, mode)
 
 
-@op("aclnnRotaryPositionEmbeddingGrad")
+@op_with_out("aclnnRotaryPositionEmbeddingGrad")
 def rotary_grad(plan: Plan, dy: Tensor, cos: Tensor, sin: Tensor, mode: int = 0) -> Tensor:
     """Gives the gradient of `x` alone."""
 

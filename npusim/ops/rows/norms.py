@@ -10,9 +10,9 @@ from npusim.base.dtypes import Array
 from npusim.base.tensor import Shape, Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import (
     add_states,
     fill,
@@ -76,7 +76,7 @@ class NormRows:
         rowwise(self._plan, formula, [t.permute(2, 0, 1) for t in inputs], row_outputs=results)
 
 
-@op("aclnnLayerNorm")
+@op_with_out("aclnnLayerNorm")
 def layer_norm(
     plan: Plan,
     input: Tensor,
@@ -116,7 +116,7 @@ def layer_norm(
     return out, mean, rstd
 
 
-@op("aclnnLayerNormBackward")
+@op_with_out("aclnnLayerNormBackward")
 def layer_norm_backward(
     plan: Plan,
     grad_out: Tensor,
@@ -175,7 +175,7 @@ def rms_rows(plan: Plan, x: Tensor, gamma: Tensor | None, shape: Sequence[int] |
     return NormRows(plan, "x", x, shape or (gamma.shape if gamma else x.shape[-1:]))
 
 
-@op("aclnnRmsNorm")
+@op_with_out("aclnnRmsNorm")
 def rms_norm(
     plan: Plan,
     x: Tensor,
@@ -214,7 +214,7 @@ def rms_norm(
     return y, rstd
 
 
-@op("aclnnRmsNormGrad")
+@op_with_out("aclnnRmsNormGrad")
 def rms_norm_grad(
     plan: Plan,
     dy: Tensor,

@@ -8,9 +8,9 @@ from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import add_states, axes_of, require_real, total
 from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
 
@@ -57,7 +57,7 @@ def _forward(
     return _launch(plan, formula, [self], dim)
 
 
-@op("aclnnSoftmax")
+@op_with_out("aclnnSoftmax")
 def softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
     def apply(state: State, tile: Array) -> State:
         return (np.exp(tile - state[0]) / state[1],)
@@ -65,7 +65,7 @@ def softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
     return _forward(plan, "SoftmaxV2", Chains("exp", "max add", spread="sub div"), apply, self, dim)
 
 
-@op("SafeSoftmax")
+@op_with_out("SafeSoftmax")
 def safe_softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
     """Softmax that gives zeros, not NaN, for a row that is all -inf."""
 
@@ -76,7 +76,7 @@ def safe_softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
     return _forward(plan, "SoftmaxV2", chains, apply, self, dim)
 
 
-@op("aclnnLogSoftmax")
+@op_with_out("aclnnLogSoftmax")
 def log_softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
     def apply(state: State, tile: Array) -> State:
         return (tile - state[0] - np.log(state[1]),)
@@ -91,7 +91,7 @@ def _gradient_dtype(plan: Plan, grad_output: Tensor, output: Tensor) -> DType:
     return working_dtype(grad_output.dtype)
 
 
-@op("aclnnSoftmaxBackward")
+@op_with_out("aclnnSoftmaxBackward")
 def softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int = -1) -> Tensor:
     working = _gradient_dtype(plan, grad_output, output)
     formula = RowFormula(
@@ -108,7 +108,7 @@ def softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int =
     return _launch(plan, formula, [grad_output, output], dim)
 
 
-@op("aclnnLogSoftmaxBackward")
+@op_with_out("aclnnLogSoftmaxBackward")
 def log_softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int = -1) -> Tensor:
     working = _gradient_dtype(plan, grad_output, output)
     formula = RowFormula(

@@ -9,9 +9,9 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
+from npusim.ops.outputs import op_with_out
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
-from npusim.ops.registry import op
 from npusim.ops.rows.axes import (
     Dims,
     axes_of,
@@ -55,7 +55,7 @@ def _result_dtype(plan: Plan, self: Tensor, dtype: DType | None) -> DType:
     return dtype
 
 
-@op("aclnnReduceSum")
+@op_with_out("aclnnReduceSum")
 def reduce_sum(
     plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -66,7 +66,7 @@ def reduce_sum(
     return out
 
 
-@op("aclnnMean")
+@op_with_out("aclnnMean")
 def mean(
     plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -79,7 +79,7 @@ def mean(
     return out
 
 
-@op("aclnnProdDim")
+@op_with_out("aclnnProdDim")
 def product_along(
     plan: Plan, self: Tensor, dim: Dims, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -90,7 +90,7 @@ def product_along(
     return out
 
 
-@op("aclnnProd")
+@op_with_out("aclnnProd")
 def product(plan: Plan, self: Tensor, dtype: DType | None = None) -> Tensor:
     return product_along(plan, self, None, False, dtype)
 
@@ -123,28 +123,28 @@ def _variance(
     return results
 
 
-@op("aclnnVarCorrection")
+@op_with_out("aclnnVarCorrection")
 def variance(
     plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> Tensor:
     return _variance(plan, self, dim, correction, keepdim, root=False, count=1)[0]
 
 
-@op("aclnnStd")
+@op_with_out("aclnnStd")
 def deviation(
     plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> Tensor:
     return _variance(plan, self, dim, correction, keepdim, root=True, count=1)[0]
 
 
-@op("aclnnVarMean")
+@op_with_out("aclnnVarMean")
 def variance_and_mean(
     plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> tuple[Tensor, ...]:
     return tuple(_variance(plan, self, dim, correction, keepdim, root=False, count=2))
 
 
-@op("aclnnStdMeanCorrection")
+@op_with_out("aclnnStdMeanCorrection")
 def deviation_and_mean(
     plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> tuple[Tensor, ...]:
@@ -174,7 +174,7 @@ def _norm_formula(order: float, dtype: DType) -> RowFormula:
     )
 
 
-@op("aclnnLinalgVectorNorm")
+@op_with_out("aclnnLinalgVectorNorm")
 def vector_norm(
     plan: Plan,
     self: Tensor,

@@ -1,0 +1,86 @@
+"""Giving an `out` argument to an op that is written to make its own results."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from itertools import count
+from typing import Any, TypeVar
+
+from npusim.base.errors import InputError
+from npusim.base.tensor import Tensor
+from npusim.ops import checks
+from npusim.ops.movement import copy_into, overlaps
+from npusim.ops.plan import Plan
+from npusim.ops.registry import Planner, op
+
+_P = TypeVar("_P", bound=Planner)
+_Out = Tensor | Sequence[Tensor] | None
+_OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Out)
+# Far above any device's memory, so that a trial's tensors meet no operand and no other.
+_TRIAL_SPACING_BYTES = 1 << 50
+
+
+def op_with_out(name: str) -> Callable[[_P], _P]:
+    """As `op`, for a planner that gives just what it made with `plan.output`.
+
+    The registered op also takes `out`: one tensor for each result, of its shape and dtype.
+    """
+
+    def register(planner: _P) -> _P:
+        @wraps(planner)
+        def with_out(plan: Plan, /, *args: Any, out: _Out = None, **kwargs: Any) -> Any:
+            if out is None:
+                return planner(plan, *args, **kwargs)
+            operands = list(_tensors_in([*args, *kwargs.values()]))
+            return _plan_into(plan, lambda own: planner(own, *args, **kwargs), operands, out)
+
+        parameters = [*inspect.signature(planner).parameters.values(), _OUT]
+        with_out.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        op(name)(with_out)
+        return planner
+
+    return register
+
+
+def _plan_into(
+    plan: Plan, planner: Callable[[Plan], Any], operands: list[Tensor], out: _Out
+) -> Any:
+    # A trial plan tells the results' shapes and dtypes, and the order in which they are made.
+    addresses = count(_TRIAL_SPACING_BYTES, _TRIAL_SPACING_BYTES)
+    trial = Plan(plan.product, lambda _: next(addresses), lambda _: next(addresses), plan.tiling)
+    given = planner(trial)
+    results = list(_tensors_in(given))
+    targets = dict(zip(results, _checked(out, results), strict=True))
+    landings = {
+        result: target
+        if target.is_contiguous and not any(overlaps(target, operand) for operand in operands)
+        else plan.temporary(target.shape, target.dtype)
+        for result, target in targets.items()
+    }
+    plan.reserved = [landings[result] for result in trial.outputs]
+    planner(plan)
+    for result, target in targets.items():
+        if target.elements:
+            copy_into(plan, landings[result], target)
+    return targets[given] if isinstance(given, Tensor) else tuple(map(targets.get, given))
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors_in(item)
+
+
+def _checked(out: _Out, results: list[Tensor]) -> list[Tensor]:
+    targets = list(_tensors_in(out))
+    if len(targets) != len(results):
+        wanted = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
+        raise InputError(f"out must have one tensor for each result ({wanted}), not {len(targets)}")
+    for index, (target, result) in enumerate(zip(targets, results, strict=True)):
+        name = "out" if len(results) == 1 else f"out[{index}]"
+        checks.require_shape(name, target, result.shape)
+        cause = f"{name} is {target.dtype}, but must be {result.dtype}"
+        checks.require(target.dtype is result.dtype, cause)
+    return targets
