@@ -21,6 +21,7 @@ from npusim.frontends.tile.parameters import (
     takes_tensor,
     tensor_maker,
     value_maker,
+    warn_if_strided,
 )
 from npusim.frontends.tile.rehearsing import rehearse_if_on_cpu
 from npusim.frontends.tile.staging import Staging
@@ -105,6 +106,8 @@ class JitKernel:
             if product.family != "950":
                 cause = f"pypto_pro exists only for Ascend 950, not {product}; use --product 950"
                 raise RefusedError(f"{self.__name__}: {cause}", PARAM_INVALID)
+            for name, value in tensors.items():
+                warn_if_strided(self.__name__, name, self._annotations[name], value)
             makers = [
                 tensor_maker(
                     name,

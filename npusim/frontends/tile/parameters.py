@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import UINT16, UINT32, DType
-from npusim.base.errors import InputError
+from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.tensor import Tensor
 from npusim.frontends.tile.scalars import FIELD_DTYPES, typed
 from npusim.frontends.tile.tensors import GlobalTensor, Pointer
@@ -61,6 +62,17 @@ def as_stored(annotation: Any, argument: object) -> Any:
     if isinstance(annotation, TensorType) and getattr(argument, "is_fractal_nz", False):
         return TensorType(annotation.shape, annotation.dtype)
     return annotation
+
+
+def warn_if_strided(kernel: str, name: str, annotation: Any, argument: Any) -> None:
+    """A pointer or a layout may account for a torch view's strides; a plain tensor cannot."""
+    is_plain = isinstance(annotation, TensorType) and annotation.layout in (None, TensorLayout.ND)
+    if is_plain and hasattr(argument, "is_contiguous") and not argument.is_contiguous():
+        message = (
+            f"{kernel}: '{name}' is not contiguous, and a kernel gets only its address and shape, "
+            "as on the device. Unless the kernel sets the strides itself, pass .contiguous()"
+        )
+        warnings.warn(message, NpusimWarning, stacklevel=1)
 
 
 def tensor_maker(name: str, annotation: Any, tensor: Tensor | None, dtype: DType | None) -> Maker:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import npusim
+from npusim.base.errors import NpusimWarning
 from npusim.frontends.pytorch import torch_npu
 from npusim.frontends.tile import language as pl
 from npusim.frontends.tile.errors import ParserSyntaxError
@@ -39,6 +40,15 @@ def test_a_fault_of_the_kernel_is_reported_before_cpu_tensors():
         with pytest.raises(ArgumentError, match="is on cpu"):
             copy(x, x, 1)
     assert device.trace.ops.empty
+
+
+def test_a_view_loses_its_strides_with_a_warning():
+    x = torch.arange(256.0).reshape(16, 16)
+    with npusim.Device("950"):
+        y = torch_npu.npu_format_cast(torch.zeros(16, 16).npu(), 29)
+        with pytest.warns(NpusimWarning, match="'x' is not contiguous"):
+            copy(x.npu().T, y, 1)
+        assert torch.equal(y.cpu(), x)
 
 
 def test_scale_words():
