@@ -17,6 +17,7 @@ from npusim.base.files import read_text
 from npusim.base.units import format_bytes
 from npusim.base.yamlfile import read_yaml
 from npusim.frontends.profile import read_profile
+from npusim.frontends.workload import check_host_memory, load_workload
 from npusim.frontends.workload.npy import read_header
 from npusim.planning.configs import load_model
 from npusim.product import load_product
@@ -121,6 +122,15 @@ def test_a_chain_of_extends_is_bounded(tmp_path):
 def test_an_absurd_product_is_refused(override, complaint):
     with pytest.raises(InputError, match=complaint):
         load_product("910b2", [override])
+
+
+def test_too_many_instructions_are_refused_before_the_run(tmp_path):
+    (tmp_path / "f").write_text(
+        "tensors: {x: {shape: [1e8], dtype: half}}\n"
+        "ops: [{op: aclnnInplaceAdd, inputs: [x, x], tile_elements: 16}]"
+    )
+    with pytest.raises(InputError, match=r"f:2: a full run .* limit of 20,000,000"):
+        check_host_memory(load_workload(tmp_path / "f"), load_product("910b2", ["l2.size=1MiB"]))
 
 
 def test_what_a_npy_header_claims_is_not_allocated(tmp_path):

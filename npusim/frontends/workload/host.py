@@ -1,13 +1,16 @@
-"""Whether a full run fits the memory of the machine that simulates it."""
+"""Whether a full run fits the machine that simulates it."""
 
 import warnings
 
+from npusim.base import limits
+from npusim.base.errors import InputError
 from npusim.base.host import require_memory
 from npusim.base.tensor import Space
 from npusim.device import Device
 from npusim.frontends.workload.model import Workload
 from npusim.frontends.workload.running import run_workload
 from npusim.product import Product
+from npusim.trace.records import Call
 
 
 def check_host_memory(workload: Workload, product: Product) -> None:
@@ -23,3 +26,15 @@ def check_host_memory(workload: Workload, product: Product) -> None:
     buffer_bytes = min(blocks, max(product.vector.cores, product.cube.cores)) * block_bytes
     needed_bytes = rehearsal.memory.peak_bytes + copy_bytes + buffer_bytes
     require_memory(needed_bytes, f"{workload.name}: a full run")
+    for call in rehearsal.trace.calls:
+        _check_instructions(call)
+
+
+def _check_instructions(call: Call) -> None:
+    """The engine has the same limit, but takes minutes to reach it."""
+    count = max((kernel.instructions["weight"].sum() for kernel in call.kernels), default=0)
+    if count > limits.MAX_INSTRUCTIONS:
+        raise InputError(
+            f"{call.source}: a full run of {call.op} takes {count:,.0f} instructions, past the "
+            f"limit of {limits.MAX_INSTRUCTIONS:,}. Use larger tiles or --timing-only."
+        )
