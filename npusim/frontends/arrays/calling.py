@@ -12,6 +12,7 @@ from npusim.base.tensor import Tensor
 from npusim.device import current_device
 from npusim.frontends.arrays.staging import stage
 from npusim.frontends.rehearsal import rehearse
+from npusim.frontends.values import warn_if_valueless
 from npusim.ops.plan import Tiling
 
 
@@ -39,7 +40,7 @@ def _replace(kind: type, value: Any, change: Callable[[Any], Any]) -> Any:
 
 def _require_numpy(op: str, given: tuple[Any, ...]) -> None:
     for value in _find(_ArrayLike, given):
-        if not isinstance(value, np.ndarray | np.generic):
+        if not isinstance(value, np.ndarray | np.generic | type):
             kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
             raise InputError(f"{op} takes NumPy arrays, not a {kind}; convert it with np.asarray")
 
@@ -80,6 +81,7 @@ def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) ->
                 if target is not None and not target.flags.writeable:
                     raise InputError(f"{op} would write into a read-only array; pass a copy")
         written = device.call(op, *args, tiling=tiling, **kwargs)
+        warn_if_valueless(device)
         for output in device.trace.calls[-1].outputs:
             memory.callback(device.free, output)
         return None if device.timing_only else _replace(Tensor, written, download)
