@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import simpy
-from measure import peak_bytes, report, seconds
+from measure import peak_bytes, ratio, report, seconds
 
 import npusim
 
 PRODUCT = npusim.load_product("a2")
+# So that runs of every size write back, which is more work for the engine.
+SMALL_L2 = npusim.load_product("a2", ["l2.size=1MiB"])
 CORES = 48
 TILE = npusim.Tiling(tile_elements=8192)
 Process = Generator[Any, Any, None]
@@ -24,7 +26,7 @@ def timing_only(elements: int) -> None:
 
 def every_tile(tiles: int) -> None:
     """Every instruction is traced, and hazards are checked."""
-    device = npusim.Device(PRODUCT, timing_only=True, shortcuts=False)
+    device = npusim.Device(SMALL_L2, timing_only=True, shortcuts=False)
     x = device.empty([tiles * 8192], "float16")
     device.call("aclnnInplaceAdds", x, 2.0, tiling=TILE)
     assert len(device.trace.calls[0].kernels[0].instructions) == 3 * tiles
@@ -64,7 +66,8 @@ def bare_simpy(tiles: int) -> None:
 
 def tenfold(name: str, work: Callable[[int], None], count: int) -> bool:
     small, large = partial(work, count), partial(work, 10 * count)
-    in_time = report(f"ten times the {name}, time", seconds(large) / seconds(small, 5), 12)
+    times = 10 * ratio(large, lambda: [small() for _ in range(10)])
+    in_time = report(f"ten times the {name}, time", times, 12)
     return (
         report(f"ten times the {name}, memory", peak_bytes(large) / peak_bytes(small), 12)
         and in_time
@@ -82,15 +85,15 @@ def main() -> bool:
         (values.astype(np.float32) + np.float32(2.4)).astype(np.float16)
 
     small, large = (seconds(partial(timing_only, 1 << n), 10) for n in (30, 34))
-    ours, bare = (seconds(partial(work, 200 * CORES), 5) for work in (every_tile, bare_simpy))
+    ours, bare = (partial(work, 200 * CORES) for work in (every_tile, bare_simpy))
     return all(
         [
             report("timing-only, 2^34 over 2^30 elements", large / small, 2),
             report(
                 "timing-only at 2^34, MiB", peak_bytes(partial(timing_only, 1 << 34)) / 2**20, 16
             ),
-            report("full run at 2^24, over NumPy", seconds(full, 7) / seconds(numpy, 7), 2.5),
-            report("time for a tile, over bare SimPy", ours / bare, 3),
+            report("full run at 2^24, over NumPy", ratio(full, numpy, 11), 2.5),
+            report("time for a tile, over bare SimPy", ratio(ours, bare), 3),
             tenfold("tiles", every_tile, 40 * CORES),
             tenfold("ops", many_ops, 100),
         ]

@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 from collections.abc import Callable
+from statistics import median
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -13,6 +14,11 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def ratio(work: Callable[[], object], baseline: Callable[[], object], repeats: int = 5) -> float:
+    """The median of runs taken in turn, so that a slow spell of the machine meets both."""
+    return median(seconds(work, 1) / seconds(baseline, 1) for _ in range(repeats))
 
 
 def peak_bytes(work: Callable[[], object]) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from npusim import load_trace
+from npusim import Device, load_trace
 from npusim.base import host, limits
 from npusim.base.errors import InputError
 from npusim.base.files import read_text
@@ -163,3 +163,9 @@ def test_help_and_products_import_no_heavy_library():
         "assert not {'pandas', 'matplotlib', 'torch'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_tensor_too_large_for_the_host_points_to_timing_only():
+    device = Device("a2", overrides=["hbm.size=64TiB"])
+    with pytest.raises(InputError, match="timing-only"):
+        device.call("aclnnInplaceAdds", device.empty([1 << 43], "float32"), 1.0)

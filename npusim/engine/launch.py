@@ -1,7 +1,9 @@
 """One launch of a kernel: its blocks, and all that they share."""
 
+import gc
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +31,17 @@ _ROW = np.dtype(
 )
 _ROWS_PER_CHUNK = 4096
 _LISTED_WAITS = 12
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Speed trick: a launch holds many small objects, which the collector would scan often."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 200_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class Launch:
@@ -92,7 +105,7 @@ class Launch:
         """Run to the end, and give a row for each instruction that did work."""
         for _ in range(min(self.seats, len(self._queued))):
             self._start(self._queued.popleft())
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _rare_collections():
             self.clock.run()
             while self.running:
                 self._deepen_queues()

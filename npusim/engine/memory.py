@@ -6,6 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, OutOfMemoryError, ProgramError
+from npusim.base.host import require_memory
 from npusim.base.tensor import Space, Tensor, round_up
 from npusim.base.units import format_bytes
 from npusim.product import Product
@@ -17,9 +18,9 @@ _ALIGNMENT_BYTES = 512
 
 
 def _array(storage: Array, offset_bytes: int, view: Tensor) -> Array:
-    size_bytes = view.dtype.size_bytes
-    strides = [stride * size_bytes for stride in view.strides]
-    return np.ndarray(view.shape, view.dtype.numpy, storage, offset_bytes, strides)
+    dtype = view.dtype
+    strides = None if view.strides == (1,) else [step * dtype.size_bytes for step in view.strides]
+    return np.ndarray(view.shape, dtype.numpy, storage, offset_bytes, strides)
 
 
 class DeviceMemory:
@@ -83,6 +84,7 @@ class DeviceMemory:
             raise ProgramError(f"{view} reaches outside allocated device memory")
         storage = self._storage.get(start)
         if storage is None:
+            require_memory(end - start, "a tensor of a full run")
             storage = self._storage[start] = np.zeros(end - start, np.uint8)
         return _array(storage, view.address - start, view)
 

@@ -64,8 +64,10 @@ class SweepFile:
         write_table(self._path, header_of(self._points), rows)
 
     def _read(self) -> dict[str, Outcome]:
+        # Not the shared reader: an interrupted sweep may have left half a character at the end.
         with open(self._path, "rb") as file:
-            text = file.read(limits.MAX_CSV_BYTES).decode("utf-8-sig", "replace")
+            size_bytes = min(os.fstat(file.fileno()).st_size, limits.MAX_CSV_BYTES)
+            text = file.read(size_bytes).decode("utf-8-sig", "replace")
         if ",".join(header_of(self._points)).startswith(text.strip()):
             return {}
         first, *lines = io.StringIO(text, newline="").readlines()
