@@ -84,6 +84,16 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
         "value": t(HEADS),
         "gradients": [t(HEADS) for _ in range(3)],
     },
+    "aclnnConvolution": lambda t: {
+        "input": t(HEADS),
+        "weight": t((2, 2, 1, 1)),
+        "result": t(HEADS),
+    },
+    "aclnnConvolutionBackward": lambda t: {
+        "grad_output": t(HEADS),
+        "input": t(HEADS),
+        "weight": t((2, 2, 1, 1)),
+    },
     "aclnnSwiGluGrad": lambda t: {"grad": t((16, 32))},
     "ELEWISE_CAST": lambda t: {"out_tensor_type": _CASTS.get(t(()).dtype.name, "float32")},
     "ELEWISE_QUANT_PER_CHANNEL": lambda t: {"scale": t((64,))},

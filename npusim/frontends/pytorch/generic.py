@@ -13,6 +13,7 @@ from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
 from npusim.frontends.pytorch.storage import allocate, block_of, host_view, to_descriptor
+from npusim.frontends.pytorch.timed import time_by_model
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
 
@@ -28,6 +29,8 @@ def run(operands: Operands) -> Any:
     else:
         result = _shapes_only(operands)
         follow(operands, result)
+    if time_by_model(operands, result):
+        return result
     outputs = {id(t): t for t in operands.written + tensors_in(result) if t.device.type == "npu"}
     time(device, operands.signature.name, operands.read, list(outputs.values()))
     return result

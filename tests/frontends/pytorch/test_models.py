@@ -95,7 +95,7 @@ def test_a_convolutional_model_trains_alike(device):
     assert losses(on_npu, loss_of) == pytest.approx(losses(on_cpu, loss_of), rel=1e-3)
     assert_close(on_npu[1].running_var.cpu(), on_cpu[1].running_var, atol=1e-3, rtol=1e-3)
     rows = {(call.op, call.basis, call.values, call.module) for call in device.trace.calls}
-    assert ("aten.convolution", "generic", "host", "Sequential.0") in rows
+    assert ("aclnnConvolution", "modelled", "host", "Sequential.0") in rows
 
 
 @pytest.mark.parametrize(
@@ -139,3 +139,20 @@ def test_timing_only_weights_take_no_host_memory(place):
         assert not device.memory._storage
         with pytest.raises(NoDataError, match="without --timing-only"):
             output.argmax().item()
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "products"),
+    [
+        (lambda: torch.nn.Conv2d(16, 32, 3, padding=1), (2, 16, 8, 8), 2 * 64 * 32 * 16 * 9),
+        (lambda: torch.nn.Conv1d(32, 32, 3, 2, 1, groups=2), (4, 32, 20), 4 * 10 * 32 * 16 * 3),
+        (lambda: torch.nn.Conv3d(8, 8, 1), (1, 8, 3, 4, 5), 60 * 8 * 8),
+    ],
+)
+def test_a_convolution_is_timed_as_its_products(device, layer, shape, products):
+    layer().npu()(torch.ones(shape, device="npu", requires_grad=True)).sum().backward()
+    calls = {call.op: call for call in device.trace.calls}
+    assert calls["aclnnConvolution"].kernels[0].cube_flops == 2 * products
+    names = [kernel.name for kernel in calls["aclnnConvolutionBackward"].kernels]
+    assert names == ["BroadcastTo", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
+    assert device.trace.hazards == []
