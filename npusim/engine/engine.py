@@ -8,7 +8,6 @@ from math import gcd
 from threadpoolctl import ThreadpoolController
 
 from npusim.base.errors import BufferOverflowError
-from npusim.base.tensor import Space
 from npusim.engine.costs import Costs
 from npusim.engine.hazards import operands_overlap
 from npusim.engine.l2 import L2Cache
@@ -91,11 +90,7 @@ class Engine:
         return kernel.name, kernel.unit, kernel.key, tuple(kernel.buffers), layouts
 
     def _check_buffers(self, kernel: Kernel) -> None:
-        needed_bytes: dict[Space, int] = {}
-        for buffer in kernel.buffers:
-            end = buffer.address + buffer.size_bytes * buffer.copies
-            needed_bytes[buffer.space] = max(end, needed_bytes.get(buffer.space, 0))
-        for space, size_bytes in needed_bytes.items():
+        for space, size_bytes in kernel.buffer_bytes.items():
             if size_bytes > (capacity_bytes := self.product.capacity_bytes(space)):
                 listed = "".join(
                     f"\n  {b.name}: {b.copies} x {b.size_bytes} B = {b.copies * b.size_bytes} B"

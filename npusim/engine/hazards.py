@@ -37,9 +37,8 @@ class History:
 
 def operands_overlap(kernel: Kernel) -> bool:
     """Whether an output shares bytes with another operand, other than by being that operand."""
-    operands = sorted(
-        (t.span, t.strides, t in kernel.outputs) for t in {*kernel.inputs, *kernel.outputs}
-    )
+    outputs = set(kernel.outputs)
+    operands = sorted((t.span, t.strides, t in outputs) for t in {*kernel.inputs, *outputs})
     any_end = output_end = 0
     for (low, high), _, is_output in operands:
         if low < (any_end if is_output else output_end):
@@ -67,10 +66,7 @@ class HazardChecker:
         self._indices: dict[tuple[Space, int], ViewIndex] = {}
         self._neighbours: dict[Tensor, list[int]] = {}
         self._views: list[Tensor] = []
-        self.peak_bytes: dict[str, int] = {}
-        for buffer in kernel.buffers:
-            end = buffer.address + buffer.size_bytes * buffer.copies
-            self.peak_bytes[buffer.space] = max(end, self.peak_bytes.get(buffer.space, 0))
+        self.peak_bytes = kernel.buffer_bytes
 
     def check(
         self, view: Tensor, write: bool, access: Access, clock: VectorClock, local: History

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Space, Tensor
 from npusim.program.buffers import Buffer
 from npusim.program.instructions import Stream
 
@@ -76,3 +76,12 @@ class Kernel:
     @property
     def block_dim(self) -> int:
         return len({block for group in self.groups for block in group.blocks})
+
+    @property
+    def buffer_bytes(self) -> dict[Space, int]:
+        """How far its buffers reach into each memory."""
+        ends: dict[Space, int] = {}
+        for buffer in self.buffers:
+            end = buffer.address + buffer.size_bytes * buffer.copies
+            ends[buffer.space] = max(end, ends.get(buffer.space, 0))
+        return ends
