@@ -68,7 +68,7 @@ BY_NAME: dict[str, Callable[[Maker], Any]] = {
     "gamma": lambda t: t((64,)),
     "dims": lambda _: (1, 0),
     "pad": lambda _: (1, 1),
-    "normalized_shape": lambda _: (64,),
+    "normalized_shape": lambda t: t((64,)).shape,
 }
 # The same for one op. These come first, and may name optional arguments.
 BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
@@ -76,7 +76,7 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
     "aclnnPowTensorScalar": lambda _: {"exponent": 2},
     "aclnnCast": lambda _: {"dtype": dt.FLOAT32},
     "aclnnMatmul": lambda t: {"other": t((64, 16))},
-    "aclnnGroupedMatmul": lambda t: {"weight": t((2, 64, 16)), "group_list": (8, 16)},
+    "aclnnGroupedMatmul": lambda t: {"weight": t((2, 64, 16)), "group_list": (1, *t((16,)).shape)},
     "aclnnQuantMatmul": lambda t: {"x2": t((64, 16)), "scale": t((16,), dt.FLOAT32)},
     "aclnnFlashAttentionScore": lambda t: {"value": t(HEADS)},
     "aclnnFusedInferAttentionScore": lambda t: {"value": t(HEADS)},
