@@ -1,6 +1,6 @@
 # The 910A. Cube and vector units share a core. No timing of it is published, so every cost that
 # is not set here is the A2's, and is a guess for this chip.
-version: 1
+version: 2
 extends: families/a2-fitted.yaml
 family: "910"
 line: Atlas training series

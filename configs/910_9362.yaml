@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a3.yaml
 clock: 1500 MHz
 cube: {cores: 20}

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a3.yaml
 evidence: Shares the constants of the 910b2, and is fitted to one decoding profile of an A3 of this size.
 clock: 1800 MHz

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a2-fitted.yaml
 evidence: Fitted to Add and copy kernels measured on this chip; library ops take the constants of the 910b2.
 clock: 1850 MHz

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a2-fitted.yaml
 evidence: Fitted to benchmarks and a profile of this chip; held-out median errors are 7 to 9%.
 clock: 1800 MHz

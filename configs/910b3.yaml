@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a2-fitted.yaml
 clock: 1800 MHz
 cube: {cores: 20}

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/a2-fitted.yaml
 evidence: Shares the constants of the 910b2, and is fitted to one training profile, taken to be of this chip.
 clock: 1650 MHz

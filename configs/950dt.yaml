@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/950-fitted.yaml
 line: Ascend 950DT
 evidence: No measurement of this chip; it shares its core model with the 950pr.

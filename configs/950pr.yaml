@@ -1,4 +1,4 @@
-version: 1
+version: 2
 extends: families/950-fitted.yaml
 evidence: Fitted to benchmarks of this chip; held-out median errors are 7 to 10%.
 line: Ascend 950PR

@@ -1,5 +1,5 @@
 # Made by `npusim calibrate`.
-version: 1
+version: 2
 extends: 950.yaml
 transfers: {interval: 23.9 ns, burst_overhead: 12.5 B, burst_cycles: 5.3}
 l2: {usable: 0.994}

@@ -1,5 +1,5 @@
 # What Ascend 950 chips share, apart from the constants in 950-fitted.yaml.
-version: 1
+version: 2
 family: "950"
 line: Ascend 950
 clock: 1650 MHz

@@ -1,5 +1,5 @@
 # Made by `npusim calibrate`.
-version: 1
+version: 2
 extends: a2.yaml
 vector:
   emulation: {int64: 57.0}

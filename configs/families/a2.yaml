@@ -1,6 +1,6 @@
 # What Atlas A2 chips share, apart from the constants in a2-fitted.yaml. An Atlas A3 die has the
 # same cores.
-version: 1
+version: 2
 family: a2
 line: Atlas A2
 evidence: No measurement of this chip; it shares its core model with the 910b2.

@@ -1,5 +1,5 @@
 # One die of an Atlas A3: an A2 chip with other links. A card holds two.
-version: 1
+version: 2
 extends: a2-fitted.yaml
 family: a3
 line: Atlas A3, one die

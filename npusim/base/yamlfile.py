@@ -44,12 +44,13 @@ class Document:
     def error(self, path: KeyPath, message: str) -> InputError:
         return InputError(f"{self.place(path)}: {message}")
 
-    def check_version(self, known: int) -> None:
-        stated = self.data.get("version", known)
-        if plain_scalar(str(stated)) != known:
-            raise self.error(
-                ("version",), f"format version {stated} is not {known}; upgrade npusim"
+    def check_version(self, latest: int) -> None:
+        stated = self.data.get("version", latest)
+        if plain_scalar(str(stated)) not in range(1, latest + 1):
+            message = (
+                f"format version {stated} is unknown; the latest is {latest}, so upgrade npusim"
             )
+            raise self.error(("version",), message)
 
 
 def plain_scalar(text: str) -> Any:

@@ -85,7 +85,9 @@ def _print_product(product: Product) -> None:
     rows = table("key", ">value", "mark", ">source")
     for key, field in fields.items():
         number = sources.setdefault(field["source"], len(sources) + 1)
-        rows.add_row(plain(key), plain(field["value"]), field["mark"], f"[{number}]")
+        value = field["value"]
+        text = ", ".join(map(str, value)) or "none" if isinstance(value, list) else value
+        rows.add_row(plain(key), plain(text), field["mark"], f"[{number}]")
     counts = Counter(field["mark"] for field in fields.values())
     out = console()
     out.print(plain(product), style="bold")

@@ -20,8 +20,6 @@ from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.pipes import MTE2, MTE3
 
 _KERNEL = "GatherV2"
-# A table up to this share of the unified buffer is loaded whole by each core.
-_KEPT_SHARE = 1 / 8
 
 
 @op("aclnnEmbedding")
@@ -80,7 +78,7 @@ def _gather(plan: Plan, table: Tensor, indices: Tensor, out: Tensor) -> None:
     """Each of `table` and `out` has three axes, and the indices run along the middle one."""
     dtype, length, copies = table.dtype, table.shape[1], plan.tiling.buffers or 2
     room_bytes = plan.product.vector.unified_buffer_bytes
-    is_kept = table.size_bytes <= room_bytes * _KEPT_SHARE
+    is_kept = table.size_bytes <= room_bytes * plan.product.tiling.kept_table_share
     index_bytes = ceil_div(indices.dtype.size_bytes, table.shape[2])
     elements, cores = even_split(
         plan, out, room_bytes // 2, copies * (dtype.size_bytes + index_bytes)

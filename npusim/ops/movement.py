@@ -8,25 +8,10 @@ from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Tensor
 from npusim.ops.checks import require
 from npusim.ops.plan import Plan
-from npusim.ops.promotion import OFF_CORE
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 from npusim.ops.tiling.formula import Formula
 from npusim.ops.tiling.transposing import transpose
-
-_SMALL_AICPU_CASTS = {
-    *(
-        (a, b)
-        for other in (dt.BFLOAT16, dt.BOOL)
-        for a, b in [(dt.INT16, other), (other, dt.INT16)]
-    ),
-    (dt.UINT8, dt.BOOL),
-}
-_WIDE_CORE_CASTS_950 = {
-    *((dt.FLOAT64, target) for target in (dt.FLOAT32, dt.BFLOAT16, dt.INT32, dt.INT64)),
-    (dt.INT64, dt.FLOAT64),
-    (dt.FLOAT32, dt.COMPLEX64),
-    (dt.BFLOAT16, dt.COMPLEX64),
-}
+from npusim.product import Product
 
 
 def move(plan: Plan, kernel: str, source: Tensor, target: Tensor) -> Tensor:
@@ -97,12 +82,10 @@ def memory_order(tensor: Tensor) -> Shape:
     return tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.strides[axis]))
 
 
-def _casts_on_aicpu(family: str, source: DType, target: DType) -> bool:
-    pair = source, target
-    if family == "950":
-        return (source in OFF_CORE or target in OFF_CORE) and pair not in _WIDE_CORE_CASTS_950
-    lacking = family == "910" and pair == (dt.INT64, dt.FLOAT32)
-    return lacking or source in OFF_CORE or target in OFF_CORE or pair in _SMALL_AICPU_CASTS
+def _casts_on_aicpu(product: Product, source: DType, target: DType) -> bool:
+    pair, library = (source, target), product.library
+    is_wide = source in product.aicpu.dtypes or target in product.aicpu.dtypes
+    return pair in library.aicpu_casts or (is_wide and pair not in library.core_casts)
 
 
 def cast_into(plan: Plan, source: Tensor, target: Tensor) -> None:
@@ -114,7 +97,7 @@ def cast_into(plan: Plan, source: Tensor, target: Tensor) -> None:
         # ml_dtypes has no direct casts among its own types.
         return dt.widened(tile)
 
-    on_cpu = _casts_on_aicpu(plan.product.family, source.dtype, target.dtype)
+    on_cpu = _casts_on_aicpu(plan.product, source.dtype, target.dtype)
     (on_aicpu if on_cpu else elementwise)(plan, Formula("Cast", convert), [source], [target])
 
 

@@ -8,8 +8,6 @@ from npusim.base.tensor import Number, Scalar
 
 HALVES = (dt.FLOAT16, dt.BFLOAT16)
 CORE_FLOATS = (*HALVES, dt.FLOAT32)
-# Most kernels leave these to the AI CPU.
-OFF_CORE = (dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128)
 _RANKS = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 _LONERS = (dt.UINT16, dt.UINT32, dt.UINT64, dt.FLOAT8_E4M3, dt.FLOAT8_E5M2)
 

@@ -80,10 +80,8 @@ class Deployment:
     def __post_init__(self) -> None:
         if misfit := self.layout.misfit(self.model):
             raise InputError(f"{self.model.name}: {misfit}")
-        # The 910 inherits the A2's table of cube dtypes, but has no bfloat16.
-        lacking = {"bfloat16"} if self.product.family == "910" else set()
         for dtype in (*self.precision, self.precision.activations):
-            if dtype.name not in self.product.cube.depth.keys() - lacking:
+            if not self.product.multiplies(dtype):
                 raise InputError(
                     f"{self.product.name} has no {dtype}; choose another dtype or product"
                 )

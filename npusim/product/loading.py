@@ -20,17 +20,20 @@ from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
 from npusim.base.yamlfile import Document, KeyPath, plain_scalar, read_yaml
 from npusim.product.model import Mark, Product, Section
-from npusim.product.names import ALIASES, CONFIGS, DEFAULT_PRODUCT, shipped_path
+from npusim.product.names import CONFIGS, DEFAULT_PRODUCT, shipped_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Overrides = Mapping[str, Any] | Iterable[str]
 
+_CAPABILITIES = {path.stem: path for path in CONFIGS.glob("capabilities/*.yaml")}
 _FILE_KEYS = ("version", "extends", "marks")
 _TEXT_KEYS = ("name", "chip", "line", "family", "evidence")
 _MARK_KINDS = ("published", "fitted", "assumed")
 _BUFFER_KEYS = {Space.UB: ("vector", "unified_buffer"), Space.SSBUF: ("scalar", "shared_buffer")}
 # The sections that are keyed by dtype.
-_BY_DTYPE = re.compile(r"(cube\.depth|vector\.emulation|vector\.instructions\.\w+)\.(.+)")
+_BY_DTYPE = re.compile(
+    r"(cube\.depth|vector\.emulation|vector\.instructions\.\w+|.*_quantised_row)\.(.+)"
+)
 # Past these, a count of cycles or a share may make a simulated time overflow.
 _LEAST_NUMBER, _MOST_NUMBER = 1e-12, 1e12
 
@@ -63,11 +66,18 @@ def product_state(product: Product) -> dict[str, Any]:
 
 
 def restore_product(state: Mapping[str, Any]) -> Product:
-    """The inverse of `product_state`. A field newer than the state comes from its family."""
-    family = state["values"]["family"]
-    defaults = _file_entries(shipped_path(ALIASES.get(family, family)), ())
-    required = {path: entry for path, entry in defaults.items() if path[0] != "kernels"}
-    return _build(_merge(required, _stored_entries(state)))
+    """The inverse of `product_state`."""
+    return _build(_with_capabilities(_stored_entries(state)))
+
+
+def _with_capabilities(entries: _Entries) -> _Entries:
+    """Naming a shipped family brings its capabilities, which version 1 had no fields for."""
+    family = entries.get(("family",))
+    path = _CAPABILITIES.get(str(family.value)) if family else None
+    if path is None:
+        return entries
+    own = {key: entry for key, entry in _file_entries(path, ()).items() if key != ("name",)}
+    return _merge(own, entries)
 
 
 def _stored_entries(state: Mapping[str, Any]) -> _Entries:
@@ -113,11 +123,12 @@ def _file_entries(path: Path, chain: tuple[Path, ...]) -> _Entries:
         mark = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)
         own[key] = _Entry(value, document.place(key), mark)
     if "extends" not in data:
-        return own
+        return _with_capabilities(own)
     inherited = _file_entries(_parent(document, path, chain), (*chain, path.resolve()))
     if "inherited" in marks:
         inherited = {key: e._replace(mark=marks["inherited"]) for key, e in inherited.items()}
-    return _merge(inherited, own if CONFIGS in path.parents else _noting_changes(own))
+    own = own if CONFIGS in path.parents else _noting_changes(own)
+    return _merge(inherited, _with_capabilities(own))
 
 
 def _parent(document: Document, path: Path, chain: tuple[Path, ...]) -> Path:
@@ -179,7 +190,7 @@ def _override_entries(overrides: Overrides) -> _Entries:
         for key, value in pairs
         for path, leaf in _leaves({key: value}, ())
     }
-    return _noting_changes(entries)
+    return _with_capabilities(_noting_changes(entries))
 
 
 def _split(override: str) -> tuple[str, Any]:

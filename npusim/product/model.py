@@ -1,12 +1,13 @@
 """The fields of a product. Python names carry units; YAML keys leave them to the value."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
 from npusim.base import units
-from npusim.base.dtypes import DTYPES
+from npusim.base.dtypes import DTYPES, DType, dtype_of
 from npusim.base.errors import InputError, suggest
 from npusim.base.tensor import Space
 
@@ -39,6 +40,23 @@ def _one_of(*choices: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _list_of(parse: Callable[[str], object]) -> BeforeValidator:
+    """A YAML list, or text with commas, which is how `--set` gives one."""
+
+    def check(given: object) -> list[object]:
+        items = given if isinstance(given, list) else str(given or "").strip("[]").split(",")
+        return [parse(str(item).strip()) for item in items if str(item).strip()]
+
+    return BeforeValidator(check)
+
+
+def _cast(text: str) -> tuple[DType, DType]:
+    source, to, target = text.partition(" to ")
+    if not to:
+        raise InputError(f"write a cast as 'int16 to bool', not '{text}'")
+    return dtype_of(source), dtype_of(target)
+
+
 Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
 Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
 CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
@@ -48,7 +66,12 @@ Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
 ByDType = dict[Annotated[str, _one_of("default", *DTYPES)], Positive]
-Family = Literal["910", "a2", "a3", "950"]
+Flag = Annotated[bool, Field(strict=True)]
+Whole = Annotated[int, Field(gt=0, strict=True)]
+DTypes = Annotated[tuple[InstanceOf[DType], ...], _list_of(dtype_of)]
+Casts = Annotated[tuple[tuple[InstanceOf[DType], InstanceOf[DType]], ...], _list_of(_cast)]
+Names = Annotated[tuple[str, ...], _list_of(str)]
+_OPTIONAL_KERNELS = ("Foreach", "Pows", "Quant", "DequantPerChannel", "AscendQuantV3")
 
 
 def _yaml_key(field: str) -> str:
@@ -61,6 +84,7 @@ class Section(BaseModel):
 
 class Vector(Section):
     cores: Count
+    dtypes: DTypes
     width_bytes: Bytes
     unified_buffer_bytes: Bytes
     # Whether a chain of instructions runs as one function on registers, with one start-up.
@@ -78,6 +102,8 @@ class Cube(Section):
     cores: Count
     edge: Count
     depth: ByDType
+    # What the FIX pipe can scale a result into as it stores it.
+    scaled_dtypes: DTypes
     hf32_depth: Positive | None = None
     # Of a load into the cube's blocks from rows that do not start on a multiple of 32 bytes.
     unaligned_rate_bytes_per_cycle: CycleRate | None = None
@@ -140,6 +166,8 @@ class Launch(Section):
 
 class AiCpu(Section):
     cores: Count
+    # Those that the vector cores lack.
+    dtypes: DTypes
     launch_us: Time
     element_us: Time
 
@@ -157,10 +185,42 @@ class Interconnect(Section):
     server: Link
     network: Link
     # Whether each pair of a server's chips has its own link, of which `server` gives the sum.
-    mesh: Annotated[bool, Field(strict=True)]
+    mesh: Flag
     # Of a collective: the share of a link's rate that it reaches, and the time to start one.
     efficiency: Share
     launch_us: Time
+
+
+class Library(Section):
+    """How the vendor's op library behaves on this chip. docs/products.md describes each field."""
+
+    kernels: Annotated[tuple[Annotated[str, _one_of(*_OPTIONAL_KERNELS)], ...], _list_of(str)]
+    core_dtypes: dict[str, DTypes]
+    core_casts: Casts
+    aicpu_casts: Casts
+    longest_quantised_row: dict[Annotated[str, _one_of(*DTYPES)], Whole | None]
+    promotes_as_torch: Flag
+    adds_strided: Flag
+    checks_ranges: Flag
+    saturates_pow: Flag
+    needs_aligned_channels: Flag
+
+
+class Thresholds(Section):
+    """Where the library's closed kernels change their tiling."""
+
+    elementwise_share_bytes: Bytes
+    least_share_bytes: Bytes
+    transpose_share_elements: Whole
+    int64_instructions: Whole
+    longest_joined_row: Whole
+    least_split_row_bytes: Bytes
+    kept_table_share: Share
+    kept_matrix_share: Share
+    longest_cube_load_bytes: Bytes
+    most_key_parts: Whole
+    convolution_band_pixels: Whole
+    least_convolution_slice: Whole
 
 
 class KernelConstants(Section):
@@ -187,7 +247,10 @@ class Product(Section):
     # The shipped product that this one is, or extends.
     chip: str = ""
     line: str
-    family: Family
+    family: str
+    # What the vendor's compilers call the core, and the kernel languages that they take for it.
+    architecture: str
+    languages: Names
     evidence: str
     clock_mhz: Clock
     vector: Vector
@@ -200,6 +263,8 @@ class Product(Section):
     launch: Launch
     aicpu: AiCpu
     interconnect: Interconnect
+    library: Library
+    tiling: Thresholds
     kernels: dict[str, KernelConstants] = {}
     # Filled in by the loader: each dotted key's value as written, and its mark.
     written: dict[str, Any] = Field(default={}, repr=False)
@@ -213,6 +278,21 @@ class Product(Section):
     @property
     def usable_l2_bytes(self) -> int:
         return int(self.l2.size_bytes * self.l2.usable)
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        """Those that the vector cores or the AI CPU compute in."""
+        return self.vector.dtypes + self.aicpu.dtypes
+
+    def multiplies(self, dtype: DType) -> bool:
+        """Whether the cube takes a dtype. Only 8-bit ones may exist for the cube alone."""
+        is_listed = dtype.name in self.cube.depth or "default" in self.cube.depth
+        return is_listed and (dtype.size_bytes == 1 or dtype in self.dtypes)
+
+    def runs_on_core(self, kernel: str, dtype: DType) -> bool:
+        """Whether a kernel runs on the vector cores in this dtype, and not on the AI CPU."""
+        listed = self.library.core_dtypes.get(kernel)
+        return dtype not in self.aicpu.dtypes if listed is None else dtype in listed
 
     def peak_flops_per_s(self, dtype: str = "float16") -> float:
         """Of all the cube cores, with a multiply-add as two."""

@@ -44,7 +44,7 @@ def test_a_short_file_changes_only_what_it_names(write):
         ("vector:\n  cores: 1.5", 3, "integer"),
         ("hbm: {efficiency: 1.5}", 2, "less than or equal to 1"),
         ("hbm: 3 TB/s", 2, "this is a section"),
-        ("version: 2", 2, "upgrade npusim"),
+        ("version: 3", 2, "upgrade npusim"),
         ("marks:\n  - {guessed: me, keys: [clock]}", 3, "write each mark as"),
     ],
 )

@@ -15,6 +15,7 @@ _NOT_SEARCHED = (
     "clock",
     "cube.hf32_depth",
     "interconnect.",
+    "tiling.",
     "transfers.line",
     "vector.startup_cycles",
     "vector.bank_conflict_cycles",

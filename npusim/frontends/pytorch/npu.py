@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 import npusim.device as _devices
+from npusim.base.dtypes import BFLOAT16
 from npusim.frontends.pytorch import amp as amp
 from npusim.frontends.pytorch.metadata import check_index
 from npusim.frontends.pytorch.randomness import generator
@@ -107,7 +108,7 @@ def get_device_properties(device: _Which = None) -> DeviceProperties:
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
-    return _chip().product.family != "910"
+    return BFLOAT16 in _chip().product.dtypes
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

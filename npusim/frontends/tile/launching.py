@@ -103,7 +103,7 @@ class JitKernel:
         rehearse_if_on_cpu(partial(self._launch, blocks, choices), arguments.arguments)
         with Staging(self.__name__, tensors) as staged:
             product = staged.device.product
-            if product.family != "950":
+            if "pypto_pro" not in product.languages:
                 cause = f"pypto_pro exists only for Ascend 950, not {product}; use --product 950"
                 raise RefusedError(f"{self.__name__}: {cause}", PARAM_INVALID)
             for name, value in tensors.items():

@@ -19,8 +19,9 @@ class PlatformInfo:
 
 def get_platform_info() -> PlatformInfo:
     product = current_device().product
-    architecture = {"950": "DAV_3510", "910": "DAV_1001"}.get(product.family, "DAV_2201")
-    return PlatformInfo(architecture, product.cube.cores, product.cube.cores, product.vector.cores)
+    return PlatformInfo(
+        product.architecture, product.cube.cores, product.cube.cores, product.vector.cores
+    )
 
 
 def options(**compiler_options: object) -> Callable[[Any], Any]:

@@ -9,7 +9,7 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Number, Scalar, Tensor
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import launch, require_dtype, runs_on_core, with_scalar
+from npusim.ops.aclnn.dtype_rules import launch, require_dtype, with_scalar
 from npusim.ops.movement import as_dtype, cast_into, contiguous, produce
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import HALVES, converted, promote, rank, torch_result
@@ -17,8 +17,6 @@ from npusim.ops.registry import op
 from npusim.ops.tiling import splits
 from npusim.ops.tiling.elementwise import elementwise
 from npusim.ops.tiling.formula import Formula
-
-_AXPY_V2 = (dt.INT32, dt.INT64, dt.INT8, dt.UINT8, dt.BOOL)
 
 
 @op("aclnnAdd")
@@ -47,8 +45,8 @@ def add(
     if (
         plain
         and uncast
-        and plan.product.family == "950"
-        and runs_on_core(plan.product, "Add", dtype)
+        and plan.product.library.adds_strided
+        and plan.product.runs_on_core("Add", dtype)
     ):
         x, y = self, other
     else:
@@ -109,7 +107,7 @@ def _adds_dtype(plan: Plan, tensor: DType, other: Scalar, alpha: Scalar, out: DT
     dtype = with_scalar(plan.product, tensor, other.dtype)
     checks.require(dtype, f"self ({tensor}) and other ({other.dtype}) have no common dtype")
     assert dtype is not None
-    if plan.product.family != "950":
+    if not plan.product.library.promotes_as_torch:
         narrowed = tensor.kind in ("bool", "int") and (other.dtype, out) == (dt.FLOAT64, dt.FLOAT32)
         return dt.FLOAT32 if narrowed else dtype
     require_dtype(plan.product, "the sum", dtype)
@@ -127,15 +125,15 @@ def _check_types(dtype: DType, alpha: Scalar, out: DType) -> None:
 
 
 def _is_one(plan: Plan, alpha: Scalar, dtype: DType) -> bool:
-    if plan.product.family == "950" and "complex" in (dtype.kind, alpha.dtype.kind):
+    if plan.product.library.promotes_as_torch and "complex" in (dtype.kind, alpha.dtype.kind):
         return False
-    exact = plan.product.family == "950" and dtype is dt.FLOAT64
+    exact = plan.product.library.promotes_as_torch and dtype is dt.FLOAT64
     return bool(converted(alpha, dt.COMPLEX128 if exact else dt.COMPLEX64) == 1)
 
 
 def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -> None:
     """`y` is a tensor, or a scalar that travels with the kernel."""
-    dtype, on_950 = out.dtype, plan.product.family == "950"
+    dtype, on_950 = out.dtype, plan.product.vector.register_based
 
     def run(kernel: str, function: Callable[[Array, Array], Any], instructions: str) -> None:
         half = kernel == "Add"
@@ -147,7 +145,7 @@ def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -
                 Formula(kernel, lambda tile: function(tile, addend), "adds", half),
                 [x],
             )
-        if on_950 and runs_on_core(plan.product, kernel, dtype):
+        if on_950 and plan.product.runs_on_core(kernel, dtype):
             elementwise(plan, formula, inputs, [out], splits.binary_950)
         else:
             launch(plan, formula, inputs, out)
@@ -155,13 +153,13 @@ def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -
     summing = "add maxs" if dtype is dt.BOOL else "add"
     if _is_one(plan, alpha, dtype):
         run("Add", np.add, summing)
-    elif dtype in (dt.FLOAT32, dt.FLOAT16, dt.BFLOAT16 if on_950 else dt.INT32):
+    elif plan.product.runs_on_core("Axpy", dtype):
         scale = converted(alpha, dt.FLOAT32)
         if dtype is dt.INT32:
             run("Axpy", lambda a, b: _axpy_through_float(a, b, scale), "cast*3 axpy")
         else:
             run("Axpy", lambda a, b: a + scale * b, "axpy")
-    elif on_950 and dtype in _AXPY_V2:
+    elif plan.product.runs_on_core("AxpyV2", dtype):
         scale = converted(alpha, dtype)
         run("AxpyV2", lambda a, b: a + scale * b, "muls add")
     else:

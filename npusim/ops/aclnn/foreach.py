@@ -29,7 +29,9 @@ def foreach_addcdiv_scalar(
     out: Sequence[Tensor] | None = None,
 ) -> list[Tensor]:
     name = plan.product.name
-    checks.require(plan.product.family != "910", f"{name} has no {_KERNEL}; use an A2, A3 or 950")
+    checks.require(
+        "Foreach" in plan.product.library.kernels, f"{name} has no {_KERNEL}; use an A2, A3 or 950"
+    )
     _check_lists({"x1": x1, "x2": x2, "x3": x3, "out": x1 if out is None else out})
     if not x1:
         return []
@@ -37,7 +39,7 @@ def foreach_addcdiv_scalar(
     results = [plan.output(t.shape, t.dtype) for t in x1] if out is None else list(out)
     if len(x1) > MAX_TENSORS:
         cause = f"a list holds {len(x1)} tensors, and the most is {MAX_TENSORS}"
-        checks.require(plan.product.family != "950", cause, checks.INNER_NULLPTR)
+        checks.require(not plan.product.library.checks_ranges, cause, checks.INNER_NULLPTR)
         warnings.warn(f"{cause}: {name} leaves the other outputs unwritten", NpusimWarning, 2)
 
     inputs = [[contiguous(plan, t) for t in tensors[:MAX_TENSORS]] for tensors in (x1, x2, x3)]

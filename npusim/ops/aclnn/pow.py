@@ -12,7 +12,7 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Number, Scalar, Tensor
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import launch, require_dtype, runs_on_core, with_scalar
+from npusim.ops.aclnn.dtype_rules import launch, require_dtype, with_scalar
 from npusim.ops.movement import as_dtype, copy_into, produce
 from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS, converted, promote, torch_result
@@ -53,24 +53,24 @@ def pow_tensor_scalar(
     checks.require_shape("out", out, self.shape)
     if not out.elements:
         return out
-    family = plan.product.family
-    if family == "950":
+    library = plan.product.library
+    if library.checks_ranges:
         _check_exponent_950(exponent, dtype)
 
     power = complex(converted(exponent, dt.COMPLEX64))
-    x = as_dtype(plan, self, dtype)
-    if power in _SHORT and dtype in CORE_FLOATS and family in ("a2", "a3"):
+    x, in_registers = as_dtype(plan, self, dtype), plan.product.vector.register_based
+    if power in _SHORT and dtype in CORE_FLOATS and "Pows" in library.kernels:
         pows = Formula("Pows", *_SHORT[power])
         return produce(
             plan, out, dtype, lambda y: elementwise(plan, pows, [x], [y], splits.pows, (2, 1))
         )
     if power == 2 and (
-        family != "950" or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
+        not in_registers or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
     ):
         wide = as_dtype(plan, x, dt.INT32) if dtype in (dt.INT8, dt.UINT8, dt.INT16) else x
         square = Formula("Square", *_SHORT[2], half=True)
         return produce(plan, out, wide.dtype, partial(_launch, plan, square, wide))
-    if power == 1 and family != "950":
+    if power == 1 and not in_registers:
         return copy_into(plan, x, out)
     return produce(plan, out, dtype, partial(_launch, plan, _power(plan, exponent, dtype), x))
 
@@ -87,7 +87,7 @@ def _checked_dtype(plan: Plan, base: DType, exponent: DType, out: DType) -> DTyp
     assert promoted is not None and dtype is not None
     checks.require_cast("the power", promoted, "the output", out)
     checks.require(promoted is not dt.BOOL, "self and exponent cannot both be bool")
-    if plan.product.family != "950" and (exponent, out) == (dt.FLOAT64, dt.FLOAT32):
+    if not plan.product.library.promotes_as_torch and (exponent, out) == (dt.FLOAT64, dt.FLOAT32):
         return dt.FLOAT32
     return dtype
 
@@ -112,7 +112,7 @@ def _power(plan: Plan, exponent: Scalar, dtype: DType) -> Formula:
         # By squaring: up to two products for each bit of the exponent.
         products = max(1, 2 * int(power).bit_length() - 2)
         return Formula("Pow", partial(_integer_power, power), f"mul*{products}", temporaries=1)
-    on_950 = plan.product.family == "950"
+    on_950 = plan.product.vector.register_based
     general = (lambda x: np.power(x, power)), _POWER_950 if on_950 else _POWER
     function, instructions = (_SHORT | _TRIVIAL).get(complex(power), general)
     return Formula("Pow", function, instructions if on_950 else _POWER, temporaries=2)
@@ -125,11 +125,11 @@ def _integer_power(power: Array, x: Array) -> Any:
 
 
 def _launch(plan: Plan, formula: Formula, x: Tensor, out: Tensor) -> None:
-    on_core = runs_on_core(plan.product, formula.kernel, out.dtype)
-    if on_core and plan.product.family == "950" and formula.kernel == "Pow":
+    on_core = plan.product.runs_on_core(formula.kernel, out.dtype)
+    if on_core and plan.product.vector.register_based and formula.kernel == "Pow":
         elementwise(plan, formula, [x], [out], splits.pow_950, (2, 1))
         return
-    if on_core and plan.product.family == "910":
+    if on_core and plan.product.library.saturates_pow:
         formula = replace(formula, function=partial(_saturating, formula.function, out.dtype))
     launch(plan, formula, [x], out)
 

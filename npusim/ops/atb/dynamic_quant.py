@@ -18,8 +18,6 @@ from npusim.ops.registry import op
 from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
 
 _NAME = "ELEWISE_DYNAMIC_QUANT"
-_LONGEST_ROWS_A2 = {dt.FLOAT16: 26624, dt.BFLOAT16: 7552}
-_LONGEST_ROWS = {dt.FLOAT16: 4096}
 _PEAKS = {dt.INT8: 127, dt.FLOAT8_E4M3: 448, dt.FLOAT8_E5M2: 57344}
 _LEAST_RANGE = np.float32(1e-12)
 
@@ -34,11 +32,11 @@ def dynamic_quant(
 ) -> list[Tensor]:
     """Gives the quantised values, each row's scale and, if `asymmetric`, each row's offset."""
     rules.check_inputs(plan, _NAME, [(dt.FLOAT16,), (dt.BFLOAT16,)], x=x)
-    on_a2, on_950 = plan.product.family in ("a2", "a3"), plan.product.family == "950"
+    on_a2, on_950 = "Quant" in plan.product.library.kernels, rules.uses_aclnn(plan.product)
     cause = f"x has shape {list(x.shape)}; it must have at least 2 dimensions"
     rules.require(x.ndim > 1, "infer_shape", Status.INVALID_TENSOR_DIM_NUM, cause)
     row = x.shape[-1]
-    longest = (_LONGEST_ROWS_A2 if on_a2 else _LONGEST_ROWS).get(x.dtype, row)
+    longest = plan.product.library.longest_quantised_row.get(x.dtype.name) or row
     cause = f"x has rows of {row}; {plan.product.name} takes at most {longest} of {x.dtype}"
     rules.require(row <= longest, "infer_shape", Status.INVALID_TENSOR_DIM, cause)
     count = 3 if asymmetric else 2

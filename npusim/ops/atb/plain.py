@@ -70,7 +70,7 @@ def _run(plan: Plan, short: str, kind: _Type, out: Tensor | None, **inputs: Tens
     rules.check_inputs(plan, name, [(dtype,) * len(inputs) for dtype in kind.dtypes], **inputs)
     shape, dtype = rules.broadcast_shape(*inputs.values()), kind.result or inputs["x"].dtype
     out = rules.output(plan, out, shape, dtype)
-    if plan.product.family != "950":
+    if not rules.uses_aclnn(plan.product):
         plan.note(_UNTILED_NOTE)
     elif short in _NO_ROUTE_ON_950:
         rules.warn(plan, f"{name} has no known route on 950, so that it runs there is unconfirmed.")
@@ -121,7 +121,7 @@ def cast(
     rules.require(wanted in targets, "setup", Status.INVALID_TENSOR_INI_MATCH, cause)
     out = rules.output(plan, out, x.shape, wanted)
     rules.check_bfloat16(plan, "setup", [wanted])
-    if plan.product.family != "950":
+    if not rules.uses_aclnn(plan.product):
         plan.note(_UNTILED_NOTE)
     dense = contiguous(plan, x)
     return produce(plan, out, wanted, lambda y: cast_into(plan, dense, y))

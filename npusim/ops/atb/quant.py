@@ -35,7 +35,7 @@ def quant(
     out_tensor_type: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    on_950 = plan.product.family == "950"
+    on_950 = rules.uses_aclnn(plan.product)
     scale = rules.number("input_scale", input_scale, float)
     offset = rules.number("input_offset", input_offset, int)
     rules.check_inputs(plan, "ELEWISE_QUANT", [(d,) for d in HALVES[: 1 + on_950]], x=x)
@@ -100,7 +100,7 @@ def quant_per_channel(
     inputs = _channel_inputs(plan, "ELEWISE_QUANT_PER_CHANNEL", rows, x, scale, offset)
     out = rules.output(plan, out, x.shape, dt.INT8)
     is_single, lowest = scale.elements == 1, lowest_int8(plan.product)
-    if plan.product.family == "910":
+    if plan.product.library.needs_aligned_channels:
         role, count = ("x", x.elements) if is_single else ("scale", scale.elements)
         cause = f"{role} has {count} elements; on {plan.product.name} use a multiple of 32"
         rules.require(count % _ALIGNMENT == 0, "setup", Status.INVALID_PARAM, cause)
@@ -110,7 +110,7 @@ def quant_per_channel(
         return tile * (half(1 / scales) if x.dtype is dt.FLOAT16 else 1 / scales)
 
     scaled: Callable[[Array, Array], Any]
-    if plan.product.family == "950":
+    if rules.uses_aclnn(plan.product):
         inverse = plan.temporary(scale.shape, scale.dtype)
         elementwise(plan, Formula("Reciprocal", np.reciprocal, "div"), parameters[:1], [inverse])
         parameters = [inverse, *(as_dtype(plan, offsets, x.dtype) for offsets in parameters[1:])]
@@ -165,6 +165,6 @@ def _channel_inputs(
         cause = f"offset has shape {list(shape)}; it must have {list(scale.shape)}, or be empty"
     else:
         return list(inputs.values())
-    if plan.product.family == "950":
+    if rules.uses_aclnn(plan.product):
         raise ElewiseError(cause, status, "infer_shape")
     raise ElewiseError(cause, Status.RT_FAIL, "setup")

@@ -17,7 +17,7 @@ def half(values: Array | float) -> Array:
 def lowest_int8(product: Product) -> int:
     """The vendor's kernels read this variable, except on 950."""
     is_symmetric = os.environ.get("ASDOPS_QUANT_MIN_NEG_127") == "1"
-    return -127 if is_symmetric and product.family != "950" else -128
+    return -127 if is_symmetric and "AscendQuantV3" not in product.library.kernels else -128
 
 
 def saturate_even(values: Array, dtype: DType = INT8, lowest: int = -128) -> Array:

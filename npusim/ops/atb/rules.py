@@ -18,7 +18,11 @@ Stage = Literal["create", "conversion", "infer_shape", "setup"]
 Row = tuple[DType, ...]
 
 _MAX_TENSOR_BYTES = 256 << 30
-_FAMILIES = {"ELEWISE_QUANT": ("a2", "a3", "950"), "ELEWISE_DEQUANT_PER_CHANNEL": ("a2", "a3")}
+# The types that need one of some kernels, and the shipped products that have one.
+_OPTIONAL = {
+    "ELEWISE_QUANT": ({"Quant", "AscendQuantV3"}, "a2, a3, 950"),
+    "ELEWISE_DEQUANT_PER_CHANNEL": ({"DequantPerChannel"}, "a2, a3"),
+}
 # What `out_tensor_type` may name, though no tensor here can have it.
 _UNSTORED_DTYPES = ("string", "int4", "uint1", "complex32", "hifloat8", "unknown")
 _FLOAT8 = (dt.FLOAT8_E4M3, dt.FLOAT8_E5M2)
@@ -58,9 +62,15 @@ def warn(plan: Plan, message: str) -> None:
 
 
 def check_product(product: Product, name: str) -> None:
-    families = _FAMILIES.get(name, (product.family,))
-    cause = f"{name} does not exist on {product.name}; use one of {', '.join(families)}"
-    require(product.family in families, "create", Status.INVALID_PARAM, cause)
+    if name in _OPTIONAL:
+        kernels, products = _OPTIONAL[name]
+        cause = f"{name} does not exist on {product.name}; use one of {products}"
+        require(kernels & {*product.library.kernels}, "create", Status.INVALID_PARAM, cause)
+
+
+def uses_aclnn(product: Product) -> bool:
+    """Whether the library passes its calls on to aclnn's kernels, as it does on the 950."""
+    return "AscendQuantV3" in product.library.kernels
 
 
 def check_rank(rank: int) -> None:
@@ -92,7 +102,7 @@ def _listed(row: Row) -> str:
 
 
 def check_bfloat16(plan: Plan, stage: Stage, dtypes: Sequence[DType]) -> None:
-    lacking = plan.product.family == "910" and dt.BFLOAT16 in dtypes
+    lacking = dt.BFLOAT16 in dtypes and dt.BFLOAT16 not in plan.product.dtypes
     cause = f"{plan.product.name} has no bfloat16; use float16"
     require(not lacking, stage, Status.INVALID_TENSOR_DTYPE, cause)
 
@@ -127,7 +137,7 @@ def wanted_dtype(out_tensor_type: object) -> DType | str | None:
 def quantised_dtype(plan: Plan, out_tensor_type: object, out: Tensor | None) -> DType:
     """int8, but for the 8-bit floats that the 950 can be asked for."""
     wanted = wanted_dtype(out_tensor_type)
-    if plan.product.family != "950":
+    if not uses_aclnn(plan.product):
         return dt.INT8
     if wanted == "hifloat8":
         raise InputError(

@@ -11,9 +11,6 @@ from npusim.ops.tiling.products import Reading, Schedule, Terms, product_kernel
 from npusim.program.buffers import BLOCK_BYTES
 
 Pass = Literal["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
-# A slice of a long sum is worth a core only if it is at least this deep.
-_LEAST_SLICE = 512
-_BAND_PIXELS = 128
 
 
 class Convolution(NamedTuple):
@@ -41,7 +38,11 @@ def convolution_kernel(
     packed = min(sizes.groups, max(1, block // sizes.in_channels))
     batches = ceil_div(sizes.groups, packed)
     inner, outer = (round_up(n * packed, block) for n in (sizes.in_channels, sizes.out_channels))
-    windows = Reading(True, _overlap(sizes), stride=round(sqrt(sizes.in_pixels / sizes.out_pixels)))
+    windows = Reading(
+        True,
+        _overlap(sizes, product.tiling.convolution_band_pixels),
+        stride=round(sqrt(sizes.in_pixels / sizes.out_pixels)),
+    )
     readings = [windows, Reading(True)]
     rows, depth, columns = sizes.out_pixels, inner * sizes.taps, outer
     if name == "Conv2D" and sizes.images > cores:
@@ -52,7 +53,9 @@ def convolution_kernel(
         readings[0] = Reading(True, sizes.taps * sizes.in_pixels / sizes.out_pixels)
     elif name == "Conv2DBackpropFilter":
         # The result is small and the sum long, so cores share out the pixels.
-        slices = max(1, min(cores // batches, sizes.out_pixels // _LEAST_SLICE))
+        slices = max(
+            1, min(cores // batches, sizes.out_pixels // product.tiling.least_convolution_slice)
+        )
         rows, depth, columns = outer, ceil_div(sizes.out_pixels, slices), inner * sizes.taps
         batches *= slices
         readings.reverse()
@@ -74,9 +77,9 @@ def convolution_kernel(
         plan.note("A float32 convolution is taken to run in HF32, as it does by default.")
 
 
-def _overlap(sizes: Convolution) -> float:
+def _overlap(sizes: Convolution, band_pixels: int) -> float:
     """Window elements for each one loaded. A band of outputs reads whole rows, and a margin."""
     stride, side = sqrt(sizes.in_pixels / sizes.out_pixels), sqrt(sizes.taps)
-    band_rows = _BAND_PIXELS / sqrt(sizes.out_pixels / sizes.images)
+    band_rows = band_pixels / sqrt(sizes.out_pixels / sizes.images)
     margin = max(0.0, side - stride) / stride / band_rows
     return max(1.0, sizes.taps / stride**2 / (1 + margin))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from npusim.base.dtypes import DType
+from npusim.base.dtypes import DTYPES, DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.movement import as_dtype, contiguous, copy_into, overlaps
@@ -60,9 +60,9 @@ def matmul(
 
 
 def require_cube_dtype(product: Product, dtype: DType) -> None:
-    taken = [name for name in product.cube.depth if (product.family, name) != ("910", "bfloat16")]
-    cause = f"the cube of {product.name} does not multiply {dtype}; use {', '.join(taken)}"
-    checks.require(dtype.name in taken or "default" in taken, cause)
+    if not product.multiplies(dtype):
+        taken = ", ".join(name for name, each in DTYPES.items() if product.multiplies(each))
+        checks.require(False, f"the cube of {product.name} does not multiply {dtype}; use {taken}")
 
 
 def readable(plan: Plan, matrices: Tensor) -> Tensor:

@@ -66,9 +66,7 @@ def scaled_terms(
     if not scale or out.dtype is dt.INT32:
         return Terms(left, right, out, bias)
     early, late = (bias, None) if bias and bias.dtype.kind == "int" else (None, bias)
-    # Before the 950, the FIX pipe cannot scale into bfloat16 or float32.
-    storable = product.family == "950" or out.dtype in (dt.FLOAT16, dt.INT8)
-    if storable and not token_scale and not late:
+    if out.dtype in product.cube.scaled_dtypes and not token_scale and not late:
         return Terms(left, right, out, early, scale.expand((*scale.shape[:-1], out.shape[-1])))
     by_row = (token_scale.view((token_scale.elements, 1)),) if token_scale else ()
     return Terms(left, right, out, early, None, (scale, *by_row), late)

@@ -18,7 +18,10 @@ from npusim.ops.tiling.foreach import foreach
 def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[Tensor]:
     """An argument is a list of tensors, a list of numbers, a number, or a tensor of one."""
     name = plan.product.name
-    checks.require(plan.product.family != "910", f"{name} has no foreach ops; use an A2, A3 or 950")
+    checks.require(
+        "Foreach" in plan.product.library.kernels,
+        f"{name} has no foreach ops; use an A2, A3 or 950",
+    )
     given = {key: value for key, value in arguments.items() if value is not None}
     lists = {key: value for key, value in given.items() if type(value) in (list, tuple)}
     tensors = {key: value for key, value in lists.items() if _holds_tensors(value)}

@@ -8,16 +8,13 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import require_dtype, runs_on_core
+from npusim.ops.aclnn.dtype_rules import require_dtype
 from npusim.ops.movement import as_dtype, clashes, copy_into
 from npusim.ops.plan import Plan
 from npusim.ops.pointwise import rules
 from npusim.ops.pointwise.entry import CHAIN_NOTE, MASKS, Entry, scalar_of
-from npusim.ops.promotion import OFF_CORE
 from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 
-# The kernels whose dtypes on the AI Core are published.
-_LISTED = ("Add", "Mul", "Pow")
 _ON_BOOL = {"BitwiseAnd": "LogicalAnd", "BitwiseOr": "LogicalOr", "Invert": "LogicalNot"}
 
 
@@ -49,7 +46,7 @@ def plan_single(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> Tenso
     result = out if is_direct else plan.temporary(shape, gives)
     if dtype is dt.BOOL and entry.kernel in _ON_BOOL:
         formula = replace(formula, kernel=_ON_BOOL[entry.kernel])
-    if _on_core(plan, entry.kernel, dtype):
+    if plan.product.runs_on_core(entry.kernel, dtype):
         elementwise(plan, formula, inputs, [result])
         plan.note(CHAIN_NOTE)
     else:
@@ -61,7 +58,3 @@ def _tier(name: str, operand: Any) -> tuple[int, DType]:
     if isinstance(operand, Tensor):
         return rules.TENSOR if operand.shape else rules.DIMENSIONLESS, operand.dtype
     return rules.NUMBER, scalar_of(name, operand).dtype
-
-
-def _on_core(plan: Plan, kernel: str, dtype: DType) -> bool:
-    return runs_on_core(plan.product, kernel, dtype) if kernel in _LISTED else dtype not in OFF_CORE

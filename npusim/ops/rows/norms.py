@@ -24,9 +24,6 @@ from npusim.ops.rows.axes import (
 )
 from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise, rowwise_with_sums
 
-# Measured RMS norms take far longer a row from about this length on.
-LONGEST_JOINED_ROW = 2000
-
 
 class NormRows:
     """The operands of a norm over the last axes, checked and laid out for the tiler."""
@@ -206,7 +203,7 @@ def rms_norm(
         state=(rows.working,),
         working=rows.working,
         temporaries=2,
-        longest_joined=LONGEST_JOINED_ROW,
+        longest_joined=plan.product.tiling.longest_joined_row,
     )
     inputs = [rows.x, *rows.weights(gamma=gamma)]
     y, rstd = plan.output(x.shape, x.dtype), rows.new_statistic(math.nan)

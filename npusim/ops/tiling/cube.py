@@ -15,8 +15,6 @@ from npusim.program import Buffer, Copy, Instruction, Layout, Loop, Matmul, Ring
 from npusim.program.pipes import CUBE_MTE2, FIX, MTE1, M
 
 ACCUMULATOR_BYTES = 4
-# Longer loads gain nothing, and delay the first product.
-_MOST_LOAD_BYTES = 128 << 10
 
 # Makes the transfer that fills a tile of L1 with a view of an operand.
 Loader = Callable[[Tensor, Tensor], Copy]
@@ -76,7 +74,7 @@ def cube_buffers(
         elements = round_down(size_bytes // copies, 512) // dtype.size_bytes
         return layout.add(name, space, dtype, elements, copies)
 
-    l1_bytes = min(free_bytes // 2, _MOST_LOAD_BYTES * copies)
+    l1_bytes = min(free_bytes // 2, product.tiling.longest_cube_load_bytes * copies)
     fits_twice = 2 * round_up(result_elements * ACCUMULATOR_BYTES, 64) <= cube.l0c_bytes
     return CubeBuffers(
         operand("left", Space.L1, l1_bytes),

@@ -13,8 +13,6 @@ from npusim.product import Product
 Tile = tuple[int, int]
 
 _SIDES = (256, 128, 64, 32, 16)
-# The share of L2 that an operand can keep while the other one streams past it.
-_KEPT_SHARE = 0.5
 
 
 class _Rates(NamedTuple):
@@ -131,4 +129,4 @@ def sweeps(product: Product, a: Tensor, b: Tensor, tile: Tile, cores: int) -> di
 
 
 def _kept_bytes(product: Product) -> int:
-    return max(1, int(product.usable_l2_bytes * _KEPT_SHARE))
+    return max(1, int(product.usable_l2_bytes * product.tiling.kept_matrix_share))

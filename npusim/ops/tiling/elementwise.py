@@ -27,8 +27,6 @@ from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.pipes import S
 
 _AICPU_TILE_ELEMENTS = 1 << 16
-# Splitting int64 into halves and joining them again takes about this many, each with a start-up.
-_INT64_INSTRUCTIONS = 20
 
 
 def elementwise(
@@ -77,7 +75,9 @@ def elementwise(
         is_turned = bool(across) and across[0] != len(size) - 1
         turned = [move_step(working, prod(size), "transpose")] if is_turned else []
         is_emulated = working is INT64 and formula.instructions and not in_registers
-        starts = [Step("move", INT32, 1, _INT64_INSTRUCTIONS)] if is_emulated else []
+        starts = (
+            [Step("move", INT32, 1, plan.product.tiling.int64_instructions)] if is_emulated else []
+        )
         return (*spread, *turned, *starts, *formula.steps(working, sources, targets, prod(size)))
 
     # Filling rows one by one takes each value through the scalar unit, which stalls the issue.
@@ -130,6 +130,7 @@ def _split(
         bytes_per_element=sum(dtype.size_bytes * copies for _, dtype, copies in rings),
         narrowest_bytes=min(sizes),
         widest_bytes=max(working.size_bytes, *sizes),
+        share_bytes=plan.product.tiling.elementwise_share_bytes,
     )
     split, chosen = rule(job), plan.tiling
     if chosen.tile_elements:

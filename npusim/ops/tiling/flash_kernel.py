@@ -16,8 +16,6 @@ from npusim.program import Kernel, Layout, Stream, group_blocks
 
 # With this many pairs of causal blocks a core, the small differences between pairs even out.
 _EVEN_FROM_PAIRS = 8
-# One core merges the parts in turn, so more of them gain little.
-_MOST_KEY_PARTS = 8
 
 
 def attention_kernel(
@@ -47,6 +45,7 @@ def attention_kernel(
         deal = deal_tiles(extent, (1, 1, tiling.heads, tiling.queries), cores)
 
     parts = 1 if paired else _key_parts(deal, cores, length, tiling, diagonal)
+    parts = min(parts, product.tiling.most_key_parts)
     rows, layout = tiling.heads * tiling.queries, Layout()
     operands = FlashOperands(
         grouped(query),
@@ -148,7 +147,7 @@ def _key_parts(
     if diagonal is not None and diagonal < length - BLOCK_KEYS:
         return 1
     longest = length // max(BLOCK_KEYS, tiling.keys)
-    return max(1, min(cores // deal.tiles, longest, _MOST_KEY_PARTS))
+    return max(1, min(cores // deal.tiles, longest))
 
 
 def _signatures(deal: Deal, is_even: bool) -> list[object]:

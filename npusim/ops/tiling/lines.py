@@ -13,8 +13,6 @@ from npusim.ops.tiling.row_formula import pitch
 from npusim.program import Kernel, Layout, Step, Stream
 from npusim.program.buffers import BLOCK_BYTES
 
-# A core is not started for less than this, or without registers for less than a full tile.
-_LEAST_SHARE_BYTES = 4096
 _GOOD_BURST_BYTES = 512
 
 
@@ -41,7 +39,11 @@ def linewise(
     fitting = room_bytes // (count * copies * item_bytes + scratch * working.size_bytes)
     padded = (*shape[:-1], pitch(shape[-1], item_bytes))
     if not plan.tiling.cores:
-        least = _LEAST_SHARE_BYTES // item_bytes if vector.register_based else max(1, fitting)
+        least = (
+            plan.product.tiling.least_share_bytes // item_bytes
+            if vector.register_based
+            else max(1, fitting)
+        )
         cores = min(cores, ceil_div(prod(padded), least))
     share = ceil_div(prod(padded), cores)
     elements = plan.tiling.tile_elements or ceil_div(share, ceil_div(share, max(1, fitting)))

@@ -17,7 +17,6 @@ from npusim.program import Kernel, Layout, Stream, group_blocks
 from npusim.program.buffers import BLOCK_BYTES
 
 TILING_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
-_LEAST_SHARE_BYTES = 4096
 _MOST_SIDE_BY_SIDE = 32
 _Shares = tuple[tuple[tuple[int, Run], ...], ...]
 
@@ -26,7 +25,7 @@ def even_split(plan: Plan, out: Tensor, room_bytes: int, bytes_per_element: int)
     """The elements of a tile, and the cores, for a kernel that writes `out`."""
     cores = plan.cores(plan.product.vector.cores)
     if not plan.tiling.cores:
-        cores = min(cores, ceil_div(out.size_bytes, _LEAST_SHARE_BYTES))
+        cores = min(cores, ceil_div(out.size_bytes, plan.product.tiling.least_share_bytes))
     fitting = round_down(room_bytes // bytes_per_element, BLOCK_BYTES)
     return plan.tiling.tile_elements or min(fitting, ceil_div(out.elements, cores)), cores
 

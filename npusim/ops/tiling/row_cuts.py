@@ -8,15 +8,12 @@ from npusim.base.dtypes import DType
 from npusim.base.tensor import Shape, ceil_div, round_up
 from npusim.ops.plan import Tiling
 from npusim.ops.tiling.row_formula import pitch
+from npusim.product.model import Thresholds
 from npusim.program.buffers import BLOCK_BYTES
 
-# A core is not started for less than this.
-_LEAST_SHARE_BYTES = 4096
 # Across an inner axis, tiles are kept this wide so that their bursts are not tiny.
 _LEAST_BURST_BYTES = 128
 _GOOD_BURST_BYTES = 512
-# A second kernel pays only if it spares the first this much on each core.
-_LEAST_SPLIT_BYTES = 256 << 10
 
 
 class Slot(NamedTuple):
@@ -91,6 +88,7 @@ def choose_cut(
     capacity_bytes: int,
     cores: int,
     tiling: Tiling,
+    thresholds: Thresholds,
     only_reduces: bool,
     lone_rows: bool = False,
 ) -> Cut:
@@ -98,7 +96,7 @@ def choose_cut(
     outer, axis, inner = shape
     item_bytes = slots[0].dtype.size_bytes
     if not tiling.cores and not tiling.tile_elements:
-        cores = min(cores, ceil_div(prod(shape) * item_bytes, _LEAST_SHARE_BYTES))
+        cores = min(cores, ceil_div(prod(shape) * item_bytes, thresholds.least_share_bytes))
     least, good = (n // item_bytes for n in (_LEAST_BURST_BYTES, _GOOD_BURST_BYTES))
     width = min(inner, round_up(ceil_div(inner, ceil_div(cores, outer)), least))
     room = _Room(shape, slots, capacity_bytes, tiling.buffers or 2, tiling.tile_elements)
@@ -118,7 +116,7 @@ def choose_cut(
     share = tile[0], axis, tile[2]
     parts = cores // (ceil_div(outer, tile[0]) * ceil_div(inner, tile[2]))
     if only_reduces and parts > 1 and tile[1] < axis:
-        is_worth_it = prod(share) * item_bytes >= _LEAST_SPLIT_BYTES
+        is_worth_it = prod(share) * item_bytes >= thresholds.least_split_row_bytes
         if is_worth_it or tiling.cores or tiling.tile_elements:
             length = round_up(ceil_div(axis, parts), good if inner == 1 else 1)
             share = tile[0], min(axis, length), tile[2]

@@ -123,6 +123,7 @@ class _Program:
             vector.unified_buffer_bytes,
             cores,
             plan.tiling,
+            plan.product.tiling,
             may_split,
             lone_rows=is_lone and not vector.register_based,
         )

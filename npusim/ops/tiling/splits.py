@@ -15,6 +15,8 @@ class Job(NamedTuple):
     bytes_per_element: int
     narrowest_bytes: int
     widest_bytes: int
+    # What a core takes before another is started, where the vendor publishes no rule.
+    share_bytes: int
 
 
 class Split(NamedTuple):
@@ -52,8 +54,8 @@ def unary(job: Job) -> Split:
 
 
 def unary_a2(job: Job) -> Split:
-    """Unpublished kernels before 950. Profiles show a core for 1024 elements, or 512 of int64."""
-    cores = min(job.cores, ceil_div(job.elements * max(4, job.widest_bytes), 4096))
+    """Kernels whose tiling is not published, on a chip without vector registers."""
+    cores = min(job.cores, ceil_div(job.elements * max(4, job.widest_bytes), job.share_bytes))
     tile = round_down(job.buffer_bytes // job.bytes_per_element, 256 // job.narrowest_bytes)
     return _in_shares(job, tile, round_up(ceil_div(job.elements, cores), 128))
 

@@ -14,8 +14,6 @@ from npusim.program.buffers import BLOCK_BYTES
 
 # The transposing instruction turns a square of 16-bit words with this side.
 _SIDE = 16
-# On 950, a core takes 16-bit elements in shares of at least this many.
-_LEAST_SHARE = 256 * 256
 
 
 def transpose(plan: Plan, source: Tensor, target: Tensor) -> None:
@@ -32,7 +30,7 @@ def transpose(plan: Plan, source: Tensor, target: Tensor) -> None:
     serial = not vector.register_based or (turns and not in_strips)
     copies = plan.tiling.buffers or (1 if serial else 2)
 
-    least = _LEAST_SHARE if in_strips else block
+    least = plan.product.tiling.transpose_share_elements if in_strips else block
     cores = min(plan.cores(vector.cores), ceil_div(store.elements, least))
     room = max(1, vector.unified_buffer_bytes // (4 * copies * dtype.size_bytes))
     elements = plan.tiling.tile_elements or min(room, ceil_div(store.elements, cores))

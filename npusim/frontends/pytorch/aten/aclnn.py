@@ -47,7 +47,7 @@ def foreach_addcdiv(
         for a, b, c in zip(self, x2, x3, strict=True)
     )
     supported = self and self[0].dtype.name in ("float16", "bfloat16", "float32")
-    if not alike or not supported or launch.product.family == "910":
+    if not alike or not supported or "Foreach" not in launch.product.library.kernels:
         return NotImplemented
     results = []
     for start in range(0, len(self), MAX_TENSORS):

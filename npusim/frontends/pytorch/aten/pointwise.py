@@ -59,7 +59,7 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
         except OutOfMemoryError:
             raise
         except RefusedError:
-            if launch.product.family == "910" and any(t.dtype is dt.BFLOAT16 for t in tensors):
+            if dt.BFLOAT16 in {t.dtype for t in tensors}.difference(launch.product.dtypes):
                 raise
     # PyTorch either computes what the table does not cover, or gives its own error.
     return NotImplemented

@@ -1,0 +1,2 @@
+version: 2
+extends: a2.yaml
