@@ -38,7 +38,7 @@ class Recorder:
         self.launches, self.cause = 0, ""
 
     def watch(self, method, is_launch):
-        from npusim.frontends.tile.errors import UnsupportedError
+        from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
 
         @wraps(method)
         def watched(*args, **kwargs):
@@ -114,7 +114,7 @@ def is_too_large(file):
 
 def run_here(folder, files, arguments):
     import npusim
-    from npusim.frontends.tile.launching import JitKernel
+    from npusim.frontends.pypto_pro.launching import JitKernel
 
     left_out = [file for file in files if is_too_large(file) and not arguments.all]
     with open(arguments.worker, "w") as output:

@@ -30,7 +30,7 @@ def examples(folder):
 
 def count_launches():
     """A list that gains an item for each launch that runs to its end."""
-    from npusim.frontends.tile.launching import JitKernel
+    from npusim.frontends.pypto_pro.launching import JitKernel
 
     launches, launch = [], JitKernel._launch
 

@@ -13,10 +13,10 @@ import numpy as np
 
 import npusim
 from npusim.base.dtypes import FLOAT16, INT8
-from npusim.planning.configs import load_model, preset_names
-from npusim.planning.fixed import evaluate
-from npusim.planning.layout import Deployment, Layout
-from npusim.planning.model import Precision
+from npusim.planning.models.configs import load_model, preset_names
+from npusim.planning.models.language_model import Precision
+from npusim.planning.serving.fixed import evaluate
+from npusim.planning.serving.parallelism import Deployment, Layout
 
 FITTED_MODEL = "Llama-2-70B"
 PHASES = ("prefill", "decode")

@@ -11,8 +11,8 @@ from npusim import load_product
 from npusim.base import dtypes as dt
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
-from npusim.frontends.rehearsal import Arena
-from npusim.ops.plan import Plan
+from npusim.kernels.builder import Plan
+from npusim.ops.dry_run import Arena
 from npusim.ops.registry import Op, all_ops
 from npusim.product import Product
 

@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from npusim.device import Device
     from npusim.frontends.arrays import call
     from npusim.frontends.vendor import install
-    from npusim.ops.plan import Tiling
+    from npusim.kernels.builder import Tiling
     from npusim.planning.planner import plan
-    from npusim.planning.sweep import sweep
-    from npusim.planning.sweep_plot import plot_sweep
+    from npusim.planning.sweep.runner import sweep
+    from npusim.planning.sweep.sweep_plot import plot_sweep
     from npusim.product import load_product
     from npusim.trace import load_trace
 
@@ -34,14 +34,14 @@ __all__ = [
 _HOMES = {
     "Device": "npusim.device",
     "NpusimError": "npusim.base.errors",
-    "Tiling": "npusim.ops.plan",
+    "Tiling": "npusim.kernels.builder",
     "call": "npusim.frontends.arrays",
     "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",
     "plan": "npusim.planning.planner",
-    "plot_sweep": "npusim.planning.sweep_plot",
-    "sweep": "npusim.planning.sweep",
+    "plot_sweep": "npusim.planning.sweep.sweep_plot",
+    "sweep": "npusim.planning.sweep.runner",
 }
 
 

@@ -16,8 +16,8 @@ from npusim.base.dtypes import DTYPES, dtype_of
 from npusim.base.errors import InputError
 from npusim.frontends.profile import read_profile
 from npusim.frontends.workload import load_workload
-from npusim.planning.request_file import read_requests
-from npusim.planning.sweep_points import points_of
+from npusim.planning.serving.request_file import read_requests
+from npusim.planning.sweep.points import points_of
 from npusim.product import load_product
 
 WORDS = """0 1 7 64 000 -1 1e3 1e999 1e-320 inf nan .inf 0x1f 1_0 2j true null N/A ~

@@ -19,7 +19,7 @@ from npusim.base.yamlfile import read_yaml
 from npusim.frontends.profile import read_profile
 from npusim.frontends.workload import check_host_memory, load_workload
 from npusim.frontends.workload.npy import read_header
-from npusim.planning.configs import load_model
+from npusim.planning.models.configs import load_model
 from npusim.product import load_product
 
 ROOT = Path(__file__).parents[1]

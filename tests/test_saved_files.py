@@ -12,7 +12,7 @@ from npusim.base.errors import InputError
 from npusim.base.files import replacing
 from npusim.frontends.profile import read_profile
 from npusim.frontends.workload import load_workload, run_workload, save_outputs
-from npusim.planning.request_file import read_requests
+from npusim.planning.serving.request_file import read_requests
 from npusim.product import load_product
 
 SPELLINGS = ["fp16", "half", "FLOAT16", "torch.float16", "ACL_FLOAT16", "mindspore.float16"]

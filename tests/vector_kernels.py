@@ -6,7 +6,7 @@ import numpy as np
 
 import npusim
 from npusim.base.dtypes import dtype_of
-from npusim.frontends.tile import language as pl
+from npusim.frontends.pypto_pro import language as pl
 
 
 def run_tiles(body, *arrays, pad=None, hazards=()):

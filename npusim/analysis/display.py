@@ -6,7 +6,7 @@ from npusim.analysis import markup, tables
 from npusim.analysis.calls import note_lines
 from npusim.base.units import format_bytes
 from npusim.product import Product
-from npusim.product.model import L2, Hbm
+from npusim.product.fields import L2, Hbm
 from npusim.trace import Trace
 
 _SHOWN_OPS, _SHOWN_REMARKS = 10, 5

@@ -59,7 +59,7 @@ def _rows(trace: Trace) -> Iterator[list[object]]:
     launches = ((call, *timed) for call in trace.calls for timed in timed_kernels(call))
     for task, (call, start_us, kernel) in enumerate(launches):
         name = call.op if call.op == kernel.name else f"{call.op}_{kernel.name}_{kernel.name}"
-        beside = kernel.block_dim * trace.product.lanes * (kernel.unit == "mixed")
+        beside = kernel.block_dim * trace.product.sub_cores * (kernel.unit == "mixed")
         inputs, outputs = _operands(call, kernel)
         yield [
             *(0, _NO_GRAPH, task, 0, name, kernel.name, "dynamic"),
@@ -75,7 +75,10 @@ def _counters(kernel: KernelRun, product: Product) -> Iterator[object]:
     is_mixed, on_cores_us = kernel.unit == "mixed", kernel.duration_us - kernel.launch_us
     cubes = min(kernel.block_dim, product.cube.cores) * (is_mixed or kernel.unit == "cube")
     vectors = min(kernel.block_dim, product.vector.cores) * (kernel.unit == "vector")
-    for core, count in (("aic", cubes), ("aiv", cubes * product.lanes if is_mixed else vectors)):
+    for core, count in (
+        ("aic", cubes),
+        ("aiv", cubes * product.sub_cores if is_mixed else vectors),
+    ):
         core_us = on_cores_us if count else 0.0
         yield from (round(core_us, 3), round(core_us * product.clock_mhz * count))
         for pipe in _PIPES[core].values():

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from math import isclose
 from typing import Any
 
+from npusim.analysis.replay import replay
 from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor, bursts, ceil_div
-from npusim.frontends.replay import replay
-from npusim.ops.plan import Tiling
+from npusim.kernels.builder import Tiling
 from npusim.product import Product, load_product
 from npusim.trace import Trace
 from npusim.trace.records import Call

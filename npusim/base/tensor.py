@@ -66,7 +66,7 @@ class Tensor(NamedTuple):
     """A strided view of bytes. The address counts bytes; the strides count elements.
 
     `origin` is the address of the tensor that this view was cut from, which ties a tile to its
-    operand. `lane` says which of a block's two vector cores owns a unified-buffer view.
+    operand. `sub_core` says which of a block's two vector cores owns a unified-buffer view.
     """
 
     address: int
@@ -75,7 +75,7 @@ class Tensor(NamedTuple):
     strides: Shape
     space: Space
     origin: int
-    lane: int
+    sub_core: int
 
     @classmethod
     def at(
@@ -85,11 +85,11 @@ class Tensor(NamedTuple):
         shape: Sequence[int],
         strides: Sequence[int] | None = None,
         space: Space = Space.GM,
-        lane: int = 0,
+        sub_core: int = 0,
     ) -> "Tensor":
         shape = tuple(shape)
         strides = row_major(shape) if strides is None else tuple(strides)
-        return cls(address, dtype, shape, strides, space, address, lane)
+        return cls(address, dtype, shape, strides, space, address, sub_core)
 
     @property
     def ndim(self) -> int:
@@ -124,11 +124,11 @@ class Tensor(NamedTuple):
 
     def view(self, shape: Shape, strides: Shape | None = None, offset: int = 0) -> "Tensor":
         """Another view of the same bytes, `offset` elements on; row-major unless told."""
-        address, dtype, _, _, space, origin, lane = self
+        address, dtype, _, _, space, origin, sub_core = self
         strides = row_major(shape) if strides is None else strides
         address += offset * dtype.size_bytes
         # Speed trick: every tile is a view, and the class's own constructor is Python code.
-        return tuple.__new__(Tensor, (address, dtype, shape, strides, space, origin, lane))
+        return tuple.__new__(Tensor, (address, dtype, shape, strides, space, origin, sub_core))
 
     def narrow(self, axis: int, start: int, length: int) -> "Tensor":
         shape = list(self.shape)

@@ -8,8 +8,8 @@ from typing import Any
 
 from rich.progress import Progress
 
-from npusim.analysis.accuracy.measurements import Measured, read_suites
 from npusim.base.errors import InputError
+from npusim.calibration.measurements import Measured, read_suites
 from npusim.cli.output import console, plain, table
 from npusim.product import Product, load_product
 

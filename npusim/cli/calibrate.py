@@ -4,11 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from npusim.analysis.accuracy.constants import product_text
-from npusim.analysis.accuracy.fitting import calibrate
-from npusim.analysis.accuracy.validation import compare, summarise
 from npusim.base.errors import InputError
 from npusim.base.files import replacing
+from npusim.calibration.constants import product_text
+from npusim.calibration.fitting import calibrate
+from npusim.calibration.validation import compare, summarise
 from npusim.cli import accuracy, options
 from npusim.cli.output import print_json, print_message
 from npusim.cli.paths import check_output

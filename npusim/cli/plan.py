@@ -9,12 +9,12 @@ from npusim.cli.output import console, plain, print_json, print_message, table
 from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
 from npusim.planning.answer import Answer
-from npusim.planning.configs import preset_names
 from npusim.planning.jobs import is_job
-from npusim.planning.layout import DEFAULT_RESERVE
+from npusim.planning.models.configs import preset_names
 from npusim.planning.planner import DEFAULT_UTILISATION, plan
 from npusim.planning.question import Question
-from npusim.planning.search import MOST_CARDS
+from npusim.planning.serving.parallelism import DEFAULT_RESERVE
+from npusim.planning.serving.search import MOST_CARDS
 from npusim.product.names import DEFAULT_PRODUCT
 
 _PLANS_IN_A_TABLE = 3

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from npusim.analysis.report import write_report
+from npusim.analysis.html_report import write_report
 from npusim.base.errors import InputError
 from npusim.cli.output import print_message
 from npusim.cli.paths import check_output

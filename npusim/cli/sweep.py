@@ -15,8 +15,8 @@ from npusim.cli import options
 from npusim.cli.output import console, plain, print_message, table
 from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
-from npusim.planning.sweep import sweep
-from npusim.planning.sweep_plot import plot_sweep
+from npusim.planning.sweep.runner import sweep
+from npusim.planning.sweep.sweep_plot import plot_sweep
 from npusim.product.names import DEFAULT_PRODUCT
 
 _MOST_ROWS_SHOWN = 40

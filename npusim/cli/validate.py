@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from npusim.analysis.accuracy.fitting import calibrate
-from npusim.analysis.accuracy.measurements import Measured
-from npusim.analysis.accuracy.validation import Point, compare, summarise
 from npusim.base.errors import InputError
+from npusim.calibration.fitting import calibrate
+from npusim.calibration.measurements import Measured
+from npusim.calibration.validation import Point, compare, summarise
 from npusim.cli import accuracy, options
 from npusim.cli.output import print_json, print_message
 from npusim.cli.paths import check_output
@@ -39,7 +39,7 @@ def execute(arguments: Namespace) -> int:
     if not points:
         raise InputError(f"{', '.join(arguments.files)}: no row has both shapes and a duration")
     if arguments.plot:
-        from npusim.analysis.accuracy.plot import estimated_against_measured
+        from npusim.calibration.error_plot import estimated_against_measured
 
         figures.save_figure(estimated_against_measured(points), arguments.plot)
         print_message(f"Wrote the plot to {arguments.plot}")

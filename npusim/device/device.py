@@ -12,11 +12,11 @@ from npusim.base.errors import InputError, NoDataError
 from npusim.base.files import PathLike
 from npusim.base.tensor import Tensor
 from npusim.engine import Engine
-from npusim.ops.plan import Plan, Tiling
+from npusim.kernels.builder import Plan, Tiling
 from npusim.ops.registry import find_op
 from npusim.product import Overrides, Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
-from npusim.program import Kernel
+from npusim.program import Program
 from npusim.trace import Trace
 from npusim.trace.records import Call
 
@@ -143,7 +143,7 @@ class Device:
             on_failure.pop_all()
         return result
 
-    def launch(self, kernel: Kernel, *, source: str = "") -> Call:
+    def launch(self, kernel: Program, *, source: str = "") -> Call:
         """Run a program that is no op's, as a call of its own."""
         plan = Plan(self.product, self.memory.allocate, self.memory.allocate, kernels=[kernel])
         return self.run_plan(kernel.name, plan, None, "", source)

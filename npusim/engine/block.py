@@ -33,7 +33,7 @@ class Block:
             else UnwrittenBytes(launch.costs.product, launch.checker.report_unwritten)
         )
         # Which physical core runs it; less than `index` once blocks outnumber cores.
-        self.seat = index
+        self.physical_core = index
         self.finished = False
         self.end_us = 0.0
         # The loops under way, outermost first, and the time that skips have stood for.

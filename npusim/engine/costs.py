@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npusim.base.errors import ProgramError
 from npusim.base.tensor import Space, Tensor, bursts, ceil_div, round_up
 from npusim.product import Product
-from npusim.product.model import TWO_SOURCE
+from npusim.product.fields import TWO_SOURCE
 from npusim.program import Compute, Copy, Matmul, Step
 
 

@@ -23,7 +23,7 @@ from npusim.engine.traffic import (
     operand_indices,
 )
 from npusim.product import Product
-from npusim.program import Kernel
+from npusim.program import Program
 from npusim.trace.records import KernelRun
 
 _thread_pools = cache(ThreadpoolController)
@@ -40,11 +40,11 @@ class Engine:
         self.on_progress: Callable[[int], None] | None = None
         self._shortcuts = shortcuts
         self._costs = Costs(product)
-        self._block_memory = cache(lambda seat: BlockMemory(product, memory))
+        self._block_memory = cache(lambda physical_core: BlockMemory(product, memory))
         self._demands: dict[Hashable, Demand] = {}
         self._results: dict[Hashable, KernelRun] = {}
 
-    def run(self, kernel: Kernel, with_data: bool = True, is_library: bool = False) -> KernelRun:
+    def run(self, kernel: Program, with_data: bool = True, is_library: bool = False) -> KernelRun:
         """A library kernel has no hazard unless operands overlap, so a shortcut does not look."""
         if kernel.unit == "link":
             return cross_link(self.product, self.l2, kernel)
@@ -65,7 +65,7 @@ class Engine:
 
     def _simulate(
         self,
-        kernel: Kernel,
+        kernel: Program,
         traffic: PlannedTraffic | LiveTraffic,
         with_data: bool,
         checking: bool = True,
@@ -80,7 +80,7 @@ class Engine:
         with _thread_pools().limit(limits=1, user_api="blas") if multiplies else nullcontext():
             return summarise(launch, launch.run())
 
-    def _identify(self, kernel: Kernel) -> Hashable:
+    def _identify(self, kernel: Program) -> Hashable:
         """All that decides a keyed kernel's timing, apart from L2."""
         indices, line_bytes = operand_indices(kernel), self.product.transfers.line_bytes
         layouts = tuple(
@@ -89,7 +89,7 @@ class Engine:
         )
         return kernel.name, kernel.unit, kernel.key, tuple(kernel.buffers), layouts
 
-    def _check_buffers(self, kernel: Kernel) -> None:
+    def _check_buffers(self, kernel: Program) -> None:
         for space, size_bytes in kernel.buffer_bytes.items():
             if size_bytes > (capacity_bytes := self.product.capacity_bytes(space)):
                 listed = "".join(

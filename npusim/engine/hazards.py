@@ -11,7 +11,7 @@ from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space, Tensor
 from npusim.engine.overlap import ViewIndex, shared_bytes
 from npusim.product import Product
-from npusim.program import Kernel
+from npusim.program import Program
 from npusim.trace.records import Hazard
 
 VectorClock = dict[int, int]
@@ -35,7 +35,7 @@ class History:
         self.reads: dict[int, dict[int, Access]] = {}
 
 
-def operands_overlap(kernel: Kernel) -> bool:
+def operands_overlap(kernel: Program) -> bool:
     """Whether an output shares bytes with another operand, other than by being that operand."""
     outputs = set(kernel.outputs)
     operands = sorted((t.span, t.strides, t in outputs) for t in {*kernel.inputs, *outputs})
@@ -48,7 +48,7 @@ def operands_overlap(kernel: Kernel) -> bool:
 
 
 class HazardChecker:
-    def __init__(self, product: Product, kernel: Kernel, tracks: list[tuple[str, str]]) -> None:
+    def __init__(self, product: Product, kernel: Program, tracks: list[tuple[str, str]]) -> None:
         self.hazards: dict[Hashable, Hazard] = {}
         self._unwritten: dict[Hashable, Hazard] = {}
         self._product = product
@@ -104,9 +104,9 @@ class HazardChecker:
                     f"of {view.space.upper()}, which holds {size_bytes}. Move or shrink the tile."
                 )
             self.peak_bytes[view.space] = max(high, self.peak_bytes.get(view.space, 0))
-        index = self._indices.get((view.space, view.lane))
+        index = self._indices.get((view.space, view.sub_core))
         if index is None:
-            index = self._indices[view.space, view.lane] = ViewIndex()
+            index = self._indices[view.space, view.sub_core] = ViewIndex()
         neighbours = self._neighbours[view] = index.add(view, len(self._views))
         self._views.append(view)
         return neighbours

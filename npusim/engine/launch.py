@@ -19,8 +19,8 @@ from npusim.engine.memory import BlockMemory, DeviceMemory
 from npusim.engine.pipe import Flag
 from npusim.engine.skipping import Skipper
 from npusim.engine.traffic import LiveTraffic, PlannedTraffic
-from npusim.product.model import KernelConstants
-from npusim.program import Kernel, WaitFlag
+from npusim.product.fields import KernelConstants
+from npusim.program import Program, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe
 from npusim.trace.records import INSTRUCTION_FIELDS
 
@@ -47,7 +47,7 @@ def _rare_collections() -> Iterator[None]:
 class Launch:
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Program,
         costs: Costs,
         traffic: PlannedTraffic | LiveTraffic,
         memory_of: Callable[[int], BlockMemory] | None,
@@ -75,8 +75,8 @@ class Launch:
         self._memory_of, self._on_progress = memory_of, on_progress
 
         self.physical_blocks = self._physical_blocks()
-        self.seats = min(kernel.block_dim, self.physical_blocks)
-        shorten = shorten and self.keyed and self.seats == kernel.block_dim
+        self.cores_used = min(kernel.block_dim, self.physical_blocks)
+        shorten = shorten and self.keyed and self.cores_used == kernel.block_dim
         self.skipper = Skipper(self) if shorten else None
         self.checking = checking or not shorten
         self.blocks: dict[int, Block] = {}
@@ -103,7 +103,7 @@ class Launch:
 
     def run(self) -> Array:
         """Run to the end, and give a row for each instruction that did work."""
-        for _ in range(min(self.seats, len(self._queued))):
+        for _ in range(min(self.cores_used, len(self._queued))):
             self._start(self._queued.popleft())
         with np.errstate(all="ignore"), _rare_collections():
             self.clock.run()
@@ -117,7 +117,7 @@ class Launch:
         return rows
 
     def _start(self, block: Block, time_us: float = 0.0) -> None:
-        block.memory = self._memory_of(block.seat) if self._memory_of else None
+        block.memory = self._memory_of(block.physical_core) if self._memory_of else None
         self.running.append(block)
         for issuer in block.issuers:
             self.clock.at(time_us, issuer.advance)
@@ -128,15 +128,15 @@ class Launch:
             self.skipper.forget()
         if self._queued:
             successor = self._queued.popleft()
-            successor.seat = block.seat
+            successor.physical_core = block.physical_core
             self._start(successor, block.end_us)
 
     def new_track(self, block: Block, pipe: Pipe) -> int:
         if self.on_aicpu or pipe.core == CUBE_CORE:
-            core = f"{'aicpu' if self.on_aicpu else 'cube'}{block.seat}"
+            core = f"{'aicpu' if self.on_aicpu else 'cube'}{block.physical_core}"
         else:
-            lanes = self.costs.product.lanes if self.kernel.unit == "mixed" else 1
-            core = f"vector{block.seat * lanes + pipe.core}"
+            sub_cores = self.costs.product.sub_cores if self.kernel.unit == "mixed" else 1
+            core = f"vector{block.physical_core * sub_cores + pipe.core}"
         self.tracks.append((core, pipe.name))
         self.track_blocks.append(block.index)
         return len(self.tracks) - 1

@@ -4,11 +4,11 @@ import numpy as np
 
 from npusim.engine.l2 import L2Cache
 from npusim.product import Product
-from npusim.program import Kernel
+from npusim.program import Program
 from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun, Operand
 
 
-def cross_link(product: Product, l2: L2Cache, kernel: Kernel) -> KernelRun:
+def cross_link(product: Product, l2: L2Cache, kernel: Program) -> KernelRun:
     link = product.interconnect.host
     read_bytes = sum(tensor.size_bytes for tensor in kernel.inputs)
     written_bytes = sum(tensor.size_bytes for tensor in kernel.outputs)

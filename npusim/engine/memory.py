@@ -105,7 +105,7 @@ class BlockMemory:
             return self._device_memory.array(view)
         array = self._arrays.get(view)
         if array is None:
-            key = view.space, view.lane
+            key = view.space, view.sub_core
             if key not in self._storage:
                 self._storage[key] = np.full(
                     self._product.capacity_bytes(view.space), self._fill, np.uint8

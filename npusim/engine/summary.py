@@ -14,11 +14,11 @@ _ROUNDING_US = 1e-6
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
     kernel, product = launch.kernel, launch.costs.product
-    startup_share = product.launch.startup_share(launch.seats / launch.physical_blocks)
+    startup_share = product.launch.startup_share(launch.cores_used / launch.physical_blocks)
     launch_us = launch.constants.startup_us * startup_share + (
         product.aicpu.launch_us
         if launch.on_aicpu
-        else product.launch.base_us + product.launch.per_core_us * launch.seats
+        else product.launch.base_us + product.launch.per_core_us * launch.cores_used
     )
     core_us = max((b.end_us + b.skipped_us for b in launch.blocks.values()), default=0.0)
     duration_us = launch_us + core_us
@@ -38,10 +38,10 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
             continue
         beside_cube = kernel.unit == "mixed" and core.startswith("vector")
         name = f"vector.{pipe}" if beside_cube and pipe in ("S", "MTE2") else pipe
-        cores = launch.seats * (product.lanes if beside_cube else 1)
+        cores = launch.cores_used * (product.sub_cores if beside_cube else 1)
         busy_us[name] = busy_us.get(name, 0.0) + float(spans_us[track]) / cores
         resource = "aicpu" if launch.on_aicpu else _BOUND_NAMES.get(pipe, "dma")
-        waves = kernel.block_dim / launch.seats
+        waves = kernel.block_dim / launch.cores_used
         load_us = float(own_us[track]) / launch.blocks[launch.track_blocks[track]].weight * waves
         loads_us[resource] = max(loads_us.get(resource, 0.0), load_us)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from npusim.base.tensor import Space, Tensor, bursts
 from npusim.engine.l2 import L2Cache
-from npusim.program import Compute, Copy, Kernel, Loop, Stream
+from npusim.program import Compute, Copy, Loop, Program, Stream
 
 # L2 is walked in steps of this share of its size, for a little more than one fill at either end.
 _STEPS_PER_FILL = 8
@@ -24,7 +24,7 @@ class Demand:
     written_bytes: Counter[int] = field(default_factory=Counter)
 
 
-def operand_indices(kernel: Kernel) -> dict[int, int]:
+def operand_indices(kernel: Program) -> dict[int, int]:
     """Each operand's index by its origin. Operands that start at one address count as one."""
     indices: dict[int, int] = {}
     for index, operand in enumerate((*kernel.inputs, *kernel.outputs)):
@@ -32,7 +32,7 @@ def operand_indices(kernel: Kernel) -> dict[int, int]:
     return indices
 
 
-def measure_demand(kernel: Kernel) -> Demand:
+def measure_demand(kernel: Program) -> Demand:
     """Count a keyed kernel's traffic from one block of each group and one turn of each loop."""
     demand, indices = Demand(), operand_indices(kernel)
 
@@ -65,7 +65,7 @@ class PlannedTraffic:
     cores happen to arrive, a run that skips meets the same L2 as one that does not.
     """
 
-    def __init__(self, cache: L2Cache, kernel: Kernel, demand: Demand) -> None:
+    def __init__(self, cache: L2Cache, kernel: Program, demand: Demand) -> None:
         missed, evicted_bytes = _sweep(cache, kernel, demand)
         shares = {
             index: _on_grid(min(1.0, missed[index] / size_bytes))
@@ -91,7 +91,7 @@ def _on_grid(share: float) -> float:
     return math.ceil(share * _GRID - 1e-6) / _GRID
 
 
-def _sweep(cache: L2Cache, kernel: Kernel, demand: Demand) -> tuple[dict[int, float], float]:
+def _sweep(cache: L2Cache, kernel: Program, demand: Demand) -> tuple[dict[int, float], float]:
     operands = (*kernel.inputs, *kernel.outputs)
     touched = {}
     for index in sorted(demand.read_bytes.keys() | demand.written_bytes.keys()):

@@ -57,7 +57,7 @@ class UnwrittenBytes:
     def _marks(self, view: Tensor) -> Array:
         marks = self._arrays.get(view)
         if marks is None:
-            key, size = (view.space, view.lane), view.dtype.size_bytes
+            key, size = (view.space, view.sub_core), view.dtype.size_bytes
             if key not in self._maps:
                 self._maps[key] = np.full(
                     self._product.capacity_bytes(view.space), _NEVER, np.uint8

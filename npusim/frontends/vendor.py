@@ -26,7 +26,7 @@ class _Home(NamedTuple):
 _HOMES = {
     "torch_atb": _Home("npusim.frontends.atb"),
     "torch_npu": _Home("npusim.frontends.pytorch.torch_npu", needs_torch=True),
-    "pypto_pro": _Home("npusim.frontends.tile"),
+    "pypto_pro": _Home("npusim.frontends.pypto_pro"),
 }
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
@@ -81,7 +81,7 @@ class _Finder(MetaPathFinder):
 
 def _listed_spec(name: str) -> ModuleSpec | None:
     """A small module of the tile language that is only a list of names, or a package around one."""
-    from npusim.frontends.tile.vendor_names import MODULES
+    from npusim.frontends.pypto_pro.vendor_names import MODULES
 
     is_listed = any(f"{listed}.".startswith(f"{name}.") for listed in MODULES)
     if not is_listed or name in ("pypto_pro", "pypto_pro.language"):

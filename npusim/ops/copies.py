@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from npusim.base.dtypes import DType, dtype_of
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
 from npusim.ops import checks
 from npusim.ops.movement import clashes, contiguous, copy_into, memory_order, move
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
 
 

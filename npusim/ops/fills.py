@@ -9,13 +9,13 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, dtype_of
 from npusim.base.tensor import Number, Scalar, Tensor, ceil_div
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
 from npusim.ops.movement import clashes, contiguous, memory_order, produce
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import converted
 from npusim.ops.registry import op
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
 
 
 @op("aclnnInplaceFillScalar")

@@ -7,15 +7,15 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
 from npusim.base.errors import ProgramError
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import move_step
+from npusim.kernels.layout.joins import TILING_NOTE, even_split
+from npusim.kernels.partition import cut, fit_tile, partition_tiles
+from npusim.kernels.pipeline import Pipeline
 from npusim.ops import checks
 from npusim.ops.movement import axis_of, contiguous, produce
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.formula import move_step
-from npusim.ops.tiling.grid import cut, deal_tiles, fit_tile
-from npusim.ops.tiling.pieces import TILING_NOTE, even_split
-from npusim.ops.tiling.pipeline import Pipeline
-from npusim.program import Copy, Kernel, Layout, Ring, Stream
+from npusim.program import BufferAllocator, Copy, Program, Ring, Stream
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.pipes import MTE2, MTE3
 
@@ -85,10 +85,10 @@ def _gather(plan: Plan, table: Tensor, indices: Tensor, out: Tensor) -> None:
     )
     planes, rows, width = fit_tile(out.shape, elements, BLOCK_BYTES // dtype.size_bytes)
     tile = planes, rows if is_kept else min(rows, ceil_div(length, 2)), width
-    deal, layout = deal_tiles(out.shape, tile, cores), Layout()
-    chosen = layout.add("indices", Space.UB, indices.dtype, tile[1], copies)
-    picked = layout.add("rows", Space.UB, dtype, prod(tile), copies)
-    kept = layout.add("table", Space.UB, dtype, table.elements) if is_kept else None
+    partition, allocator = partition_tiles(out.shape, tile, cores), BufferAllocator()
+    chosen = allocator.add("indices", Space.UB, indices.dtype, tile[1], copies)
+    picked = allocator.add("rows", Space.UB, dtype, prod(tile), copies)
+    kept = allocator.add("table", Space.UB, dtype, table.elements) if is_kept else None
 
     def rows_under(whole: Tensor, start: Shape, size: Shape) -> Tensor:
         return cut(whole, (start[0], 0, start[2]), (size[0], length, size[2]))
@@ -110,7 +110,7 @@ def _gather(plan: Plan, table: Tensor, indices: Tensor, out: Tensor) -> None:
 
         yield from pipeline.open()
         yield from pipeline.keep(whole, table)
-        yield from deal.loops(core, body)
+        yield from partition.loops(core, body)
 
     def from_memory(core: int) -> Stream:
         ring = Ring(_KERNEL, copies, MTE2, MTE3)
@@ -127,12 +127,14 @@ def _gather(plan: Plan, table: Tensor, indices: Tensor, out: Tensor) -> None:
             yield from (ring.publish, ring.receive, Copy(cut(out, start, size), rows), ring.release)
 
         yield from ring.open()
-        yield from deal.loops(core, body)
+        yield from partition.loops(core, body)
 
-    groups = deal.groups(from_buffer if is_kept else from_memory)
+    groups = partition.groups(from_buffer if is_kept else from_memory)
     inputs, key = [table, indices], (tile, cores)
     plan.kernels.append(
-        Kernel(_KERNEL, "vector", groups, inputs, [out], layout.buffers, key, tiles=deal.tiles)
+        Program(
+            _KERNEL, "vector", groups, inputs, [out], allocator.buffers, key, tiles=partition.tiles
+        )
     )
     plan.note(TILING_NOTE)
     plan.note("The time does not depend on the indices: they are taken to be all different.")

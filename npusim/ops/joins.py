@@ -6,12 +6,12 @@ from math import prod
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.layout.joins import assemble, side_by_side
 from npusim.ops import checks
 from npusim.ops.movement import as_dtype, axis_of, contiguous, copy_into, overlaps, produce
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import converted, promote
 from npusim.ops.registry import op
-from npusim.ops.tiling.pieces import assemble, side_by_side
 
 
 @op("aclnnCat")

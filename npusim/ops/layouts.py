@@ -3,14 +3,14 @@
 from math import prod
 
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import move_step
+from npusim.kernels.layout.joins import TILING_NOTE, even_split
+from npusim.kernels.partition import cut, fit_tile, partition_tiles
+from npusim.kernels.pipeline import Pipeline
 from npusim.ops import checks
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.formula import move_step
-from npusim.ops.tiling.grid import cut, deal_tiles, fit_tile
-from npusim.ops.tiling.pieces import TILING_NOTE, even_split
-from npusim.ops.tiling.pipeline import Pipeline
-from npusim.program import Kernel, Layout, Step, Stream
+from npusim.program import BufferAllocator, Program, Step, Stream
 
 _KERNEL = "TransData"
 BLOCKED_FORMATS = ("FRACTAL_NZ", "NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D")
@@ -31,15 +31,19 @@ def trans_data(plan: Plan, plain: Tensor, blocked: Tensor, format: str, to_block
     across = (1,) if format == "FRACTAL_NZ" else (0,) if "FRACTAL_Z" in format else ()
     batch, count, length = fit_tile(blocks.shape[:3], max(1, elements // lanes), 16, across)
     tile = batch, count * lanes, length
-    deal, layout = deal_tiles(flat.shape, tile, cores), Layout()
-    rings = [layout.add(role, Space.UB, dtype, prod(tile), copies) for role in ("input", "output")]
+    partition, allocator = partition_tiles(flat.shape, tile, cores), BufferAllocator()
+    rings = [
+        allocator.add(role, Space.UB, dtype, prod(tile), copies) for role in ("input", "output")
+    ]
 
     def steps(size: Shape) -> tuple[Step, ...]:
         if format == "FRACTAL_NZ":
             return (move_step(dtype, prod(size) // size[1], calls=size[1]),)
-        turned = move_step(dtype, prod(size), "transpose")
+        transposed = move_step(dtype, prod(size), "transpose")
         # The blocks of one filter end up apart, and each takes an instruction to place.
-        return (turned, move_step(dtype, lanes, calls=prod(size[:3]))) if across else (turned,)
+        return (
+            (transposed, move_step(dtype, lanes, calls=prod(size[:3]))) if across else (transposed,)
+        )
 
     def stream(core: int) -> Stream:
         pipeline = Pipeline(_KERNEL, rings[:1], rings[1:])
@@ -52,12 +56,21 @@ def trans_data(plan: Plan, plain: Tensor, blocked: Tensor, format: str, to_block
             return pipeline.tile(loads, stores, lambda _: 0, steps(padded))
 
         yield from pipeline.open()
-        yield from deal.loops(core, body)
+        yield from partition.loops(core, body)
 
     source, target = (plain, blocked) if to_blocked else (blocked, plain)
-    groups, key = deal.groups(stream), (format, to_blocked, tile, cores)
+    groups, key = partition.groups(stream), (format, to_blocked, tile, cores)
     plan.kernels.append(
-        Kernel(_KERNEL, "vector", groups, [source], [target], layout.buffers, key, tiles=deal.tiles)
+        Program(
+            _KERNEL,
+            "vector",
+            groups,
+            [source],
+            [target],
+            allocator.buffers,
+            key,
+            tiles=partition.tiles,
+        )
     )
     plan.note(TILING_NOTE)
     return target

@@ -6,11 +6,11 @@ from itertools import pairwise
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
+from npusim.kernels.layout.transpose import transpose
 from npusim.ops.checks import require
-from npusim.ops.plan import Plan
-from npusim.ops.tiling.elementwise import elementwise, on_aicpu
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.transposing import transpose
 from npusim.product import Product
 
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
 from npusim.ops import checks
 from npusim.ops.movement import copy_into, overlaps
-from npusim.ops.plan import Plan
 from npusim.ops.registry import Planner, op
 
 _P = TypeVar("_P", bound=Planner)

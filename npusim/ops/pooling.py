@@ -5,17 +5,17 @@ from math import prod
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import chain, move_step
+from npusim.kernels.layout.joins import TILING_NOTE, even_split
+from npusim.kernels.partition import fit_tile, partition_tiles
+from npusim.kernels.pipeline import Pipeline
 from npusim.ops import checks
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.formula import chain, move_step
-from npusim.ops.tiling.grid import deal_tiles, fit_tile
-from npusim.ops.tiling.pieces import TILING_NOTE, even_split
-from npusim.ops.tiling.pipeline import Pipeline
-from npusim.program import Kernel, Layout, Step, Stream
+from npusim.program import BufferAllocator, Program, Step, Stream
 
 # Planes of a channels-first tensor that are transposed together, to lie across the lanes.
-_TURNED_PLANES = 16
+_TRANSPOSED_PLANES = 16
 
 
 @op("Pool")
@@ -40,7 +40,7 @@ def pool(
     last = max(differing, default=max(0, image.ndim - 2))
     width, channels = pooled.shape[last], prod(pooled.shape[last + 1 :])
     lanes = plan.product.vector.width_bytes // FLOAT32.size_bytes
-    together = channels if channels > 1 else _TURNED_PLANES
+    together = channels if channels > 1 else _TRANSPOSED_PLANES
     row_elements = width * ceil_div(together, lanes) * lanes
     instructions = "max" if "Max" in kernel and not backward else "add"
     if positions:
@@ -52,9 +52,9 @@ def pool(
     bytes_per_element = copies * sum(t.dtype.size_bytes for t in (image, *small))
     elements, cores = even_split(plan, image, room_bytes * 7 // 8, bytes_per_element)
     tile = fit_tile((image.elements,), elements, 256)
-    deal, layout = deal_tiles((image.elements,), tile, cores), Layout()
+    partition, allocator = partition_tiles((image.elements,), tile, cores), BufferAllocator()
     rings = [
-        layout.add(f"operand {n}", Space.UB, tensor.dtype, tile[0], copies)
+        allocator.add(f"operand {n}", Space.UB, tensor.dtype, tile[0], copies)
         for n, tensor in enumerate((*inputs, *outputs))
     ]
 
@@ -67,8 +67,8 @@ def pool(
 
     def steps(size: int) -> tuple[Step, ...]:
         passes = ceil_div(size * pooled.elements * taps, image.elements * width * together)
-        turned = [move_step(image.dtype, size, "transpose")] if channels == 1 else []
-        return (*turned, *chain(instructions, FLOAT32, row_elements, passes))
+        transposed = [move_step(image.dtype, size, "transpose")] if channels == 1 else []
+        return (*transposed, *chain(instructions, FLOAT32, row_elements, passes))
 
     def stream(core: int) -> Stream:
         pipeline = Pipeline(kernel, rings[: len(inputs)], rings[len(inputs) :])
@@ -78,11 +78,13 @@ def pool(
             return pipeline.tile(loads, stores, lambda *_: None, steps(size[0]))
 
         yield from pipeline.open()
-        yield from deal.loops(core, body)
+        yield from partition.loops(core, body)
 
-    groups, key = deal.groups(stream), (taps, backward, tile, cores)
+    groups, key = partition.groups(stream), (taps, backward, tile, cores)
     plan.kernels.append(
-        Kernel(kernel, "vector", groups, inputs, outputs, layout.buffers, key, tiles=deal.tiles)
+        Program(
+            kernel, "vector", groups, inputs, outputs, allocator.buffers, key, tiles=partition.tiles
+        )
     )
     plan.note(TILING_NOTE)
     return outputs[0]

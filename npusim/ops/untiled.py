@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from npusim.base.dtypes import UINT16
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.splits import round_down
+from npusim.kernels.partition import TileRun, cut, loop_over, partition_shares
+from npusim.kernels.pipeline import Pipeline
 from npusim.ops.movement import overlaps
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.grid import Run, cut, deal_shares, loop_over
-from npusim.ops.tiling.pipeline import Pipeline
-from npusim.ops.tiling.splits import round_down
-from npusim.program import Kernel, Layout, Loop, Step, Stream, group_blocks
+from npusim.program import BufferAllocator, Loop, Program, Step, Stream, group_blocks
 
 GENERIC = "Generic"
 _LEAST_SHARE_ELEMENTS = 2048
@@ -19,7 +19,7 @@ _LINK_NOTE = "The rate and the latency of the host link are assumed."
 
 @op("MemcpyHostToDevice")
 def host_to_device(plan: Plan, target: Tensor) -> Tensor:
-    plan.kernels.append(Kernel("MemcpyHostToDevice", "link", (), (), [target]))
+    plan.kernels.append(Program("MemcpyHostToDevice", "link", (), (), [target]))
     plan.values = "host"
     plan.note(_LINK_NOTE)
     return target
@@ -27,7 +27,7 @@ def host_to_device(plan: Plan, target: Tensor) -> Tensor:
 
 @op("MemcpyDeviceToHost")
 def device_to_host(plan: Plan, source: Tensor) -> list[Tensor]:
-    plan.kernels.append(Kernel("MemcpyDeviceToHost", "link", (), [source], ()))
+    plan.kernels.append(Program("MemcpyDeviceToHost", "link", (), [source], ()))
     plan.values = "host"
     plan.note(_LINK_NOTE)
     return []
@@ -53,22 +53,22 @@ def _words(tensor: Tensor) -> Tensor:
     return Tensor.at(tensor.span[0], UINT16, (max(1, tensor.footprint_bytes // 2),))
 
 
-def _streaming(plan: Plan, name: str, loads: list[Tensor], stores: list[Tensor]) -> Kernel:
+def _streaming(plan: Plan, name: str, loads: list[Tensor], stores: list[Tensor]) -> Program:
     cores = plan.cores(plan.product.vector.cores)
     tile = round_down(plan.product.vector.unified_buffer_bytes // 8, 256)
-    layout = Layout()
-    rings = [layout.add(role, Space.UB, UINT16, tile, 2) for role in ("input", "output")]
+    allocator = BufferAllocator()
+    rings = [allocator.add(role, Space.UB, UINT16, tile, 2) for role in ("input", "output")]
     operands = [*loads, *stores]
-    shares: dict[int, list[tuple[int, Run]]] = {}
+    shares: dict[int, list[tuple[int, TileRun]]] = {}
     for index, tensor in enumerate(operands):
         share = max(_LEAST_SHARE_ELEMENTS, round_up(ceil_div(tensor.elements, cores), 256))
-        for core, runs in enumerate(deal_shares(tensor.elements, share, tile).runs):
+        for core, runs in enumerate(partition_shares(tensor.elements, share, tile).runs):
             shares.setdefault(core, []).extend((index, run) for run in runs)
 
     def stream(core: int) -> Stream:
         pipeline = Pipeline(name, rings[:1], rings[1:])
 
-        def loop(index: int, run: Run) -> Loop:
+        def loop(index: int, run: TileRun) -> Loop:
             def body(start: Shape, size: Shape) -> Stream:
                 views = [cut(operands[index], start, size)]
                 ends = (views, []) if index < len(loads) else ([], views)
@@ -82,4 +82,4 @@ def _streaming(plan: Plan, name: str, loads: list[Tensor], stores: list[Tensor])
     signatures = (tuple((i, run.shape, run.count) for i, run in own) for own in shares.values())
     tiles = sum(run.count for own in shares.values() for _, run in own)
     groups = group_blocks(signatures, stream)
-    return Kernel(name, "vector", groups, loads, stores, layout.buffers, key=cores, tiles=tiles)
+    return Program(name, "vector", groups, loads, stores, allocator.buffers, key=cores, tiles=tiles)

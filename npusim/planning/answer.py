@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from npusim.analysis import markup
 from npusim.base.errors import InputError
 from npusim.base.units import format_bytes
-from npusim.planning.load import Targets
-from npusim.planning.plans import Point
+from npusim.planning.serving.load import Targets
+from npusim.planning.serving.plans import Point
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +43,7 @@ class Answer:
 
     def plot(self) -> "Figure":
         """Throughput against latency, as the load on each plan's cards grows."""
-        from npusim.planning.throughput_plot import plot_throughput
+        from npusim.planning.serving.throughput_plot import plot_throughput
 
         if not self._points:
             raise InputError("a plot needs a plan for a language model, and there is none")

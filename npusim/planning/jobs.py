@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from npusim.analysis.replay import replay
 from npusim.base import limits
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, read_text
 from npusim.device import Device
 from npusim.frontends.profile import Row, estimate_rows, read_profile
-from npusim.frontends.replay import replay
 from npusim.frontends.workload import Workload, load_workload, run_workload
 from npusim.product import Product
 from npusim.trace import load_trace

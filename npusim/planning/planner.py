@@ -10,15 +10,15 @@ from npusim.base.errors import InputError, suggest
 from npusim.base.files import PathLike
 from npusim.planning import jobs
 from npusim.planning.answer import Answer
-from npusim.planning.configs import load_model
-from npusim.planning.fixed import evaluate
-from npusim.planning.layout import DEFAULT_RESERVE, Deployment, Layout
-from npusim.planning.load import Load
-from npusim.planning.model import Model, Precision
-from npusim.planning.plans import ServingPlan, Shortfall, counted, late
+from npusim.planning.models.configs import load_model
+from npusim.planning.models.language_model import Model, Precision
 from npusim.planning.question import Question, serving_dtype
-from npusim.planning.request_file import read_requests
-from npusim.planning.search import MOST_CARDS, search
+from npusim.planning.serving.fixed import evaluate
+from npusim.planning.serving.load import Load
+from npusim.planning.serving.parallelism import DEFAULT_RESERVE, Deployment, Layout
+from npusim.planning.serving.plans import ServingPlan, Shortfall, counted, late
+from npusim.planning.serving.request_file import read_requests
+from npusim.planning.serving.search import MOST_CARDS, search
 from npusim.product import Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
 

@@ -8,8 +8,8 @@ from numbers import Integral, Real
 from npusim.base.dtypes import DType, dtype_of
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
-from npusim.planning.load import Targets
-from npusim.planning.request_file import MOST_TOKENS
+from npusim.planning.serving.load import Targets
+from npusim.planning.serving.request_file import MOST_TOKENS
 
 _MOST_COUNT = 1_000_000
 _WHOLE = {

@@ -19,7 +19,7 @@ from npusim.base.files import PathLike
 from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
 from npusim.base.yamlfile import Document, KeyPath, plain_scalar, read_yaml
-from npusim.product.model import Mark, Product, Section
+from npusim.product.fields import Mark, Product, Section
 from npusim.product.names import CONFIGS, DEFAULT_PRODUCT, shipped_path
 
 FORMAT_VERSION = 2

@@ -1,6 +1,6 @@
 """Programs: the one form that every op and every user's kernel takes."""
 
-from npusim.program.buffers import Buffer, Layout, Ring
+from npusim.program.buffers import Buffer, BufferAllocator, Ring
 from npusim.program.instructions import (
     Compute,
     Copy,
@@ -14,19 +14,19 @@ from npusim.program.instructions import (
     WaitFlag,
     Work,
 )
-from npusim.program.kernel import BlockGroup, Kernel, group_blocks
+from npusim.program.programs import BlockGroup, Program, group_blocks
 
 __all__ = [
     "BlockGroup",
     "Buffer",
+    "BufferAllocator",
     "Compute",
     "Copy",
     "Deferred",
     "Instruction",
-    "Kernel",
-    "Layout",
     "Loop",
     "Matmul",
+    "Program",
     "Ring",
     "SetFlag",
     "Step",

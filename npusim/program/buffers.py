@@ -23,12 +23,12 @@ class Buffer(NamedTuple):
     size_bytes: int
     copies: int
 
-    def tile(self, shape: Shape, copy: int = 0, lane: int = 0) -> Tensor:
+    def tile(self, shape: Shape, copy: int = 0, sub_core: int = 0) -> Tensor:
         address = self.address + copy * self.size_bytes
-        return Tensor(address, self.dtype, shape, row_major(shape), self.space, address, lane)
+        return Tensor(address, self.dtype, shape, row_major(shape), self.space, address, sub_core)
 
 
-class Layout:
+class BufferAllocator:
     """Hands out buffers end to end. The engine checks at launch that they fit."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The pipes of a block: one cube core, and the two vector cores (lanes) beside it."""
+"""The pipes of a block: one cube core, and the two vector cores (sub-cores) beside it."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ CUBE_CORE = 2
 
 
 class Pipe(NamedTuple):
-    """An in-order queue of instructions. `core` is a vector lane (0 or 1) or `CUBE_CORE`."""
+    """An in-order queue of instructions. `core` is a vector sub-core (0 or 1) or `CUBE_CORE`."""
 
     name: str
     core: int
 
-    def on(self, lane: int) -> "Pipe":
+    def on(self, sub_core: int) -> "Pipe":
         """The same pipe of another vector core."""
-        return Pipe(self.name, lane)
+        return Pipe(self.name, sub_core)
 
 
 S, MTE2, V, MTE3 = (Pipe(name, 0) for name in ("S", "MTE2", "V", "MTE3"))
@@ -56,5 +56,5 @@ def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
     pipe = _COPY_PIPES.get((src.space, dst.space))
     if pipe is None:
         raise ProgramError(f"no pipe copies from {src.space.upper()} to {dst.space.upper()}")
-    lane = src.lane or dst.lane
-    return pipe.on(lane) if lane and pipe.core != CUBE_CORE else pipe
+    sub_core = src.sub_core or dst.sub_core
+    return pipe.on(sub_core) if sub_core and pipe.core != CUBE_CORE else pipe

@@ -118,7 +118,7 @@ class Trace:
 
     def on(self, product: PathLike | Product, overrides: Overrides = ()) -> "Trace":
         """A timing-only trace of the same calls on another product."""
-        from npusim.frontends.replay import replay
+        from npusim.analysis.replay import replay
 
         return replay(self.calls, load_product(product, overrides))
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from npusim import Device, NpusimError, load_product
 from npusim.analysis.plots.window import Bins, Window
-from npusim.frontends.tile import language as pl
+from npusim.frontends.pypto_pro import language as pl
 from npusim.trace import Trace
 
 PLOTS = ["timeline", "roofline", "bandwidth", "buffer_use", "top_ops", "products"]

@@ -18,15 +18,15 @@ UNSYNCED = """
 from npusim.base.dtypes import FLOAT16
 from npusim.base.tensor import Space
 from npusim.device import current_device
-from npusim.program import BlockGroup, Copy, Kernel, Layout
+from npusim.program import BlockGroup, Copy, Program, BufferAllocator
 device = current_device()
 x, y = device.empty([4096], FLOAT16), device.empty([64], FLOAT16)
-buffer = Layout().add("tile", Space.UB, FLOAT16, 4096)
+buffer = BufferAllocator().add("tile", Space.UB, FLOAT16, 4096)
 stream = [
     Copy(buffer.tile((4096,)), x, source="k.py:7"),
     Copy(y, buffer.tile((64,)), source="k.py:8"),
 ]
-device.launch(Kernel("mine", "vector", [BlockGroup([0], lambda _: stream)], [x], [y], [buffer]))
+device.launch(Program("mine", "vector", [BlockGroup([0], lambda _: stream)], [x], [y], [buffer]))
 """
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from npusim import Device
-from npusim.analysis.microbenchmarks import add_kernel
 from npusim.base.dtypes import DTYPES
 from npusim.base.errors import InputError, NoDataError, OutOfMemoryError
+from npusim.calibration.microbenchmarks import add_kernel
 from npusim.device import current_device
 
 

@@ -5,7 +5,17 @@ from npusim import Device
 from npusim.base.dtypes import FLOAT16, FLOAT32, INT8, INT16, INT32
 from npusim.base.errors import ProgramError
 from npusim.base.tensor import Space
-from npusim.program import Copy, Kernel, Layout, Loop, Matmul, Ring, SetFlag, WaitFlag, group_blocks
+from npusim.program import (
+    BufferAllocator,
+    Copy,
+    Loop,
+    Matmul,
+    Program,
+    Ring,
+    SetFlag,
+    WaitFlag,
+    group_blocks,
+)
 from npusim.program.pipes import CUBE_MTE2, FIX, MTE1, M
 
 ROWS, DEPTH, COLUMNS, TURNS, CORES = 32, 64, 48, 3, 2
@@ -18,10 +28,10 @@ def multiply(device, dtype, wide):
     right = random.integers(-9, 9, (TURNS * DEPTH, COLUMNS))
     a, b = (device.upload(values.astype(dtype.numpy)) for values in (left, right))
     c = device.empty([CORES * ROWS, COLUMNS], wide)
-    layout = Layout()
+    allocator = BufferAllocator()
 
     def tile(space, element, *shape):
-        return layout.add(space, space, element, shape[0] * shape[1]).tile(shape)
+        return allocator.add(space, space, element, shape[0] * shape[1]).tile(shape)
 
     a1, a0 = (tile(space, dtype, ROWS, DEPTH) for space in (Space.L1, Space.L0A))
     b1, b0 = (tile(space, dtype, DEPTH, COLUMNS) for space in (Space.L1, Space.L0B))
@@ -43,7 +53,7 @@ def multiply(device, dtype, wide):
         yield Copy(c.narrow(0, block * ROWS, ROWS), total)
 
     groups = group_blocks([0] * CORES, stream)
-    device.launch(Kernel("matmul", "cube", groups, [a, b], [c], layout.buffers))
+    device.launch(Program("matmul", "cube", groups, [a, b], [c], allocator.buffers))
     return device.read(c), left @ right
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from npusim import Device
-from npusim.analysis.microbenchmarks import add_kernel
 from npusim.base import limits
 from npusim.base.dtypes import FLOAT32
 from npusim.base.errors import BufferOverflowError, DeadlockError, ProgramError
 from npusim.base.tensor import Space, Tensor
-from npusim.program import Compute, Copy, Kernel, Loop, SetFlag, Step, WaitFlag, group_blocks
+from npusim.calibration.microbenchmarks import add_kernel
+from npusim.program import Compute, Copy, Loop, Program, SetFlag, Step, WaitFlag, group_blocks
 from npusim.program.pipes import MTE2, MTE3, S, V
 
 X, Y = np.random.default_rng(0).normal(size=(2, 4000)).astype(np.float32)
@@ -37,7 +37,7 @@ def broken_add(drop, buffers=2, timing_only=False):
 
 
 def launch(device, stream, inputs=(), outputs=(), cores=1):
-    kernel = Kernel("k", "vector", group_blocks([0] * cores, stream), inputs, outputs)
+    kernel = Program("k", "vector", group_blocks([0] * cores, stream), inputs, outputs)
     return device.launch(kernel).kernels[0]
 
 

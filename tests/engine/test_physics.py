@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npusim import Device, load_product
-from npusim.analysis.microbenchmarks import add_kernel, run_add, run_copy
 from npusim.base.dtypes import FLOAT16
 from npusim.base.tensor import Space, Tensor
-from npusim.program import Compute, Copy, Kernel, Step, group_blocks
+from npusim.calibration.microbenchmarks import add_kernel, run_add, run_copy
+from npusim.program import Compute, Copy, Program, Step, group_blocks
 
 MIB = 1 << 20
 PRODUCTS = [load_product(name) for name in ("910", "910b2", "910b4", "950pr", "950dt")]
@@ -34,7 +34,7 @@ def ub(address, elements):
 
 def launch(device, stream, inputs=(), outputs=(), cores=1):
     groups = group_blocks([0] * cores, stream)
-    return device.launch(Kernel("k", "vector", groups, inputs, outputs)).kernels[0]
+    return device.launch(Program("k", "vector", groups, inputs, outputs)).kernels[0]
 
 
 def core_us(run):

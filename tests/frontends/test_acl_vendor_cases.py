@@ -9,7 +9,7 @@ from npusim import acl
 from npusim.base.dtypes import dtype_of
 from npusim.base.tensor import Scalar, Tensor
 from npusim.frontends.acl.descriptors import DTYPES
-from npusim.frontends.rehearsal import rehearse
+from npusim.ops.dry_run import dry_run
 
 CODES = {dtype.name: code for code, dtype in DTYPES.items()}
 
@@ -45,7 +45,7 @@ def outputs(case, device):
     x = Tensor.at(0, dtype_of(first["dtype"]), first["shape"])
     scalars = {k: Scalar(number(v), dtype_of(v["dtype"])) for k, v in case["params"].items()}
     try:
-        out, _ = rehearse(device.product, case["api"], [x], scalars)
+        out, _ = dry_run(device.product, case["api"], [x], scalars)
     except npusim.NpusimError:
         return [first]
     return [{"shape": out.shape, "dtype": out.dtype.name}]

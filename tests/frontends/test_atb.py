@@ -7,7 +7,7 @@ import torch
 import npusim
 from npusim.base.errors import RefusedError
 from npusim.frontends import atb, pytorch
-from npusim.frontends.acl import constants
+from npusim.frontends.acl import enum_values as constants
 
 pytestmark = pytest.mark.filterwarnings("ignore::npusim.base.errors.NpusimWarning")
 Param, Type = atb.ElewiseParam, atb.ElewiseParam.ElewiseType

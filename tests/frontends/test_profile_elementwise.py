@@ -4,7 +4,7 @@ import pytest
 
 from npusim.base.dtypes import dtype_of
 from npusim.frontends.profile import Row, estimate_rows
-from npusim.frontends.profile.rows import Operand
+from npusim.frontends.profile.profile_row import Operand
 from npusim.ops.pointwise import recorded
 from npusim.product import load_product
 
@@ -35,11 +35,11 @@ def test_list_lengths_are_inferred(outputs):
 
 
 def test_a_square_transpose_is_taken_to_turn():
-    inferred, turned, kept = (
+    inferred, transposed, kept = (
         call_of("Transpose", [(999, 999)], [(999, 999)], **attrs).duration_us
         for attrs in ({}, {"perm": [-1, 0]}, {"perm": [0, 1]})
     )
-    assert inferred == turned != kept
+    assert inferred == transposed != kept
 
 
 def test_a_row_that_does_not_fit_is_generic():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.analysis.replay import replay
 from npusim.base.errors import InputError
-from npusim.frontends.replay import replay
 
 
 def work(product):

@@ -5,7 +5,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from npusim import Device
 from npusim.base import dtypes as dt
 from npusim.frontends.profile.estimating import estimate_rows
-from npusim.frontends.profile.rows import Operand, Row
+from npusim.frontends.profile.profile_row import Operand, Row
 from npusim.product import load_product
 from tests.oracle import assert_same, sample, to_numpy
 

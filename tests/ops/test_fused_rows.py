@@ -60,10 +60,10 @@ def test_rotation_and_its_gradient(product, shape, tiling):
 
 def test_interleaved_rotation_multiplies_complex_numbers():
     device, (x, angles) = Device("a2"), randoms((5, 8), (5, 4))
-    turned = torch.view_as_complex(x.view(5, 4, 2)) * torch.exp(1j * angles)
+    rotated = torch.view_as_complex(x.view(5, 4, 2)) * torch.exp(1j * angles)
     cos, sin = (t.repeat_interleave(2, -1) for t in (angles.cos(), angles.sin()))
     y = call(device, "aclnnRotaryPositionEmbedding", x, cos, sin, 1)
-    assert_all_same(device, y, torch.view_as_real(turned).flatten(1), 1e-5)
+    assert_all_same(device, y, torch.view_as_real(rotated).flatten(1), 1e-5)
 
 
 @every_case

@@ -49,8 +49,8 @@ def test_out_gets_the_same_results_from_the_same_kernels(op, product):
 
 def test_out_may_be_strided_or_an_input():
     device = Device()
-    (x,), turned = upload(device, X), device.empty((64, 300), "float32").permute(1, 0)
-    for out in (turned, x):
+    (x,), transposed = upload(device, X), device.empty((64, 300), "float32").permute(1, 0)
+    for out in (transposed, x):
         device.call("aclnnSoftmax", x, 0, out=out)
         assert_same(device, out, X.softmax(0))
 

@@ -7,12 +7,12 @@ import npusim
 from conformance import whole_models
 from npusim.base.dtypes import BFLOAT16, FLOAT8_E4M3, FLOAT16, INT8
 from npusim.base.errors import InputError
-from npusim.planning import collectives
-from npusim.planning.blocks import Blocks
-from npusim.planning.configs import load_model
-from npusim.planning.layout import Deployment, Layout
-from npusim.planning.model import Precision
-from npusim.planning.steps import Steps
+from npusim.planning.models.configs import load_model
+from npusim.planning.models.language_model import Precision
+from npusim.planning.serving import collectives
+from npusim.planning.serving.blocks import Blocks
+from npusim.planning.serving.parallelism import Deployment, Layout
+from npusim.planning.serving.step_times import Steps
 
 
 def steps(model, product, layout, precision):

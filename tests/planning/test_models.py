@@ -5,10 +5,10 @@ import pytest
 from npusim import load_product
 from npusim.base.dtypes import BFLOAT16, FLOAT16, INT8
 from npusim.base.errors import InputError
-from npusim.planning.architectures import ARCHITECTURES
-from npusim.planning.configs import load_model, preset_names
-from npusim.planning.layout import Deployment, Layout
-from npusim.planning.model import Precision
+from npusim.planning.models.architectures import ARCHITECTURES
+from npusim.planning.models.configs import load_model, preset_names
+from npusim.planning.models.language_model import Precision
+from npusim.planning.serving.parallelism import Deployment, Layout
 from npusim.product.names import CONFIGS
 
 SMALL = {

@@ -1,7 +1,7 @@
 import pytest
 
 from npusim.base.errors import InputError, NpusimWarning
-from npusim.planning.request_file import read_requests
+from npusim.planning.serving.request_file import read_requests
 
 HEADER = "arrival_s,prompt_tokens,output_tokens\n"
 

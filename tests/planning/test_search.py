@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import npusim
-from npusim.planning.blocks import Blocks
-from npusim.planning.candidate import Candidate
-from npusim.planning.fixed import evaluate
-from npusim.planning.layout import Deployment, Layout
-from npusim.planning.load import Load, Targets
-from npusim.planning.model import Model, Precision
-from npusim.planning.search import search
-from npusim.planning.serving import Request
-from npusim.planning.steps import StepGrid, Steps
+from npusim.planning.models.language_model import Model, Precision
+from npusim.planning.serving.batching import Request
+from npusim.planning.serving.blocks import Blocks
+from npusim.planning.serving.candidate import Candidate
+from npusim.planning.serving.fixed import evaluate
+from npusim.planning.serving.load import Load, Targets
+from npusim.planning.serving.parallelism import Deployment, Layout
+from npusim.planning.serving.search import search
+from npusim.planning.serving.step_times import StepGrid, Steps
 
 SMALL = Model("small", 4, 512, 2, 2, 128, 1024, 2000)
 

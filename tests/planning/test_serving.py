@@ -2,7 +2,7 @@ from statistics import fmean
 
 import pytest
 
-from npusim.planning.serving import Limits, Request, poisson_requests, serve
+from npusim.planning.serving.batching import Limits, Request, poisson_requests, serve
 
 
 class Constant:

@@ -11,8 +11,9 @@ import npusim
 from npusim.base.errors import InputError, NpusimWarning
 from npusim.cli import main
 from npusim.frontends.workload import load_workload, run_workload
-from npusim.planning import sweep_dask, sweep_local
-from npusim.planning.sweep_points import evaluate
+from npusim.planning.sweep import dask_workers as sweep_dask
+from npusim.planning.sweep import local_workers as sweep_local
+from npusim.planning.sweep.points import evaluate
 
 WORKLOAD = (
     "tensors: {x: {shape: [2048, 2048], dtype: float16}}\nops: [{op: aclnnAdd, inputs: [x, x]}]"
@@ -42,7 +43,7 @@ def ran(monkeypatch):
             seen.append(point.changes)
             yield point, evaluate(job, point)
 
-    monkeypatch.setattr("npusim.planning.sweep.run_locally", run)
+    monkeypatch.setattr("npusim.planning.sweep.runner.run_locally", run)
     return seen
 
 
@@ -152,7 +153,7 @@ def test_the_plot_is_to_scale_with_a_line_for_each_product(job, ran):
 def test_a_point_that_ends_its_process_does_not_stop_the_rest(job, monkeypatch):
     script = """
 import os
-from npusim.planning import sweep_local as local
+from npusim.planning.sweep import local_workers as local
 real = local.evaluate
 local.evaluate = lambda job, p: os._exit(9) if p.changes["vector.cores"] == 16 else real(job, p)
 local._serve()

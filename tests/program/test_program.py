@@ -4,18 +4,18 @@ import pytest
 from npusim.base.dtypes import FLOAT16, FLOAT32, INT8, INT32
 from npusim.base.errors import ProgramError
 from npusim.base.tensor import Space, Tensor
-from npusim.program import Compute, Copy, Layout, Matmul, Ring, group_blocks, pipes
+from npusim.program import BufferAllocator, Compute, Copy, Matmul, Ring, group_blocks, pipes
 
 
-def tile(space, address=0, dtype=FLOAT32, lane=0):
-    return Tensor.at(address, dtype, (2, 2), space=space, lane=lane)
+def tile(space, address=0, dtype=FLOAT32, sub_core=0):
+    return Tensor.at(address, dtype, (2, 2), space=space, sub_core=sub_core)
 
 
 def test_buffers_lie_end_to_end_and_aligned_in_each_space():
-    layout = Layout()
-    first = layout.add("a", Space.UB, FLOAT16, 17, copies=2)
-    second = layout.add("b", Space.UB, FLOAT16, 1)
-    cube = layout.add("c", Space.L0A, FLOAT16, 1)
+    allocator = BufferAllocator()
+    first = allocator.add("a", Space.UB, FLOAT16, 17, copies=2)
+    second = allocator.add("b", Space.UB, FLOAT16, 1)
+    cube = allocator.add("c", Space.L0A, FLOAT16, 1)
     assert (first.tile((17,), 1).address, second.address) == (64, 128)
     assert (cube.address, cube.size_bytes) == (0, 512)
 
@@ -28,7 +28,7 @@ def test_a_ring_starts_with_every_slot_free_and_wraps():
 
 def test_the_two_memories_choose_the_pipe_of_a_copy():
     assert Copy(tile(Space.UB), tile(Space.GM)).pipe == pipes.MTE2
-    assert Copy(tile(Space.GM), tile(Space.UB, lane=1)).pipe == pipes.MTE3.on(1)
+    assert Copy(tile(Space.GM), tile(Space.UB, sub_core=1)).pipe == pipes.MTE3.on(1)
     assert Copy(tile(Space.GM), tile(Space.L0C)).pipe == pipes.FIX
     with pytest.raises(ProgramError, match="no pipe copies from GM to GM"):
         Copy(tile(Space.GM), tile(Space.GM))

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from npusim import Device, load_trace
-from npusim.analysis.microbenchmarks import run_add
 from npusim.base import limits
 from npusim.base.errors import InputError
 from npusim.base.tensor import Space, Tensor
-from npusim.program import Copy, Kernel, group_blocks
+from npusim.calibration.microbenchmarks import run_add
+from npusim.program import Copy, Program, group_blocks
 
 
 def two_adds():
@@ -86,7 +86,7 @@ def test_hazards_are_stored(tmp_path):
     x = device.empty([8], "int8")
     tile = Tensor.at(0, x.dtype, (8,), space=Space.UB)
     program = [Copy(tile, x, source="k.py:1"), Copy(x, tile, source="k.py:2")]
-    device.launch(Kernel("k", "vector", group_blocks([0], lambda _: program), [x], [x]))
+    device.launch(Program("k", "vector", group_blocks([0], lambda _: program), [x], [x]))
     device.trace.save(tmp_path / "t")
     assert load_trace(tmp_path / "t").hazards == device.trace.hazards
     assert device.trace.hazards[0]["sources"] == ["k.py:1", "k.py:2"]

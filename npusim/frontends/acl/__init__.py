@@ -5,9 +5,9 @@ integer, host memory is a NumPy array, and lists carry their own lengths.
 """
 
 # ruff: noqa: F403
-from npusim.frontends.acl.constants import *
+from npusim.frontends.acl.allocation import *
 from npusim.frontends.acl.descriptors import *
+from npusim.frontends.acl.enum_values import *
 from npusim.frontends.acl.executors import *
-from npusim.frontends.acl.memory import *
 from npusim.frontends.acl.operators import *
 from npusim.frontends.acl.runtime import *

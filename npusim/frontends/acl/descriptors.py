@@ -9,7 +9,7 @@ import numpy as np
 from npusim.base import dtypes
 from npusim.base.errors import RefusedError
 from npusim.base.tensor import Number, Shape, row_major
-from npusim.frontends.acl import constants as c
+from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.pointers import Pointer
 from npusim.frontends.acl.state import report
 

@@ -8,11 +8,11 @@ from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, ProgramError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
-from npusim.frontends.acl import constants as c
-from npusim.frontends.acl.arguments import Argument
+from npusim.frontends.acl import enum_values as c
+from npusim.frontends.acl.descriptor_arguments import Argument
 from npusim.frontends.acl.pointers import Pointer, check_allocated, device_bytes, is_null
 from npusim.frontends.acl.state import aclrtStream, check_stream, report, returns_status
-from npusim.frontends.rehearsal import Arena, rehearse
+from npusim.ops.dry_run import Arena, dry_run
 
 __all__ = ["aclDestroyAclOpExecutor", "aclOpExecutor", "aclSetAclOpExecutorRepeatable"]
 
@@ -50,7 +50,7 @@ def _plan(op: str, arguments: tuple[Argument, ...]) -> aclOpExecutor:
         argument.check_not_null()
     translated = {argument.name: argument.translate() for argument in arguments}
     try:
-        written, workspace_bytes = rehearse(device.product, op, list(translated.values()), {})
+        written, workspace_bytes = dry_run(device.product, op, list(translated.values()), {})
     except RefusedError:
         raise
     except InputError as error:

@@ -5,7 +5,7 @@ from functools import partial
 from inspect import Parameter, Signature
 from typing import Any
 
-from npusim.frontends.acl.arguments import Argument
+from npusim.frontends.acl.descriptor_arguments import Argument
 from npusim.frontends.acl.descriptors import aclScalar, aclTensor, aclTensorList
 from npusim.frontends.acl.executors import Prepared, aclOpExecutor, execute, prepare
 from npusim.frontends.acl.pointers import Pointer

@@ -2,7 +2,7 @@
 
 from npusim.base.errors import RefusedError
 from npusim.base.files import PathLike
-from npusim.frontends.acl import constants as c
+from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.state import (
     aclrtContext,
     aclrtStream,

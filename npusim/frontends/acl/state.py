@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from npusim.base.errors import RefusedError
 from npusim.device import Device, current_device
-from npusim.frontends.acl.constants import ACL_ERROR_RT_STREAM_CONTEXT, ACL_SUCCESS
+from npusim.frontends.acl.enum_values import ACL_ERROR_RT_STREAM_CONTEXT, ACL_SUCCESS
 
 _P = ParamSpec("_P")
 

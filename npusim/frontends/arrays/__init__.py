@@ -1,5 +1,5 @@
 """Any op as one call on NumPy arrays."""
 
-from npusim.frontends.arrays.calling import call
+from npusim.frontends.arrays.numpy_calls import call
 
 __all__ = ["call"]

@@ -11,7 +11,7 @@ from npusim.base.errors import InputError, OutOfMemoryError
 from npusim.base.tensor import Tensor
 from npusim.device import current_device
 from npusim.frontends import arrays
-from npusim.frontends.acl import constants
+from npusim.frontends.acl import enum_values as constants
 from npusim.frontends.atb.params import AclDataType, ElewiseParam, ElewiseType
 from npusim.ops.atb import rules
 from npusim.ops.atb.rules import ElewiseError, Status
@@ -107,7 +107,8 @@ class Operation:
         from npusim.frontends.pytorch import activate
 
         activate()
-        from npusim.frontends.pytorch import labels, storage
+        from npusim.frontends.pytorch import labels
+        from npusim.frontends.pytorch import tensor_storage as storage
 
         # An omitted offset is often written as torch.tensor([]), and left on the host.
         if len(tensors) == 3 and not tensors[2].numel():

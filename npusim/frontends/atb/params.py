@@ -12,7 +12,7 @@ import numpy as np
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.errors import suggest
-from npusim.frontends.acl import constants
+from npusim.frontends.acl import enum_values as constants
 from npusim.ops.promotion import converted
 
 

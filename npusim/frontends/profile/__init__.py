@@ -2,7 +2,7 @@
 
 from npusim.frontends.profile.documents import Document, document_of
 from npusim.frontends.profile.estimating import Estimate, estimate_rows
+from npusim.frontends.profile.profile_row import Row
 from npusim.frontends.profile.reading import read_profile
-from npusim.frontends.profile.rows import Row
 
 __all__ = ["Document", "Estimate", "Row", "document_of", "estimate_rows", "read_profile"]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
+from npusim.frontends.profile.profile_row import Row
 from npusim.frontends.profile.residency import SLOT_BYTES, Addresses, RelocatingL2
-from npusim.frontends.profile.rows import Row
 from npusim.frontends.profile.translation import Placed, translations
-from npusim.frontends.rehearsal import Arena
-from npusim.ops.plan import Plan
+from npusim.kernels.builder import Plan
+from npusim.ops.dry_run import Arena
 from npusim.ops.untiled import generic
 from npusim.product import Product
 from npusim.trace.records import Basis, Call

@@ -17,7 +17,7 @@ from npusim.base.csvfile import Table, column_key, is_total, parse_number, read_
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.base.limits import MAX_DIMENSIONS, MAX_PROFILE_ELEMENTS
-from npusim.frontends.profile.rows import Operand, Row
+from npusim.frontends.profile.profile_row import Operand, Row
 
 # Each field's column, by the keys that it has in any version of the files.
 _COLUMNS = {

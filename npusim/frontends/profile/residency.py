@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from npusim.base.dtypes import DType
 from npusim.engine.l2 import L2Cache
-from npusim.frontends.profile.rows import Operand, Row
-from npusim.frontends.rehearsal import Arena
+from npusim.frontends.profile.profile_row import Operand, Row
+from npusim.ops.dry_run import Arena
 
 NOTE = (
     "A profile has no addresses: an input is taken to be the latest tensor of its size and dtype "

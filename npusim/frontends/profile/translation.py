@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from npusim.base.tensor import Tensor
-from npusim.frontends.profile.rows import Row
-from npusim.ops.plan import Plan
+from npusim.frontends.profile.profile_row import Row
+from npusim.kernels.builder import Plan
 from npusim.ops.registry import find_op
 
 

@@ -7,8 +7,13 @@ import torch
 
 from npusim.frontends.pytorch import generic, known
 from npusim.frontends.pytorch.labels import call
-from npusim.frontends.pytorch.layout import in_order, memory_order, require_no_overlap
-from npusim.frontends.pytorch.storage import block_of, common_device, host_view, to_descriptor
+from npusim.frontends.pytorch.strides import in_order, memory_order, require_no_overlap
+from npusim.frontends.pytorch.tensor_storage import (
+    block_of,
+    common_device,
+    host_view,
+    to_descriptor,
+)
 
 aten: Any = torch.ops.aten
 

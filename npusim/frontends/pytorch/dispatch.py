@@ -8,9 +8,10 @@ import torch
 
 from npusim.base.errors import NpusimError
 from npusim.device import current_device
-from npusim.frontends.pytorch import attention, copies, generic, metadata, modelled, recurrent
+from npusim.frontends.pytorch import attention_autograd as attention
+from npusim.frontends.pytorch import copies, generic, metadata, modelled, recurrent
 from npusim.frontends.pytorch.operands import Operands, signature_of, tensors_in
-from npusim.frontends.pytorch.storage import block_of, torch_error
+from npusim.frontends.pytorch.tensor_storage import block_of, torch_error
 from npusim.frontends.pytorch.translation import TRANSLATIONS, Translation, aten
 
 _KEY = "PrivateUse1"

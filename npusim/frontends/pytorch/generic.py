@@ -12,7 +12,7 @@ from npusim.frontends.pytorch import known, randomness
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.storage import allocate, block_of, host_view, to_descriptor
+from npusim.frontends.pytorch.tensor_storage import allocate, block_of, host_view, to_descriptor
 from npusim.frontends.pytorch.timed import time_by_model
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")

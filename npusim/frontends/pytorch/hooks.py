@@ -11,7 +11,7 @@ from npusim.base.errors import NpusimWarning
 from npusim.device import current_device
 from npusim.frontends.pytorch import npu
 from npusim.frontends.pytorch.metadata import resize_storage
-from npusim.frontends.pytorch.storage import block_of, tensor_over
+from npusim.frontends.pytorch.tensor_storage import block_of, tensor_over
 
 _LEAST_SKIPPED_ELEMENTS = 1 << 20
 # What `torch.accelerator` would ask of an allocator or a stream written in C++.

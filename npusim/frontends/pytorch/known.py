@@ -7,7 +7,7 @@ numbers and truth values can be read.
 import torch
 
 from npusim.base.errors import NoDataError
-from npusim.frontends.pytorch.storage import block_of
+from npusim.frontends.pytorch.tensor_storage import block_of
 
 _INDEX_DTYPES = (torch.bool, torch.uint8, torch.int32, torch.int64)
 _MOST_INDEX_ELEMENTS = 1 << 22

@@ -9,7 +9,7 @@ import torch
 from npusim.base.tensor import row_major
 from npusim.device import current_device
 from npusim.frontends.pytorch import known
-from npusim.frontends.pytorch.storage import (
+from npusim.frontends.pytorch.tensor_storage import (
     CPU_KERNEL,
     Block,
     allocate,

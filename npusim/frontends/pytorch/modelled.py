@@ -6,10 +6,10 @@ import torch
 
 from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Shape, Tensor
-from npusim.frontends.pytorch import layout
+from npusim.frontends.pytorch import strides as layout
 from npusim.frontends.pytorch.metadata import check_index, resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.storage import (
+from npusim.frontends.pytorch.tensor_storage import (
     OUR_DTYPES,
     TORCH_DTYPES,
     from_descriptor,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from npusim.frontends.pytorch.storage import block_of, common_device
+from npusim.frontends.pytorch.tensor_storage import block_of, common_device
 
 # Arguments that the device, too, takes from the host.
 _HOST_ARGUMENTS = {"indices", "lengths", "batch_sizes", "input_lengths", "target_lengths"}

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from npusim.device import current_device
-from npusim.frontends.pytorch.storage import NPU
+from npusim.frontends.pytorch.tensor_storage import NPU
 
 
 class Event:

@@ -7,7 +7,7 @@ import torch
 from npusim.base.errors import RefusedError
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.operands import Operands
-from npusim.frontends.pytorch.storage import to_descriptor
+from npusim.frontends.pytorch.tensor_storage import to_descriptor
 
 aten = torch.ops.aten
 

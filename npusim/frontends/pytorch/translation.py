@@ -30,7 +30,7 @@ from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.pytorch.labels import labels
-from npusim.frontends.pytorch.storage import OUR_DTYPES
+from npusim.frontends.pytorch.tensor_storage import OUR_DTYPES
 
 aten: Any = torch.ops.aten
 Translation = Callable[..., Any]

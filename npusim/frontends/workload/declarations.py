@@ -10,9 +10,9 @@ from npusim.base.errors import InputError, suggest
 from npusim.base.limits import MAX_DIMENSIONS
 from npusim.base.tensor import Shape, Tensor
 from npusim.base.yamlfile import Document
-from npusim.frontends.workload.model import Declaration, located
 from npusim.frontends.workload.npy import read_header
 from npusim.frontends.workload.numbers import parse_number, typed_array
+from npusim.frontends.workload.schema import Declaration, located
 
 _KEYS = ("shape", "dtype", "file", "values", "strides", "offset")
 _FORMS = "{shape: [4, 2], dtype: float16}, {file: x.npy} or {values: [1, 2]}"

@@ -7,8 +7,8 @@ import numpy as np
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
 from npusim.device import Device
-from npusim.frontends.workload.model import Declaration
 from npusim.frontends.workload.npy import read_values
+from npusim.frontends.workload.schema import Declaration
 
 # Random values are made a piece at a time, so that they need no second copy of the tensor.
 _CHUNK_ELEMENTS = 1 << 20

@@ -9,10 +9,10 @@ from typing import Any
 from npusim.base.errors import InputError, suggest
 from npusim.base.files import PathLike
 from npusim.base.yamlfile import Document, plain_scalar, read_yaml
-from npusim.frontends.workload.arguments import parse_argument, parse_input
 from npusim.frontends.workload.declarations import parse_declaration
-from npusim.frontends.workload.model import Step, Workload, leaves, located
-from npusim.ops.plan import Tiling
+from npusim.frontends.workload.schema import Step, Workload, leaves, located
+from npusim.frontends.workload.yaml_arguments import parse_argument, parse_input
+from npusim.kernels.builder import Tiling
 from npusim.ops.registry import Op, find_op
 from npusim.product.names import CONFIGS
 

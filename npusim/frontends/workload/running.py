@@ -6,9 +6,9 @@ from typing import Any
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
-from npusim.frontends.values import warn_if_valueless
+from npusim.frontends.valueless import warn_if_valueless
 from npusim.frontends.workload.filling import place_tensor
-from npusim.frontends.workload.model import Name, Step, Workload, leaves, located
+from npusim.frontends.workload.schema import Name, Step, Workload, leaves, located
 
 
 def run_workload(

@@ -8,15 +8,15 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise import splits
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import launch, require_dtype, with_scalar
 from npusim.ops.movement import as_dtype, cast_into, contiguous, produce
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import HALVES, converted, promote, rank, torch_result
 from npusim.ops.registry import op
-from npusim.ops.tiling import splits
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
 
 
 @op("aclnnAdd")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from npusim.base.dtypes import DType
 from npusim.base.errors import RefusedError
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
 from npusim.ops.checks import PARAM_INVALID
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import promote, rank, torch_result
-from npusim.ops.tiling.elementwise import elementwise, on_aicpu
-from npusim.ops.tiling.formula import Formula
 from npusim.product import Product
 
 

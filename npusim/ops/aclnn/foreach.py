@@ -7,13 +7,13 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.list_tiler import foreach
 from npusim.ops import checks
 from npusim.ops.movement import contiguous, copy_into
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS, converted
 from npusim.ops.registry import op
-from npusim.ops.tiling.foreach import foreach
-from npusim.ops.tiling.formula import Formula
 
 MAX_TENSORS = 256
 _KERNEL = "ForeachAddcdivScalar"

@@ -9,13 +9,13 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor, round_up
+from npusim.kernels.builder import Plan, Tiling
+from npusim.kernels.reduction.row_tiler import Chains, RowFormula, State, as_rows, rowwise
 from npusim.ops.atb import rules
-from npusim.ops.atb.rounding import half, saturate_away, saturate_even
 from npusim.ops.atb.rules import Status
 from npusim.ops.movement import contiguous, copy_into
-from npusim.ops.plan import Plan, Tiling
 from npusim.ops.registry import op
-from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
+from npusim.program.meanings.saturation import half, saturate_away, saturate_even
 
 _NAME = "ELEWISE_DYNAMIC_QUANT"
 _PEAKS = {dt.INT8: 127, dt.FLOAT8_E4M3: 448, dt.FLOAT8_E5M2: 57344}

@@ -8,14 +8,14 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops.atb import rules
 from npusim.ops.atb.rules import ElewiseError, Status
 from npusim.ops.movement import cast_into, contiguous, produce
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS, HALVES
 from npusim.ops.registry import op
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
 
 _SERIES = "muls cast*2 axpy*3 mul*6 adds*4 select"
 _UNTILED_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."

@@ -8,18 +8,18 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Tensor, ceil_div
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise import splits
+from npusim.kernels.elementwise.channel_tiler import per_channel
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
 from npusim.ops.atb import rules
-from npusim.ops.atb.channels import per_channel
-from npusim.ops.atb.rounding import half, lowest_int8, saturate_even
 from npusim.ops.atb.rules import ElewiseError, Row, Status
 from npusim.ops.movement import as_dtype, contiguous, produce
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import HALVES, converted
 from npusim.ops.registry import op
-from npusim.ops.tiling import splits
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
+from npusim.program.meanings.saturation import half, lowest_int8, saturate_even
 
 _ALIGNMENT = 32
 _KERNEL_950 = "AscendQuantV3"

@@ -9,8 +9,8 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType, dtype_of
 from npusim.base.errors import InputError, NpusimWarning, RefusedError
 from npusim.base.tensor import Shape, Tensor
+from npusim.kernels.builder import Plan
 from npusim.ops import checks
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import converted
 from npusim.product import Product
 

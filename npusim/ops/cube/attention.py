@@ -2,12 +2,12 @@
 
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Tensor
+from npusim.kernels.attention.flash_kernel import attention_kernel
+from npusim.kernels.builder import Plan
 from npusim.ops import checks
 from npusim.ops.cube.matmul import require_cube_dtype
 from npusim.ops.movement import clashes, contiguous, copy_into, overlaps
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.flash_kernel import attention_kernel
 
 
 @op("aclnnFlashAttentionScore")

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.tensor import Tensor, ceil_div
+from npusim.kernels.attention.vector_passes import VectorPasses
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.cube_core import CubeCore, cube_buffers, most_columns
 from npusim.ops import checks
 from npusim.ops.cube.attention import check_attention
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
-from npusim.ops.tiling.cube import CubeCore, cube_buffers, most_columns
-from npusim.ops.tiling.lane_passes import LanePasses
-from npusim.program import Kernel, Layout, Loop, Ring, Stream, group_blocks
+from npusim.program import BufferAllocator, Loop, Program, Ring, Stream, group_blocks
 from npusim.program.pipes import CUBE_MTE2, FIX, MTE2, MTE3
 
 _BLOCK_SIDE = 512
@@ -70,19 +70,23 @@ def _kernel(
     features = max(key.shape[3], value.shape[3])
     tile_rows = min(_TILE_ROWS, max(rows, keys))
     columns = min(max(keys, features), most_columns(product, 2 * tile_rows, dtype, 2))
-    layout = Layout()
-    buffers = cube_buffers(layout, product, dtype, tile_rows * columns)
-    passes = LanePasses(layout, product, dtype)
+    allocator = BufferAllocator()
+    buffers = cube_buffers(allocator, product, dtype, tile_rows * columns)
+    passes = VectorPasses(allocator, product, dtype)
     wide, narrow = (plan.temporary((cores, _SLOTS, 2, rows, keys), t) for t in (FLOAT32, dtype))
     added = plan.temporary((cores, max(rows, keys), features), FLOAT32)
     sums = [plan.temporary((g.elements,), FLOAT32) for g in gradients]
 
     def stream(core: int) -> Stream:
-        cube, pipelines, lanes = CubeCore(product, buffers), passes.start(), range(product.lanes)
-        scored = [Ring("scores", _SLOTS, FIX, MTE2.on(n)) for n in lanes]
-        weighted = [Ring("weights", _SLOTS, MTE3.on(n), CUBE_MTE2) for n in lanes]
-        cleared = [Ring("cleared", 1, MTE3.on(n), MTE2.on(n)) for n in lanes]
-        summed = [Ring("summed", 1, FIX, MTE2.on(n)) for n in lanes]
+        cube, pipelines, sub_cores = (
+            CubeCore(product, buffers),
+            passes.start(),
+            range(product.sub_cores),
+        )
+        scored = [Ring("scores", _SLOTS, FIX, MTE2.on(n)) for n in sub_cores]
+        weighted = [Ring("weights", _SLOTS, MTE3.on(n), CUBE_MTE2) for n in sub_cores]
+        cleared = [Ring("cleared", 1, MTE3.on(n), MTE2.on(n)) for n in sub_cores]
+        summed = [Ring("summed", 1, FIX, MTE2.on(n)) for n in sub_cores]
 
         def share(tensor: Tensor) -> Tensor:
             length = tensor.footprint_bytes // tensor.dtype.size_bytes // cores
@@ -163,13 +167,13 @@ def _kernel(
             yield from passes.run(pipelines, [share(total)], [share(gradient)], "muls cast")
 
     plan.kernels.append(
-        Kernel(
+        Program(
             "FlashAttentionScoreGrad",
             "mixed",
             group_blocks((ceil_div(steps - core, cores) for core in range(cores)), stream),
             [query, key, value, upstream],
             [*gradients, wide, narrow, added, *sums],
-            layout.buffers,
+            allocator.buffers,
             key=(causal, cores),
             tiles=steps,
         )

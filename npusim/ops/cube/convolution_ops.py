@@ -3,11 +3,11 @@
 from math import prod
 
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.window.convolution import Convolution, convolution_kernel
 from npusim.ops import checks
-from npusim.ops.cube.convolution import Convolution, convolution_kernel
 from npusim.ops.cube.matmul import require_cube_dtype
 from npusim.ops.movement import contiguous
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
 
 _NOTE = "The bias, and the layout conversions around a convolution, are not timed."

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from npusim.base.tensor import Shape, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.cube_core import accumulator_of
+from npusim.kernels.matmul.matmul_tiler import Reading, Schedule, Terms, cube_cores, matmul_program
+from npusim.kernels.matmul.result_tiles import largest_tile
+from npusim.kernels.partition import Partition, TileRun
 from npusim.ops import checks
 from npusim.ops.cube.matmul import readable, require_cube_dtype
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
-from npusim.ops.tiling.cube import accumulator_of
-from npusim.ops.tiling.cube_tiles import largest_tile
-from npusim.ops.tiling.grid import Deal, Run
-from npusim.ops.tiling.products import Reading, Schedule, Terms, cube_cores, product_kernel
 
 
 @op_with_out("aclnnGroupedMatmul")
@@ -63,7 +63,7 @@ def grouped_kernel(plan: Plan, terms: Terms, ends: Sequence[int], fractal: bool 
         for first in range(0, columns, width)
     ]
     starts: list[Shape] = []
-    runs: list[tuple[Run, ...]] = []
+    runs: list[tuple[TileRun, ...]] = []
     alike: dict[object, list[int]] = {}
     # The host does not know the groups, so it launches every core.
     for core in range(cores):
@@ -73,11 +73,15 @@ def grouped_kernel(plan: Plan, terms: Terms, ends: Sequence[int], fractal: bool 
         own_runs = []
         for size, corners in sorted(by_size.items(), reverse=True):
             # A run steps along the first axis, whose index here is a place in `starts`.
-            own_runs.append(Run(size, (len(starts), 0, 0), (len(corners), 1, 1), 0, len(corners)))
+            own_runs.append(
+                TileRun(size, (len(starts), 0, 0), (len(corners), 1, 1), 0, len(corners))
+            )
             starts += corners
         runs.append(tuple(own_runs))
         alike.setdefault(tuple((run.shape, run.count) for run in own_runs), []).append(core)
-    deal = Deal(tuple(runs), tuple(map(tuple, alike.values())), len(tiles))
-    schedule = Schedule(tile, deal, lambda at, size: terms_of(starts[at[0]], size), tuple(ends))
+    partition = Partition(tuple(runs), tuple(map(tuple, alike.values())), len(tiles))
+    schedule = Schedule(
+        tile, partition, lambda at, size: terms_of(starts[at[0]], size), tuple(ends)
+    )
     readings = Reading(unpadded=True), Reading(fractal, unpadded=True)
-    product_kernel(plan, "GroupedMatmul", terms, schedule, readings)
+    matmul_program(plan, "GroupedMatmul", terms, schedule, readings)

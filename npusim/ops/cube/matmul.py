@@ -5,17 +5,17 @@ from math import prod
 
 from npusim.base.dtypes import DTYPES, DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
+from npusim.kernels.matmul.cube_core import accumulator_of
+from npusim.kernels.matmul.matmul_tiler import Reading, Schedule, Terms, cube_cores, matmul_program
+from npusim.kernels.matmul.result_tiles import quickest_tile, sweeps
+from npusim.kernels.partition import partition_tiles
 from npusim.ops import checks
 from npusim.ops.movement import as_dtype, contiguous, copy_into, overlaps
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
-from npusim.ops.tiling.cube import accumulator_of
-from npusim.ops.tiling.cube_tiles import quickest_tile, sweeps
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.grid import deal_tiles
-from npusim.ops.tiling.products import Reading, Schedule, Terms, cube_cores, product_kernel
 from npusim.product import Product
 
 
@@ -101,11 +101,13 @@ def batched_kernel(
     # Blocks can be cut anywhere, like a matrix that is stored by columns.
     weighed = b.view(b.shape, (*b.strides[:-2], 1, b.shape[-2])) if readings[1].fractal else b
     tile = quickest_tile(plan, a, weighed, cores, hf32)
-    deal = deal_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores)
-    schedule = Schedule(tile, deal, folded.tile, sweeps=sweeps(plan.product, a, b, tile, cores))
+    partition = partition_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores)
+    schedule = Schedule(
+        tile, partition, folded.tile, sweeps=sweeps(plan.product, a, b, tile, cores)
+    )
     if len(schedule.sweeps) > 1:
         plan.note("The inner axis is too long for L2, so tiles are taken to share few reads.")
-    product_kernel(plan, name, terms, schedule, readings, hf32)
+    matmul_program(plan, name, terms, schedule, readings, hf32)
 
 
 def _folded(terms: Terms) -> Terms:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.tensor import Tensor, ceil_div
+from npusim.kernels.attention.vector_passes import VectorPasses
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.cube_core import CubeCore, cube_buffers, most_columns
 from npusim.ops import checks
-from npusim.ops.plan import Plan
-from npusim.ops.tiling.cube import CubeCore, cube_buffers, most_columns
-from npusim.ops.tiling.lane_passes import LanePasses
-from npusim.program import Kernel, Layout, Loop, Ring, Stream, group_blocks
+from npusim.program import BufferAllocator, Loop, Program, Ring, Stream, group_blocks
 from npusim.program.pipes import CUBE_MTE2, FIX, MTE2, MTE3
 
 _TILE_ROWS = 128
@@ -34,10 +34,10 @@ def mla_prolog_kernel(plan: Plan, name: str, tokens: Tensor, weights: Sequence[T
     )
     shares = [weight.elements // depth // cores for weight, depth, *_ in stages]
     checks.require(min(shares), "the weights are too small to share out")
-    rows, layout = min(count, _TILE_ROWS), Layout()
+    rows, allocator = min(count, _TILE_ROWS), BufferAllocator()
     widest = min(max(shares), most_columns(product, 2 * rows, up.dtype, 2))
-    buffers = cube_buffers(layout, product, up.dtype, rows * widest)
-    passes = LanePasses(layout, product, per_head.dtype)
+    buffers = cube_buffers(allocator, product, up.dtype, rows * widest)
+    passes = VectorPasses(allocator, product, per_head.dtype)
     # Stands for what all the cores have made, which the later products read.
     gathered = plan.temporary((count, max(stages[2][1], features)), up.dtype)
     raw, finished = (
@@ -46,9 +46,13 @@ def mla_prolog_kernel(plan: Plan, name: str, tokens: Tensor, weights: Sequence[T
     )
 
     def stream(core: int) -> Stream:
-        cube, pipelines, lanes = CubeCore(product, buffers), passes.start(), range(product.lanes)
-        made = [Ring("made", 1, FIX, MTE2.on(n)) for n in lanes]
-        done = [[Ring(f"done {s}", 1, MTE3.on(n), CUBE_MTE2) for n in lanes] for s in range(4)]
+        cube, pipelines, sub_cores = (
+            CubeCore(product, buffers),
+            passes.start(),
+            range(product.sub_cores),
+        )
+        made = [Ring("made", 1, FIX, MTE2.on(n)) for n in sub_cores]
+        done = [[Ring(f"done {s}", 1, MTE3.on(n), CUBE_MTE2) for n in sub_cores] for s in range(4)]
 
         def stage(index: int) -> Stream:
             (weight, depth, instructions, source), share = stages[index], shares[index]
@@ -84,5 +88,5 @@ def mla_prolog_kernel(plan: Plan, name: str, tokens: Tensor, weights: Sequence[T
     tiles = cores * ceil_div(count, rows) * len(stages)
     inputs = [tokens, *weights, gathered]
     plan.kernels.append(
-        Kernel(name, "mixed", groups, inputs, outputs, layout.buffers, key=cores, tiles=tiles)
+        Program(name, "mixed", groups, inputs, outputs, allocator.buffers, key=cores, tiles=tiles)
     )

@@ -3,13 +3,13 @@
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.matmul_tiler import Reading, Terms
 from npusim.ops import checks
 from npusim.ops.cube.matmul import batched_kernel, readable, require_cube_dtype
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import CORE_FLOATS
-from npusim.ops.tiling.products import Reading, Terms
 from npusim.product import Product
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
 from npusim.ops.movement import contiguous, copy_into
-from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import CHAIN_NOTE
 from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
 
 _UPDATE = "muls*7 mul*2 add*3 adds sqrt div"
 # The older kernel gets its settings as tensors, and works on them a whole tile at a time.

@@ -10,10 +10,10 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.errors import InputError, suggest
 from npusim.base.tensor import Scalar
+from npusim.kernels.elementwise.formula import Formula
 from npusim.ops import checks
 from npusim.ops.pointwise.rules import Rule
 from npusim.ops.promotion import converted, working_dtype
-from npusim.ops.tiling.formula import Formula
 
 # Operands of these names are bool, and take no part in promotion.
 MASKS = ("condition", "mask")

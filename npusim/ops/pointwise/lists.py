@@ -6,13 +6,13 @@ from typing import Any
 
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.list_tiler import foreach
 from npusim.ops import checks
 from npusim.ops.aclnn.foreach import MAX_TENSORS
 from npusim.ops.movement import contiguous, copy_into
-from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import CHAIN_NOTE, Entry, scalar_of
 from npusim.ops.promotion import CORE_FLOATS
-from npusim.ops.tiling.foreach import foreach
 
 
 def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[Tensor]:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cache
 
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise import splits
+from npusim.kernels.elementwise.list_tiler import foreach
+from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
-from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import CHAIN_NOTE, timed_formula
 from npusim.ops.pointwise.table import entries
-from npusim.ops.tiling import splits
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.foreach import foreach
 
 # Types that run the instructions of another.
 _ALIKE = {

@@ -7,13 +7,13 @@ from typing import Any
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
 from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import require_dtype
 from npusim.ops.movement import as_dtype, clashes, copy_into
-from npusim.ops.plan import Plan
 from npusim.ops.pointwise import rules
 from npusim.ops.pointwise.entry import CHAIN_NOTE, MASKS, Entry, scalar_of
-from npusim.ops.tiling.elementwise import elementwise, on_aicpu
 
 _ON_BOOL = {"BitwiseAnd": "LogicalAnd", "BitwiseOr": "LogicalOr", "Invert": "LogicalNot"}
 

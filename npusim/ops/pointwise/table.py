@@ -5,8 +5,8 @@ from inspect import Parameter, Signature
 from typing import Any
 
 from npusim.base.tensor import Number, Scalar, Tensor
+from npusim.kernels.builder import Plan
 from npusim.ops import checks
-from npusim.ops.plan import Plan
 from npusim.ops.pointwise.entry import Entry, chosen
 from npusim.ops.pointwise.lists import plan_lists
 from npusim.ops.pointwise.rules import Rule

@@ -8,13 +8,13 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Number, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
+from npusim.kernels.reduction.row_tiler import RowFormula, State, as_rows, rowwise
 from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import require_dtype
 from npusim.ops.movement import as_dtype
-from npusim.ops.plan import Plan
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.rows import RowFormula, State, as_rows, rowwise
 
 # None and the empty list both mean every axis.
 Dims = int | Sequence[int] | None

@@ -7,8 +7,9 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.reduction.row_tiler import Chains, RowFormula, State
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
 from npusim.ops.rows.axes import (
     Dims,
@@ -17,7 +18,6 @@ from npusim.ops.rows.axes import (
     reduced,
     require_real,
 )
-from npusim.ops.tiling.rows import Chains, RowFormula, State
 
 _FOLDS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum}
 

@@ -10,17 +10,17 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.line_tiler import linewise
+from npusim.kernels.reduction.row_tiler import Chains, RowFormula, State, rowwise
 from npusim.ops import checks
-from npusim.ops.atb.rounding import saturate_even
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.rows.axes import add_states, require_real, total
 from npusim.ops.rows.gates import SWIGLU_INSTRUCTIONS, gated, halves
 from npusim.ops.rows.norms import NormRows, rms_norm, rms_rows
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.lines import linewise
-from npusim.ops.tiling.rows import Chains, RowFormula, State, rowwise
+from npusim.program.meanings.saturation import saturate_even
 
 _PEAK = 127
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.line_tiler import linewise
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.rows.axes import axes_of, require_real
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.lines import linewise
 
 SWIGLU_INSTRUCTIONS = "muls exp adds div mul"
 
@@ -70,7 +70,7 @@ def swiglu_grad(plan: Plan, grad: Tensor, x: Tensor, dim: int = -1) -> Tensor:
     return out
 
 
-def _turned(x: Array, mode: int) -> Array:
+def _rotated_pairs(x: Array, mode: int) -> Array:
     """Each pair (a, b) becomes (-b, a)."""
     if mode:
         return np.stack([-x[..., 1::2], x[..., ::2]], -1).reshape(x.shape)
@@ -110,7 +110,7 @@ def rotary(plan: Plan, x: Tensor, cos: Tensor, sin: Tensor, mode: int = 0) -> Te
     """Mode 0 pairs the two halves of the last axis, and mode 1 pairs neighbours."""
 
     def rotated(x: Array, cos: Array, sin: Array) -> Array:
-        result: Array = x * cos + _turned(x, mode) * sin
+        result: Array = x * cos + _rotated_pairs(x, mode) * sin
         return result
 
     return _rotate(plan, "RotaryPositionEmbedding", rotated, x, cos, sin, mode)
@@ -121,7 +121,7 @@ def rotary_grad(plan: Plan, dy: Tensor, cos: Tensor, sin: Tensor, mode: int = 0)
     """Gives the gradient of `x` alone."""
 
     def rotated(dy: Array, cos: Array, sin: Array) -> Array:
-        result: Array = dy * cos - _turned(dy * sin, mode)
+        result: Array = dy * cos - _rotated_pairs(dy * sin, mode)
         return result
 
     return _rotate(plan, "RotaryPositionEmbeddingGrad", rotated, dy, cos, sin, mode)

@@ -5,12 +5,12 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.reduction.row_tiler import Chains, RowFormula, as_rows, rowwise
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
-from npusim.ops.plan import Plan
 from npusim.ops.registry import op
 from npusim.ops.rows.axes import add_states, require_real, total
-from npusim.ops.tiling.rows import Chains, RowFormula, as_rows, rowwise
 
 # A sort orders runs of this length, and each later pass merges four runs.
 _SORTED_RUN = 32

@@ -8,10 +8,18 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Shape, Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.reduction.row_tiler import (
+    Chains,
+    RowFormula,
+    State,
+    as_rows,
+    rowwise,
+    rowwise_with_sums,
+)
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
 from npusim.ops.rows.axes import (
     add_states,
@@ -22,7 +30,6 @@ from npusim.ops.rows.axes import (
     require_real,
     total,
 )
-from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise, rowwise_with_sums
 
 
 class NormRows:

@@ -6,13 +6,13 @@ import numpy as np
 
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
+from npusim.kernels.builder import Plan
+from npusim.kernels.reduction.row_tiler import Chains, RowFormula, State, as_rows, rowwise
 from npusim.ops import checks
 from npusim.ops.movement import contiguous
 from npusim.ops.outputs import op_with_out
-from npusim.ops.plan import Plan
 from npusim.ops.promotion import working_dtype
 from npusim.ops.rows.axes import add_states, axes_of, require_real, total
-from npusim.ops.tiling.rows import Chains, RowFormula, State, as_rows, rowwise
 
 
 def _shift(peak: Array) -> Array:
@@ -52,7 +52,7 @@ def _forward(
         apply=apply,
         state=(working, working),
         working=working,
-        turns_short_rows=True,
+        transposes_short_rows=True,
     )
     return _launch(plan, formula, [self], dim)
 
@@ -103,7 +103,7 @@ def softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int =
         state=(working,),
         working=working,
         temporaries=2,
-        turns_short_rows=True,
+        transposes_short_rows=True,
     )
     return _launch(plan, formula, [grad_output, output], dim)
 
@@ -120,6 +120,6 @@ def log_softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: i
         state=(working,),
         working=working,
         temporaries=2,
-        turns_short_rows=True,
+        transposes_short_rows=True,
     )
     return _launch(plan, formula, [grad_output, output], dim)

@@ -5,7 +5,7 @@ import pytest
 from npusim import Device, load_product
 from npusim.base.dtypes import dtype_of
 from npusim.frontends.profile import Row, estimate_rows, estimating
-from npusim.frontends.profile.rows import Operand
+from npusim.frontends.profile.profile_row import Operand
 
 
 def operand(*shape, dtype="float16", format="ND"):

@@ -3,7 +3,7 @@ import pytest
 from npusim import Device
 from npusim.base.dtypes import dtype_of
 from npusim.frontends.profile import estimate_rows, estimating
-from npusim.frontends.profile.rows import Operand, Row
+from npusim.frontends.profile.profile_row import Operand, Row
 from npusim.product import load_product
 
 

@@ -5,7 +5,7 @@ import pytest
 from npusim import Device
 from npusim.base import dtypes as dt
 from npusim.frontends.profile.estimating import estimate_rows
-from npusim.frontends.profile.rows import Operand, Row
+from npusim.frontends.profile.profile_row import Operand, Row
 from npusim.product import load_product
 
 X, HALF = (96, 256), (96, 128)

@@ -4,10 +4,10 @@ from math import gcd, prod
 
 from npusim.base.tensor import Shape, Tensor, round_up
 from npusim.frontends.profile.translation import Placed, translates
+from npusim.kernels.attention.flash_kernel import attention_kernel
+from npusim.kernels.builder import Plan
 from npusim.ops.cube.attention import cache_diagonal, check_attention
 from npusim.ops.cube.mla_prolog import mla_prolog_kernel
-from npusim.ops.plan import Plan
-from npusim.ops.tiling.flash_kernel import attention_kernel
 
 # The mask that stands for a causal one of any size.
 _CAUSAL_MASK = (2048, 2048)

@@ -4,7 +4,7 @@ from math import prod
 
 from npusim.base.tensor import Tensor
 from npusim.frontends.profile.translation import Placed, translates
-from npusim.ops.cube.convolution import Convolution, convolution_kernel
+from npusim.kernels.window.convolution import Convolution, convolution_kernel
 
 # A tensor with its recorded format.
 _Laid = tuple[Tensor, str]

@@ -5,11 +5,11 @@ from math import prod
 
 from npusim.base.tensor import Shape, Tensor, ceil_div, round_up
 from npusim.frontends.profile.translation import Placed, translates
+from npusim.kernels.matmul.matmul_tiler import Reading, Terms
+from npusim.kernels.matmul.weight_quantised import weight_quant_kernel
 from npusim.ops.cube.grouped import grouped_kernel
 from npusim.ops.cube.matmul import batched_kernel, require_cube_dtype
 from npusim.ops.cube.quantised import scaled_terms
-from npusim.ops.cube.weight_quantised import weight_quant_kernel
-from npusim.ops.tiling.products import Reading, Terms
 
 _TRANSPOSE_ATTRS = (
     ("transpose_x1", "adj_x1", "transpose_x"),
@@ -32,7 +32,7 @@ def _result(placed: Placed) -> Tensor:
     return _unblocked(out) if operand and operand.format.startswith("FRACTAL_NZ") else out
 
 
-def _turned(tensor: Tensor) -> Tensor:
+def _transposed(tensor: Tensor) -> Tensor:
     return tensor.permute(*range(tensor.ndim - 2), tensor.ndim - 1, tensor.ndim - 2)
 
 
@@ -44,7 +44,9 @@ def _oriented(placed: Placed, rows: int, columns: int) -> tuple[Tensor, Tensor]:
     for index, keys in enumerate(_TRANSPOSE_ATTRS):
         stored = _unblocked(placed.input(index)) if fractal[index] else placed.input(index)
         told = [placed.row.attrs[key] for key in keys if key in placed.row.attrs]
-        choices.append([_turned(stored) if turn else stored for turn in told[:1] or (False, True)])
+        choices.append(
+            [_transposed(stored) if turn else stored for turn in told[:1] or (False, True)]
+        )
     fitting = []
     for a, b in product(*choices):
         pairs = (a.shape[-2], rows), (b.shape[-1], columns), (a.shape[-1], b.shape[-2])
@@ -88,7 +90,7 @@ def transpose_batch_matmul(placed: Placed) -> None:
     a, b = placed.input(0), placed.input(1)
     b = _unblocked(b) if _is_fractal(placed, 1) else b
     a = a if a.shape[0] == b.shape[0] else a.permute(1, 0, 2)
-    b = b if b.shape[1] == a.shape[2] else _turned(b)
+    b = b if b.shape[1] == a.shape[2] else _transposed(b)
     (batch, rows, depth), columns = a.shape, b.shape[2]
     if b.shape[:2] != (batch, depth) or placed.output().elements != rows * batch * columns:
         raise ValueError("no product of the inputs gives the output")

@@ -6,11 +6,11 @@ from math import prod
 
 from npusim.base.tensor import Shape, Tensor
 from npusim.frontends.profile.translation import Placed, translates
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise
+from npusim.kernels.layout.joins import assemble, side_by_side
 from npusim.ops.layouts import BLOCKED_FORMATS
 from npusim.ops.movement import move
-from npusim.ops.tiling.elementwise import elementwise
-from npusim.ops.tiling.formula import Formula
-from npusim.ops.tiling.pieces import assemble, side_by_side
 
 _FILLS = {"ZerosLike": "aclnnInplaceZero", "OnesLike": "aclnnInplaceOne"}
 

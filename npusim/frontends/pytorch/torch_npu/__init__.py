@@ -10,16 +10,16 @@ import torch  # noqa: E402
 
 from npusim.frontends.pytorch import npu  # noqa: E402
 from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.composites import (  # noqa: E402
+    npu_fusion_attention,
+    npu_rms_norm,
+)
 from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
     get_npu_format,
     npu_format_cast,
     npu_trans_quant_param,
 )
-from npusim.frontends.pytorch.torch_npu.functions import (  # noqa: E402
-    npu_fusion_attention,
-    npu_rms_norm,
-)
-from npusim.frontends.pytorch.torch_npu.fused import (  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.fused_functions import (  # noqa: E402
     npu_add_rms_norm,
     npu_dynamic_quant,
     npu_rotary_mul,

@@ -1,1 +1,0 @@
-"""The simulator against measurements: its errors, and fitting its constants to them."""

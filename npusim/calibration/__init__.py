@@ -1,0 +1,1 @@
+"""Measurements, the fit of a product to them, and the errors that remain."""

@@ -1,0 +1,193 @@
+"""Allocating, copying and filling memory. None of it takes simulated time."""
+
+import warnings
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.base.errors import NpusimWarning, RefusedError
+from npusim.base.tensor import Tensor, round_up
+from npusim.device import current_device
+from npusim.frontends.acl import enum_values as c
+from npusim.frontends.acl.pointers import Pointer, device_bytes, host_bytes, is_null
+from npusim.frontends.acl.state import (
+    aclrtStream,
+    check_stream,
+    current_state,
+    report,
+    returns_status,
+)
+
+__all__ = [
+    "aclrtFree",
+    "aclrtFreeHost",
+    "aclrtGetMemInfo",
+    "aclrtMalloc",
+    "aclrtMallocHost",
+    "aclrtMemcpy",
+    "aclrtMemcpyAsync",
+    "aclrtMemset",
+    "aclrtMemsetAsync",
+]
+
+_PADDING_BYTES = 32
+# The side of the source and of the destination. None lets the pointer decide.
+_SIDES = {
+    c.ACL_MEMCPY_HOST_TO_HOST: ("host", "host"),
+    c.ACL_MEMCPY_HOST_TO_DEVICE: ("host", "device"),
+    c.ACL_MEMCPY_DEVICE_TO_HOST: ("device", "host"),
+    c.ACL_MEMCPY_DEVICE_TO_DEVICE: ("device", "device"),
+    c.ACL_MEMCPY_DEFAULT: (None, None),
+    c.ACL_MEMCPY_HOST_TO_BUF_TO_DEVICE: ("host", "device"),
+    c.ACL_MEMCPY_INNER_DEVICE_TO_DEVICE: ("device", "device"),
+    c.ACL_MEMCPY_INTER_DEVICE_TO_DEVICE: ("device", "device"),
+}
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes <= 0:
+        raise RefusedError(f"size must be above 0, not {size_bytes}", c.ACL_ERROR_INVALID_PARAM)
+
+
+def aclrtMalloc(size: int, policy: int = c.ACL_MEM_MALLOC_HUGE_FIRST) -> tuple[int | None, int]:
+    """Page sizes are not modelled, so all policies act alike."""
+    try:
+        _check_size(size)
+        address = current_device().memory.allocate(
+            round_up(int(size), _PADDING_BYTES) + _PADDING_BYTES
+        )
+    except RefusedError as error:
+        return None, report("aclrtMalloc", error)
+    current_state().blocks.add(address)
+    return address, c.ACL_SUCCESS
+
+
+@returns_status
+def aclrtFree(devPtr: Pointer) -> None:
+    if is_null(devPtr):
+        raise RefusedError("the pointer is null", c.ACL_ERROR_INVALID_PARAM)
+    blocks = current_state().blocks
+    if not isinstance(devPtr, int | np.integer) or devPtr not in blocks:
+        raise RefusedError(
+            "the pointer did not come from aclrtMalloc, or was already freed",
+            c.ACL_ERROR_RT_PARAM_INVALID,
+        )
+    blocks.remove(int(devPtr))
+    current_device().memory.free(int(devPtr))
+
+
+def aclrtMallocHost(size: int) -> tuple[Array | None, int]:
+    """Host memory, as an array of bytes."""
+    try:
+        _check_size(size)
+    except RefusedError as error:
+        return None, report("aclrtMallocHost", error)
+    return np.zeros(size, np.uint8), c.ACL_SUCCESS
+
+
+@returns_status
+def aclrtFreeHost(hostPtr: Pointer) -> None:
+    if is_null(hostPtr):
+        raise RefusedError("the pointer is null", c.ACL_ERROR_INVALID_PARAM)
+
+
+def aclrtGetMemInfo(attr: int = c.ACL_HBM_MEM) -> tuple[int, int, int]:
+    """The free and the total bytes of HBM, which is all the memory that a device has."""
+    memory = current_device().memory
+    return memory.capacity_bytes - memory.allocated_bytes, memory.capacity_bytes, c.ACL_SUCCESS
+
+
+def _region(name: str, pointer: Pointer, size_bytes: int, side: str | None) -> Tensor | Array:
+    """The memory behind a pointer, once it is known to hold `size_bytes`."""
+    status = c.ACL_ERROR_RT_PARAM_INVALID
+    if not isinstance(pointer, np.ndarray):
+        if side == "host":
+            raise RefusedError(f"for this kind, {name} must be host memory: a NumPy array", status)
+        return device_bytes(name, pointer, size_bytes, status)
+    if side == "device":
+        raise RefusedError(f"for this kind, {name} must be a device address", status)
+    if pointer.dtype.hasobject:
+        raise RefusedError(f"{name} holds Python objects, not bytes", status)
+    if size_bytes > pointer.nbytes:
+        raise RefusedError(f"count is {size_bytes}, but {name} has {pointer.nbytes} bytes", status)
+    return pointer
+
+
+def _check_count(count_bytes: int, limit_bytes: int, **pointers: Pointer) -> None:
+    for name, pointer in pointers.items():
+        if is_null(pointer):
+            raise RefusedError(f"{name} is null", c.ACL_ERROR_INVALID_PARAM)
+    if not 0 <= count_bytes <= limit_bytes:
+        raise RefusedError(
+            f"count is {count_bytes}, but the destination takes {limit_bytes} bytes",
+            c.ACL_ERROR_RT_PARAM_INVALID,
+        )
+
+
+def _store(target: Tensor | Array, values: Array, size_bytes: int) -> None:
+    if isinstance(target, Tensor):
+        current_device().write(target, values)
+        return
+    if not target.flags.writeable:
+        raise RefusedError("the destination array is read-only", c.ACL_ERROR_RT_PARAM_INVALID)
+    raw = host_bytes(target)
+    raw[:size_bytes] = values
+    if not target.flags.c_contiguous:
+        target[...] = raw.view(target.dtype).reshape(target.shape)
+
+
+def _copy(dst: Pointer, limit_bytes: int, src: Pointer, count_bytes: int, kind: int) -> None:
+    if count_bytes == 0:
+        return
+    _check_count(count_bytes, limit_bytes, dst=dst, src=src)
+    if kind not in _SIDES:
+        raise RefusedError(f"{kind} is not an aclrtMemcpyKind", c.ACL_ERROR_INVALID_PARAM)
+    source = _region("src", src, count_bytes, _SIDES[kind][0])
+    target = _region("dst", dst, count_bytes, _SIDES[kind][1])
+    device = current_device()
+    if device.timing_only and isinstance(target, Tensor):
+        # There are no bytes to move, but the destination still leaves L2.
+        device.write(target, np.zeros((), np.uint8))
+    elif not isinstance(source, Tensor):
+        _store(target, host_bytes(source)[:count_bytes], count_bytes)
+    elif device.timing_only:
+        message = "a timing-only run holds no values, so the host array is left as it was"
+        warnings.warn(message, NpusimWarning, stacklevel=4)
+    else:
+        _store(target, device.read(source), count_bytes)
+
+
+def _fill(pointer: Pointer, limit_bytes: int, value: int, count_bytes: int) -> None:
+    if count_bytes == 0:
+        return
+    _check_count(count_bytes, limit_bytes, devPtr=pointer)
+    target = _region("devPtr", pointer, count_bytes, None)
+    _store(target, np.array(int(value) & 0xFF, np.uint8), count_bytes)
+
+
+@returns_status
+def aclrtMemcpy(dst: Pointer, destMax: int, src: Pointer, count: int, kind: int) -> None:
+    """Copy `count` bytes. A host array is read and written in row-major order."""
+    _copy(dst, destMax, src, count, kind)
+
+
+@returns_status
+def aclrtMemcpyAsync(
+    dst: Pointer, destMax: int, src: Pointer, count: int, kind: int, stream: aclrtStream | None
+) -> None:
+    check_stream(stream)
+    _copy(dst, destMax, src, count, kind)
+
+
+@returns_status
+def aclrtMemset(devPtr: Pointer, maxCount: int, value: int, count: int) -> None:
+    """Set `count` bytes, on the device or the host, to the low byte of `value`."""
+    _fill(devPtr, maxCount, value, count)
+
+
+@returns_status
+def aclrtMemsetAsync(
+    devPtr: Pointer, maxCount: int, value: int, count: int, stream: aclrtStream | None
+) -> None:
+    check_stream(stream)
+    _fill(devPtr, maxCount, value, count)

@@ -1,0 +1,125 @@
+"""Kernels and the functions that they call, recompiled with their own files and line numbers."""
+
+import ast
+import inspect
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
+from types import FunctionType
+from typing import Any
+
+from npusim.frontends.pypto_pro import scalars
+from npusim.frontends.pypto_pro.namespace import NAMES
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
+from npusim.frontends.pypto_pro.rewriting import Rewriter
+
+# Present in the globals of every recompiled function, which marks its frames as the user's.
+COMPILER = "__compiler__"
+_LIBRARY = sysconfig.get_path("stdlib")
+_SITE = sysconfig.get_path("purelib")
+
+
+def outer_names(function: Callable[..., Any]) -> dict[str, Any]:
+    """What a function sees of the scopes that it is nested in, as they are now."""
+    names = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            names[name] = cell.cell_contents
+    return names
+
+
+def parse(function: Callable[..., Any]) -> ast.FunctionDef:
+    try:
+        lines, first = inspect.getsourcelines(function.__code__)
+    except OSError:
+        raise ParserSyntaxError(
+            f"the source of {function.__name__} cannot be read; define it in a file or a notebook"
+        ) from None
+    # Unlike dedenting, a wrapping block copes with strings that reach the margin.
+    is_indented = lines[0][0].isspace()
+    tree = ast.parse("if 1:\n" * is_indented + "".join(lines))
+    ast.increment_lineno(tree, first - 1 - is_indented)
+    return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+
+
+class Compiler:
+    """One variant of a kernel. `constants` are the bare names of its tiling key and datatypes."""
+
+    def __init__(self, constants: Mapping[str, Any]) -> None:
+        self._constants = constants
+        self._compiled: dict[object, Callable[..., Any]] = {}
+
+    def compile(
+        self,
+        function: Callable[..., Any],
+        captured: Mapping[str, Any] | None = None,
+        rewriter: type[Rewriter] = Rewriter,
+        extra_names: Mapping[str, Any] | None = None,
+    ) -> Callable[..., Any]:
+        if function not in self._compiled:
+            filename = function.__code__.co_filename
+            tree = rewriter(parse(function), filename).rewritten()
+            module = compile(ast.Module([tree], []), filename, "exec", dont_inherit=True)
+            code = next(constant for constant in module.co_consts if inspect.iscode(constant))
+            names = self._names(function, captured) | dict(extra_names or {})
+            compiled = FunctionType(code, names, function.__name__, function.__defaults__)
+            compiled.__kwdefaults__ = function.__kwdefaults__
+            self._compiled[function] = compiled
+        return self._compiled[function]
+
+    def sections(self, function: Callable[..., Any], captured: Mapping[str, Any]) -> set[str]:
+        """The kinds of section in a kernel and in all that it may call."""
+        kinds, seen = set(), {function}
+        pending = [(function, self._names(function, captured))]
+        while pending:
+            for callee in _mentioned(*pending.pop()):
+                if kind := next(
+                    (k for k in ("vector", "cube") if callee is NAMES[f"section_{k}"]), None
+                ):
+                    kinds.add(kind)
+                elif is_inlined(callee) and callee not in seen:
+                    seen.add(callee)
+                    pending.append((callee, self._names(callee, None)))
+        return kinds
+
+    def _inline(self, callee: Any) -> Any:
+        callee = getattr(callee, "inlined", callee)
+        return self.compile(callee) if is_inlined(callee) else callee
+
+    def _names(
+        self, function: Callable[..., Any], captured: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        return {
+            **function.__globals__,
+            **outer_names(function),
+            **(captured or {}),
+            **self._constants,
+            COMPILER: self,
+            "__inline__": self._inline,
+            "__section__": NAMES["__section__"],
+            "__literal__": scalars.literal,
+            "__true_divide__": scalars.true_divide,
+            "__divide__": scalars.divide,
+            "__remainder__": scalars.remainder,
+        }
+
+
+def is_inlined(callee: object) -> bool:
+    """Whether a callee is the user's own function, and not ours or Python's."""
+    if type(callee) is not FunctionType or callee.__name__ == "<lambda>":
+        return False
+    filename = callee.__code__.co_filename
+    is_pythons = filename.startswith(_LIBRARY) and not filename.startswith(_SITE)
+    package = callee.__globals__.get("__name__", "").partition(".")[0]
+    return not is_pythons and package not in ("npusim", "numpy", "torch") and filename != "<string>"
+
+
+def _mentioned(function: Callable[..., Any], names: Mapping[str, Any]) -> Iterator[Any]:
+    """The outer objects that a function names, such as `helper` or `pl.section_cube`."""
+    for node in ast.walk(parse(function)):
+        if isinstance(node, ast.Name | ast.Attribute):
+            first, *rest = ast.unparse(node).split(".")
+            if first in names and (not rest or inspect.ismodule(names[first])):
+                value = reduce(lambda owner, name: getattr(owner, name, None), rest, names[first])
+                yield getattr(value, "inlined", value) if callable(value) else None

@@ -1,0 +1,239 @@
+"""One core running a kernel's body, and emitting its instructions.
+
+The body runs in a greenlet. It pauses for the engine when it needs a value from memory, and
+otherwise now and then, so that a long kernel is never held as a whole.
+"""
+
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from npusim.base.dtypes import UINT32, Array
+from npusim.base.errors import NoDataError, NpusimError
+from npusim.base.tensor import Space, Tensor
+from npusim.device import Device
+from npusim.frontends.pypto_pro.compiling import COMPILER, Compiler
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
+from npusim.frontends.pypto_pro.placements import Placements
+from npusim.frontends.pypto_pro.scalars import typed
+from npusim.program import (
+    Compute,
+    Copy,
+    Deferred,
+    Instruction,
+    SetFlag,
+    Step,
+    Stream,
+    WaitFlag,
+    Work,
+)
+from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
+from npusim.program.programs import Finding
+
+if TYPE_CHECKING:
+    from npusim.frontends.pypto_pro.tiles import Tile
+
+_RUN_AHEAD = 64
+_MAX_FINDINGS = 100
+
+
+@dataclass
+class KernelLaunch:
+    """What the cores of one launch share. `sub_cores` holds each `Pipe.core` of a block."""
+
+    name: str
+    device: Device
+    compiler: Compiler
+    blocks: int
+    sub_cores: tuple[int, ...]
+    auto_mutex: bool
+    # The origins of the arguments that hold values in a timing-only run, and of those written.
+    known: set[int]
+    written: set[int]
+    findings: dict[Hashable, Finding] = field(default_factory=dict)
+    # For ops that keep something across cores, under a key of their own.
+    state: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class Core(greenlet):
+    def __init__(
+        self, launch: KernelLaunch, block: int, sub_core: int, body: Callable[[], object]
+    ) -> None:
+        super().__init__()
+        self.launch, self.block, self.sub_core = launch, block, sub_core
+        self.is_cube = sub_core == CUBE_CORE
+        self.product = launch.device.product
+        self.placements = Placements(self.report)
+        # For ops that keep something from call to call, under a key of their own.
+        self.state: dict[Hashable, Any] = {}
+        self._body = body
+        self._pending: list[Instruction] = []
+        self._locks: Counter[int] = Counter()
+        self._unlocks: Counter[int] = Counter()
+
+    def stream(self) -> Stream:
+        while not self.dead:
+            self.switch()
+            pending, self._pending = self._pending, []
+            yield from pending
+
+    def run(self) -> None:
+        run_body(self._body)
+
+    def pipe(self, name: str) -> Pipe:
+        pipe = Pipe(name, self.sub_core)
+        if pipe not in pipes_of(self.sub_core):
+            other = "vector" if self.is_cube else "cube"
+            raise ParserSyntaxError(
+                f"this needs the {name} pipe; put it in `with pl.section_{other}():`"
+            )
+        return pipe
+
+    def source(self) -> str:
+        """The user's line that is running."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and COMPILER not in frame.f_globals:
+            frame = frame.f_back
+        return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+
+    def emit(self, *instructions: Instruction) -> None:
+        """Queue instructions as they are, with no lock."""
+        source = self.source()
+        for instruction in instructions:
+            instruction.source = source
+        self._pending += instructions
+        if len(self._pending) > _RUN_AHEAD:
+            self._pause()
+
+    def issue(self, works: Work | Deferred | Sequence[Work], tiles: Iterable["Tile"] = ()) -> None:
+        """Queue an op's work, on one pipe, while it holds the automatic locks of `tiles`."""
+        listed = works if isinstance(works, Sequence) else [works]
+        if not listed:
+            return
+        pipe, tiles = listed[0].pipe, list(tiles)
+        if pipe.core != self.sub_core:
+            other = "vector" if self.is_cube else "cube"
+            raise ParserSyntaxError(
+                f"this op runs on a {other} core; put it in `with pl.section_{other}():`"
+            )
+        ids = dict.fromkeys(n for tile in tiles for n in tile.mutex_ids if self.launch.auto_mutex)
+        source = self.source()
+        for work in listed:
+            views = work.dsts if type(work) is Compute else [work.dst] if type(work) is Copy else []
+            self.launch.written.update(view.origin for view in views if view.space is Space.GM)
+            self.placements.follow(work, [tile.origin for tile in tiles], source)
+        locks = [wait for n in ids for wait in self.lock(pipe, n)]
+        self.emit(*locks, *listed, *(self.unlock(pipe, n) for n in ids))
+
+    def lock(self, pipe: Pipe, mutex_id: int) -> list[WaitFlag]:
+        """Locks are granted in the order of issue: each waits for the unlock before it."""
+        turn = self._locks[mutex_id]
+        self._locks[mutex_id] += 1
+        return [WaitFlag(pipe, self._mutex_flag(mutex_id, turn))] if turn else []
+
+    def unlock(self, pipe: Pipe, mutex_id: int) -> SetFlag:
+        self._unlocks[mutex_id] += 1
+        return SetFlag(pipe, self._mutex_flag(mutex_id, self._unlocks[mutex_id]))
+
+    def _mutex_flag(self, mutex_id: int, turn: int) -> str:
+        return f"'unlock {turn} of mutex {mutex_id} on {self.label}'"
+
+    @property
+    def label(self) -> str:
+        return core_label(self.sub_core)
+
+    def read(self, view: Tensor, tiles: Iterable["Tile"] = (), name: str = "getval") -> Array:
+        """The values of a view, read by the scalar pipe. The body waits for them."""
+        seen: list[Array] = []
+        steps = (Step(name, view.dtype, view.elements),)
+        self.issue(
+            Compute(name, lambda x: seen.append(x.copy()), (), (view,), steps, self.pipe("S")),
+            tiles,
+        )
+        self._pause()
+        if seen:
+            return seen[0]
+        if view.space is Space.GM and view.origin in self.launch.known - self.launch.written:
+            return self.launch.device.memory.array(view).copy()
+        raise NoDataError(
+            "the kernel reads a value, and a timing-only run has none; run it in full"
+        )
+
+    def run_scalar(
+        self, name: str, words: int = 1, dsts: Sequence[Tensor] = (), srcs: Sequence[Tensor] = ()
+    ) -> None:
+        """Spend time on the scalar pipe, and return once the engine has got that far."""
+        steps = (Step(name, UINT32, words),)
+        self.emit(Compute(name, lambda *_: None, tuple(dsts), tuple(srcs), steps, self.pipe("S")))
+        self._pause()
+
+    def read_element(self, view: Tensor, tiles: Iterable["Tile"] = ()) -> Any:
+        return typed(self.read(view, tiles).reshape(-1)[0], view.dtype)
+
+    def write_element(self, view: Tensor, value: Any, tiles: Iterable["Tile"] = ()) -> None:
+        require(isinstance(value, int | float | np.number), f"expected a number, not {value!r}")
+        stored = np.array(typed(value, view.dtype)).astype(view.dtype.numpy)
+        steps = (Step("setval", view.dtype, 1),)
+        self.issue(Compute("setval", lambda: stored, (view,), (), steps, self.pipe("S")), tiles)
+
+    def report(self, kind: str, message: str, view: Tensor, *earlier_sources: str) -> None:
+        """List a fault of the running line among the hazards, once. The message gives the fix."""
+        sources, findings = (*earlier_sources, self.source()), self.launch.findings
+        if len(findings) < _MAX_FINDINGS:
+            text = f"{self.launch.name}: {sources[-1]}: {message}"
+            finding = Finding(kind, text, view.space.upper(), *view.span, sources)
+            findings.setdefault((kind, sources), finding)
+
+    def _pause(self) -> None:
+        assert self.parent is not None
+        self.parent.switch()
+
+
+_PYTHON_FAULTS = (
+    TypeError,
+    ValueError,
+    NameError,
+    AttributeError,
+    LookupError,
+    ArithmeticError,
+    RecursionError,
+)
+
+
+def core_label(sub_core: int) -> str:
+    return "AIC" if sub_core == CUBE_CORE else f"AIV{sub_core}"
+
+
+def current_core() -> Core:
+    core = getcurrent()
+    if not isinstance(core, Core):
+        raise ParserSyntaxError("this can be used only inside a kernel; mark it with @pl.jit")
+    return core
+
+
+def run_body(body: Callable[[], object], place: str = "kernel") -> None:
+    """Run the user's code. An error starts with the user's line, or else with `place`."""
+    try:
+        with np.errstate(all="ignore"):
+            body()
+    except (NpusimError, *_PYTHON_FAULTS) as error:
+        raise _located(error, place) from None
+
+
+def _located(error: Exception, place: str) -> Exception:
+    """An error of the body, as one message that starts with the user's line."""
+    frames = [
+        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if COMPILER in f.f_globals
+    ]
+    place = f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else place
+    if not isinstance(error, NpusimError):
+        return ParserSyntaxError(f"{place}: {error}").with_traceback(error.__traceback__)
+    error.args = (f"{place}: {error.args[0]}", *error.args[1:])
+    return error

@@ -1,0 +1,128 @@
+"""Declaring kernels, and the types and control flow of their bodies."""
+
+import sys
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from npusim.base import dtypes as dt
+from npusim.frontends.pypto_pro import parameters, tiles
+from npusim.frontends.pypto_pro.cores import current_core
+from npusim.frontends.pypto_pro.launching import JitKernel
+from npusim.frontends.pypto_pro.namespace import NAMES, export
+from npusim.frontends.pypto_pro.parser_errors import require
+from npusim.program.pipes import CUBE_CORE
+
+NAMES.update(
+    {
+        **{
+            f"DT_{name.upper()}": dtype
+            for name, dtype in dt.DTYPES.items()
+            if dtype.kind in ("bool", "int")
+        },
+        "DT_FP16": dt.FLOAT16,
+        "DT_BF16": dt.BFLOAT16,
+        "DT_FP32": dt.FLOAT32,
+        "DT_FP8E4M3FN": dt.FLOAT8_E4M3,
+        "DT_FP8E5M2": dt.FLOAT8_E5M2,
+        "DataType": dt.DType,
+        "Tensor": parameters.TensorType,
+        "Ptr": parameters.PointerType,
+        **parameters.Dimension.__members__,
+        **tiles.TensorLayout.__members__,
+        **{
+            kind.__name__: kind
+            for kind in (
+                tiles.TensorLayout,
+                tiles.MemorySpace,
+                tiles.TilePad,
+                tiles.TileType,
+                tiles.Tile,
+            )
+        },
+    }
+)
+
+
+@export()
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    arch: str | None = None,
+    auto_mutex: bool = True,
+    name: str | None = None,
+    pipeline: object = None,
+    tiling_key: type | None = None,
+    datatype: dict[str, str] | None = None,
+    compile_timeout: float | None = None,
+) -> Any:
+    scope = sys._getframe(1).f_locals
+
+    def decorate(function: Callable[..., Any]) -> JitKernel:
+        return JitKernel(
+            getattr(function, "inlined", function),
+            scope,
+            auto_mutex=auto_mutex,
+            name=name,
+            pipeline=pipeline,
+            tiling_key=tiling_key,
+            datatype=datatype,
+        )
+
+    return decorate if function is None else decorate(function)
+
+
+class _Section(Enum):
+    VECTOR = False
+    CUBE = True
+
+
+@export()
+def section_vector() -> _Section:
+    return _Section.VECTOR
+
+
+@export()
+def section_cube() -> _Section:
+    return _Section.CUBE
+
+
+@export("__section__")
+def _runs_section(section: object) -> bool:
+    require(isinstance(section, _Section), "`with` takes pl.section_vector() or pl.section_cube()")
+    return section is _Section(current_core().is_cube)
+
+
+@export("range")
+def _range(*bounds: Any) -> range:
+    """A bound may be a whole float, such as `rows / TILE`."""
+    require(all(bound == int(bound) for bound in bounds), f"pl.range takes integers, not {bounds}")
+    return range(*map(int, bounds))
+
+
+@export()
+def constexpr(value: Any) -> Any:
+    return value
+
+
+@export()
+def get_block_num() -> int:
+    return current_core().launch.blocks
+
+
+@export()
+def get_subblock_num() -> int:
+    core = current_core()
+    return 1 if core.is_cube else sum(sub_core != CUBE_CORE for sub_core in core.launch.sub_cores)
+
+
+@export()
+def get_subblock_idx() -> int:
+    core = current_core()
+    return 0 if core.is_cube else core.sub_core
+
+
+@export()
+def get_block_idx() -> int:
+    return current_core().block * get_subblock_num() + get_subblock_idx()

@@ -1,0 +1,103 @@
+"""Making tiles, groups and views of device memory, and reaching their elements."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from npusim.base.dtypes import DType
+from npusim.frontends.pypto_pro.cores import current_core
+from npusim.frontends.pypto_pro.namespace import export
+from npusim.frontends.pypto_pro.parser_errors import require
+from npusim.frontends.pypto_pro.tensors import GlobalTensor, Pointer
+from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile, TileGroup, TileType
+
+MUTEX_IDS = range(32)
+
+
+@export()
+def make_tile(tile_type: TileType, *, addr: int, size: int | None = None) -> Tile:
+    require(isinstance(tile_type, TileType), "make_tile takes a pl.TileType")
+    return Tile(tile_type, int(addr), int(size or tile_type.size_bytes))
+
+
+@export()
+def make_tile_group(
+    type: TileType,
+    addrs: int | Sequence[int],
+    mutex_ids: Sequence[int | Sequence[int]] | None = None,
+    depth: int | None = None,
+    fwd_ids: Sequence[int] | None = None,
+    bwd_ids: Sequence[int] | None = None,
+) -> TileGroup:
+    require(isinstance(type, TileType), "make_tile_group takes a pl.TileType as `type`")
+    ids = [tuple(own) if isinstance(own, Sequence) else (own,) for own in mutex_ids or ()]
+    count = len(ids) or depth or 0
+    require(count > 0, "a group without mutex_ids needs a depth")
+    require(depth in (None, count), f"depth is {depth}, but mutex_ids names {count} tiles")
+    require(all(n in MUTEX_IDS for own in ids for n in own), "mutex ids run from 0 to 31")
+    require(len({len(own) for own in ids}) <= 1, "give every tile of a group as many mutex ids")
+    require(all(len(set(own)) == len(own) for own in ids), "a tile's mutex ids must differ")
+    if not isinstance(addrs, Sequence):
+        addrs = [addrs + slot * type.size_bytes for slot in range(count)]
+    require(len(addrs) == count, f"addrs lists {len(addrs)} addresses for {count} tiles")
+    slots = zip(addrs, ids or [()] * count, strict=True)
+    return TileGroup([Tile(type, int(address), type.size_bytes, own) for address, own in slots])
+
+
+@export()
+def set_validshape(tile: Tile | TileGroup, shape: Sequence[int]) -> None:
+    require(len(shape) == 2, f"a valid shape has two lengths, not {list(shape)}")
+    for each in tile.tiles if isinstance(tile, TileGroup) else [tile]:
+        pairs = list(zip(map(int, shape), each.shape, strict=True))
+        each.valid_shape = tuple(max(0, min(pair)) for pair in pairs)
+        if any(valid > full for valid, full in pairs):
+            message = f"the valid shape {list(shape)} exceeds the {each}. Clamp it with pl.min."
+            current_core().report("out-of-bounds", message, each.view())
+
+
+def _pointer(source: Pointer | GlobalTensor, dtype: DType | None) -> Pointer:
+    pointer = source.pointer if isinstance(source, GlobalTensor) else source
+    require(isinstance(pointer, Pointer), f"expected a pointer or a tensor, not {source!r}")
+    return replace(pointer, dtype=dtype or pointer.dtype)
+
+
+@export()
+def make_ptr(ptr: Pointer | GlobalTensor, dtype: DType | None = None) -> Pointer:
+    return _pointer(ptr, dtype)
+
+
+@export()
+def addptr(ptr: Pointer, offset: int) -> Pointer:
+    return _pointer(ptr, None) + offset
+
+
+@export()
+def make_tensor(
+    ptr: Pointer | GlobalTensor,
+    shape: Sequence[int],
+    stride: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+) -> GlobalTensor:
+    return GlobalTensor(_pointer(ptr, dtype), shape, stride or None, layout)
+
+
+@export()
+def set_stride(tensor: GlobalTensor, stride: Sequence[int]) -> None:
+    require(len(stride) == len(tensor.shape), f"the {tensor} takes {len(tensor.shape)} strides")
+    tensor.strides = tuple(map(int, stride))
+
+
+@export()
+def getval(container: Tile | GlobalTensor, offset: int) -> Any:
+    if isinstance(container, Tile):
+        return current_core().read_element(container.element(int(offset)), [container])
+    return container.read(offset)
+
+
+@export()
+def setval(container: Tile | GlobalTensor, offset: int, value: Any) -> None:
+    if isinstance(container, Tile):
+        current_core().write_element(container.element(int(offset)), value, [container])
+    else:
+        container.write(offset, value)

@@ -1,0 +1,180 @@
+"""`@pl.jit`: a kernel, its variants, and its launches."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from functools import partial, update_wrapper
+from typing import Any
+
+from npusim.base.dtypes import DType
+from npusim.base.errors import InputError, RefusedError
+from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
+from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
+from npusim.frontends.pypto_pro.cpu_tensors import dry_run_if_on_cpu
+from npusim.frontends.pypto_pro.keys import key_constants, key_fields
+from npusim.frontends.pypto_pro.namespace import refuse_postponed
+from npusim.frontends.pypto_pro.parameters import (
+    ArgumentError,
+    Maker,
+    as_stored,
+    takes_tensor,
+    tensor_maker,
+    value_maker,
+    warn_if_strided,
+)
+from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
+from npusim.frontends.pypto_pro.staging import Staging
+from npusim.ops.checks import PARAM_INVALID
+from npusim.program import BlockGroup, Program
+from npusim.program.pipes import CUBE_CORE
+from npusim.program.programs import Unit
+
+_MAX_BLOCKS = 65535
+
+
+class JitKernel:
+    def __init__(
+        self, function: Callable[..., Any], scope: Mapping[str, Any], **options: Any
+    ) -> None:
+        update_wrapper(self, function)
+        # Called from another kernel, it is a plain function.
+        self.inlined = function
+        self.__name__: str = options["name"] or function.__name__
+        self._options = options
+        self._captured = outer_names(function)
+        self._signature = inspect.signature(function)
+        self._annotations = {
+            name: _evaluated(parameter.annotation, function.__globals__, scope)
+            for name, parameter in self._signature.parameters.items()
+        }
+        self._variants: dict[object, tuple[Compiler, set[str]]] = {}
+        parameters, key = self._annotations.keys(), options["tiling_key"]
+        if key is not None and (both := parameters & key_fields(key).keys()):
+            raise InputError(f"{self.__name__}: '{min(both)}' is a parameter and a key; rename one")
+        if unknown := set(options["datatype"] or ()) - parameters:
+            raise InputError(f"{self.__name__}: datatype names '{min(unknown)}', not a parameter")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not any(takes_tensor(a) or isinstance(a, DType) for a in self._annotations.values()):
+            return self.inlined(*args, **kwargs)
+        return self._launch(1, [], *args, **kwargs)
+
+    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        """`kernel[blocks]`, or `kernel[stream, blocks]` with a tiling key and datatypes after."""
+        parts = configuration if isinstance(configuration, tuple) else (None, configuration)
+        blocks, choices = parts[min(1, len(parts) - 1)], list(parts[2:])
+        if not hasattr(blocks, "__index__") or not 0 < blocks <= _MAX_BLOCKS:
+            raise InputError(f"{self.__name__}: launch 1 to {_MAX_BLOCKS} blocks, not {blocks!r}")
+        self._constants(choices)
+        return partial(self._launch, int(blocks), choices)
+
+    def _constants(self, choices: list[Any]) -> tuple[dict[str, Any], dict[str, DType]]:
+        """The bare names that a launch's key and datatypes define; and each parameter's dtype."""
+        key, names = self._options["tiling_key"], self._options["datatype"]
+        wanted = [what for what, has in (("a tiling key", key), ("datatypes", names)) if has]
+        if len(choices) != len(wanted) or not all(isinstance(c, Mapping) for c in choices):
+            form = "".join(f", {{{what}}}" for what in wanted)
+            raise InputError(f"{self.__name__}: launch it as kernel[stream, blocks{form}](...)")
+        constants = key_constants(key, choices[0]) if key else {}
+        dtypes = dict(choices[-1]) if names else {}
+        for parameter, name in (names or {}).items():
+            refuse_postponed(dtype := dtypes.get(parameter))
+            if not isinstance(dtype, DType) or constants.setdefault(name, dtype) is not dtype:
+                raise InputError(f"{self.__name__}: give '{parameter}' the one pl.DT_* of '{name}'")
+        return constants, dtypes
+
+    def _launch(self, blocks: int, choices: list[Any], /, *args: Any, **kwargs: Any) -> None:
+        if self._options["pipeline"] is not None:
+            raise UnsupportedError(f"{self.__name__}: npusim does not support `pipeline=` yet")
+        constants, dtypes = self._constants(choices)
+        try:
+            arguments = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise ArgumentError(f"{self.__name__}: {error}") from None
+        arguments.apply_defaults()
+        for dtype in (getattr(a, "dtype", a) for a in self._annotations.values()):
+            refuse_postponed(dtype)
+        if any(map(is_dataclass, list(arguments.arguments.values())[:-1])):
+            raise ArgumentError(f"{self.__name__}: tiling data must be the last argument")
+        tensors = {
+            n: v for n, v in arguments.arguments.items() if takes_tensor(self._annotations[n])
+        }
+        dry_run_if_on_cpu(partial(self._launch, blocks, choices), arguments.arguments)
+        with Staging(self.__name__, tensors) as staged:
+            product = staged.device.product
+            if "pypto_pro" not in product.languages:
+                cause = f"pypto_pro exists only for Ascend 950, not {product}; use --product 950"
+                raise RefusedError(f"{self.__name__}: {cause}", PARAM_INVALID)
+            for name, value in tensors.items():
+                warn_if_strided(self.__name__, name, self._annotations[name], value)
+            makers = [
+                tensor_maker(
+                    name,
+                    as_stored(self._annotations[name], value),
+                    staged.tensors[name],
+                    dtypes.get(name),
+                )
+                if name in tensors
+                else value_maker(name, self._annotations[name], value)
+                for name, value in arguments.arguments.items()
+            ]
+            caller = sys._getframe(1)
+            while caller.f_globals is globals() and caller.f_back:
+                caller = caller.f_back
+            kernel = self._program(staged, blocks, constants, makers)
+            staged.device.launch(kernel, source=f"{caller.f_code.co_filename}:{caller.f_lineno}")
+
+    def _program(
+        self, staged: Staging, blocks: int, constants: dict[str, Any], makers: list[Maker]
+    ) -> Program:
+        variant = tuple(constants.items())
+        if variant not in self._variants:
+            compiler = Compiler(constants)
+            self._variants[variant] = compiler, compiler.sections(self.inlined, self._captured)
+        compiler, sections = self._variants[variant]
+        body = compiler.compile(self.inlined, self._captured)
+        unit: Unit = "mixed" if len(sections) == 2 else "cube" if "cube" in sections else "vector"
+        vector_sub_cores = tuple(range(staged.device.product.sub_cores))
+        sub_cores = {"vector": (0,), "cube": (CUBE_CORE,), "mixed": (CUBE_CORE, *vector_sub_cores)}[
+            unit
+        ]
+        launch = KernelLaunch(
+            self.__name__,
+            staged.device,
+            compiler,
+            blocks,
+            sub_cores,
+            self._options["auto_mutex"],
+            staged.known,
+            staged.written,
+        )
+        names = list(self._signature.parameters)
+
+        def run() -> None:
+            body(**{name: make() for name, make in zip(names, makers, strict=True)})
+
+        def group(sub_core: int) -> BlockGroup:
+            return BlockGroup(
+                range(blocks), lambda block: Core(launch, block, sub_core, run).stream()
+            )
+
+        operands = [tensor for tensor in staged.tensors.values() if tensor]
+        groups = [group(sub_core) for sub_core in sub_cores]
+        return Program(
+            self.__name__,
+            unit,
+            groups,
+            operands,
+            operands,
+            findings=launch.findings.values(),
+            operand_names={t.origin: n for n, t in staged.tensors.items() if t},
+        )
+
+
+def _evaluated(annotation: Any, names: dict[str, Any], scope: Mapping[str, Any]) -> Any:
+    """Under `from __future__ import annotations`, the kernel's own annotations are text."""
+    if not isinstance(annotation, str):
+        return annotation
+    holder = type("Annotated", (), {"__annotations__": {"it": annotation}})
+    return inspect.get_annotations(holder, globals=names, locals=dict(scope), eval_str=True)["it"]

@@ -1,0 +1,144 @@
+"""Turning a kernel's source into Python that has the language's meaning."""
+
+import ast
+from collections import Counter
+from typing import Any
+
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
+
+_REJECTED: dict[type[ast.AST], str] = {
+    ast.Assert: "`assert`; use pl.pto_assert",
+    ast.Try: "`try`",
+    ast.FunctionDef: "a nested `def`; define the function outside the kernel",
+    ast.Yield: "`yield`",
+}
+_RUN_TIME_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Div: "__true_divide__",
+    ast.FloorDiv: "__divide__",
+    ast.Mod: "__remainder__",
+}
+
+
+def call(name: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
+
+
+class Rewriter(ast.NodeTransformer):
+    """Rewrites one function. The names in double underscores come from `Compiler`."""
+
+    def __init__(self, function: ast.FunctionDef, filename: str) -> None:
+        self._function, self._filename = function, filename
+        self._variables = _variables(function)
+
+    def rewritten(self) -> ast.FunctionDef:
+        function = self._function
+        function.decorator_list, function.returns = [], None
+        # The original function has these, already evaluated.
+        function.args.defaults = []
+        function.args.kw_defaults = [None] * len(function.args.kw_defaults)
+        for argument in ast.walk(function.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        self.generic_visit(function)
+        return ast.fix_missing_locations(function)
+
+    def reject(self, node: Any, what: str) -> ParserSyntaxError:
+        return ParserSyntaxError(f"{self._filename}:{node.lineno}: a kernel cannot hold {what}")
+
+    def visit(self, node: ast.AST) -> Any:
+        if type(node) in _REJECTED:
+            raise self.reject(node, _REJECTED[type(node)])
+        result = super().visit(node)
+        return ast.copy_location(result, node) if isinstance(result, ast.AST) else result
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        # A `with` cannot skip its body, and a core skips the sections of the other kind.
+        self.generic_visit(node)
+        return ast.If(
+            call("__section__", *(item.context_expr for item in node.items)), node.body, []
+        )
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        if not isinstance(node.iter, ast.Call):
+            raise self.reject(node, "a `for` over anything but pl.range(...)")
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        if node.value is None:
+            return ast.Pass()
+        return self.visit(ast.copy_location(ast.Assign([node.target], node.value), node))
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        target = node.targets[0]
+        if isinstance(target, ast.Name) and target.id in self._variables:
+            node.value = self._literal(node.value)
+        return self.generic_visit(node)
+
+    def _literal(self, node: ast.expr) -> ast.expr:
+        """A constant that may be a float, marked as entering run-time arithmetic."""
+        may_be_float = any(
+            isinstance(part, ast.Div) or type(getattr(part, "value", None)) is float
+            for part in ast.walk(node)
+        )
+        if may_be_float and _is_constant(node, self._variables):
+            return ast.copy_location(call("__literal__", node), node)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if node.args and ast.unparse(node.func).rpartition(".")[2] == "pto_assert":
+            node.keywords.append(ast.keyword("_text", ast.Constant(ast.unparse(node.args[0]))))
+        self.generic_visit(node)
+        node.func = ast.copy_location(call("__inline__", node.func), node.func)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) > 1 and not _is_constant(node, self._variables):
+            raise self.reject(node, "a chained comparison; join two with `and`")
+        return self.generic_visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        is_constant = _is_constant(node, self._variables)
+        self.generic_visit(node)
+        return node if is_constant else ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), node))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if _is_constant(node, self._variables):
+            return self.generic_visit(node)
+        node.left, node.right = self._literal(node.left), self._literal(node.right)
+        name = _RUN_TIME_OPERATORS.get(type(node.op))
+        self.generic_visit(node)
+        return call(name, node.left, node.right) if name else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        if type(node.op) not in _RUN_TIME_OPERATORS:
+            node.value = self._literal(node.value)
+            return self.generic_visit(node)
+        before = ast.parse(ast.unparse(node.target), mode="eval").body
+        for part in ast.walk(before):
+            ast.copy_location(part, node)
+        value = ast.copy_location(ast.BinOp(before, node.op, node.value), node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+
+
+def _variables(function: ast.FunctionDef) -> set[str]:
+    """The local names whose values are known only at run time."""
+    stores = Counter(
+        node.id
+        for node in ast.walk(function)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    variables = {*stores, *(a.arg for a in ast.walk(function.args) if isinstance(a, ast.arg))}
+    assignments = (node for node in ast.walk(function) if isinstance(node, ast.Assign))
+    for node in sorted(assignments, key=lambda node: node.lineno):
+        target = node.targets[0]
+        is_once = isinstance(target, ast.Name) and stores[target.id] == 1
+        if is_once and _is_constant(node.value, variables):
+            variables.discard(ast.unparse(target))
+    return variables
+
+
+def _is_constant(node: ast.AST, variables: set[str]) -> bool:
+    return not any(
+        isinstance(part, ast.Call) or (isinstance(part, ast.Name) and part.id in variables)
+        for part in ast.walk(node)
+    )

@@ -1,0 +1,131 @@
+"""Changing a register's dtype."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array, DType
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
+from npusim.frontends.pypto_pro.vf.enums import ENUMS, choice
+from npusim.frontends.pypto_pro.vf.machine import Machine, op, scalar
+from npusim.frontends.pypto_pro.vf.values import Mask, Register, expect
+from npusim.frontends.pypto_pro.vf.vf_arithmetic import checker
+from npusim.program.meanings import register_casts as formats
+from npusim.program.meanings.registers import spaced
+
+# Registers can hold these, though tiles and tensors cannot.
+_REGISTER_ONLY = {
+    "DT_INT4": formats.INT4,
+    "DT_FP4": formats.FLOAT4_E2M1,
+    "DT_FP4E2M1": formats.FLOAT4_E2M1,
+    "DT_FP4E1M2": formats.FLOAT4_E1M2,
+    "DT_FP8E8M0": formats.FLOAT8_E8M0,
+}
+_TARGETS = {
+    source: targets.split()
+    for source, targets in {
+        "int4": "int16 float16 bfloat16",
+        "int8": "int16 float16 int32",
+        "uint8": "uint16 float16 uint32",
+        "float4_e2m1": "bfloat16",
+        "float4_e1m2": "bfloat16",
+        "hifloat8": "float16 float32",
+        "float8_e8m0": "bfloat16",
+        "float8_e5m2": "float32",
+        "float8_e4m3fn": "float32",
+        "int16": "int4 uint8 float16 int32 uint32 float32",
+        "uint16": "uint8 uint32",
+        "float16": "int4 int8 uint8 hifloat8 int16 bfloat16 int32 float32",
+        "bfloat16": "float4_e2m1 float4_e1m2 float8_e8m0 float16 int32 float32",
+        "int32": "uint8 int16 uint16 float32 int64",
+        "uint32": "uint8 int16 uint16",
+        "float32": "hifloat8 float8_e5m2 float8_e4m3fn int16 float16 bfloat16 int32 int64",
+        "int64": "int32 float32",
+    }.items()
+}
+_PLACES = {name: place for place, name in enumerate(ENUMS["CastLayout"].__members__)}
+_check_muls_cast = checker("muls_cast", "f32")
+
+
+def register_dtype(dtype: Any) -> Any:
+    if dtype is None or type(dtype) is DType:
+        return dtype
+    found = _REGISTER_ONLY.get(getattr(dtype, "name", ""), dtype)
+    expect(DType, found)
+    return found
+
+
+def _converted(
+    values: Array,
+    source: DType,
+    dtype: DType,
+    mask: Mask,
+    layout: object,
+    rounding: str,
+    saturate: bool,
+) -> Register:
+    """The narrower side uses one lane in every few, and `layout` says which."""
+    expect(Mask, mask)
+    taken, made = formats.elements_per_lane(source), formats.elements_per_lane(dtype)
+    source_size, size = source.size_bytes * made, dtype.size_bytes * taken
+    ratio = max(source_size, size) // min(source_size, size)
+    place = _PLACES[choice(layout, "CastLayout")] if ratio > 1 else 0
+    if place >= ratio:
+        raise ParserSyntaxError(f"from {source} to {dtype}, the layout is ZERO or ONE")
+    active = mask.bits[::source_size]
+    if source_size < size:
+        values, active = values[place::ratio], active[place::ratio].repeat(taken)
+    result = formats.encoded(formats.decoded(values, source), dtype, rounding, saturate)
+    if mask.partial(source_size) is not None:
+        result = np.where(active, result, np.zeros((), result.dtype))
+    return Register(spaced(result, ratio, place) if source_size > size else result, dtype)
+
+
+@op()
+def astype(
+    machine: Machine,
+    src: Register,
+    preg: Mask,
+    dtype: Any = None,
+    layout: object = None,
+    round_mode: object = None,
+    saturate: object = None,
+    mode: object = None,
+) -> Register:
+    expect(Register, src)
+    source, dtype = src.dtype, register_dtype(dtype)
+    require(dtype, "vf.astype needs a `dtype`")
+    require(choice(mode, "MergeMode") == "ZEROING", "vf.astype cannot merge; drop `mode`")
+    if dtype.name not in (targets := _TARGETS.get(source.name, [])):
+        raise ParserSyntaxError(
+            f"vf.astype cannot convert {source} to {dtype}; go through one of: {', '.join(targets)}"
+        )
+    machine.counts["cast", dtype if dtype.size_bytes > source.size_bytes else source] += 1
+    rounding = choice(round_mode, "VFRoundMode").replace("HYBRID", "ROUND")
+    saturates = choice(saturate, "SaturateMode") == "ON" and dtype is not dt.FLOAT32
+    saturates |= source is dt.INT16 and dtype is dt.UINT32
+    return _converted(src.values, source, dtype, preg, layout, rounding, saturates)
+
+
+@op()
+def muls_cast(
+    machine: Machine,
+    src: Register,
+    factor: float,
+    preg: Mask,
+    dtype: DType = dt.FLOAT16,
+    layout: object = None,
+) -> Register:
+    source = _check_muls_cast(src)
+    require(dtype is dt.FLOAT16, f"vf.muls_cast gives float16, not {dtype}")
+    machine.counts["muls", source] += 1
+    product = src.values * scalar(factor, source)
+    return _converted(product, source, dtype, preg, layout, "CAST_ROUND", False)
+
+
+@op()
+def bit_cast(machine: Machine, src: Register, dtype: Any = dt.FLOAT32) -> Register:
+    expect(Register, src)
+    dtype = register_dtype(dtype)
+    return Register(src.viewed(dtype), dtype)

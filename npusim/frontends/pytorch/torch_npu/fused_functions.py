@@ -1,0 +1,91 @@
+"""The vendor's fused row-wise functions, each of which launches one op."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from npusim.base.errors import NpusimError
+from npusim.frontends.pytorch.labels import labels
+from npusim.frontends.pytorch.tensor_storage import (
+    block_of,
+    from_descriptor,
+    to_descriptor,
+    torch_error,
+)
+from npusim.frontends.pytorch.torch_npu.composites import npu_rms_norm
+
+_MODES = ("half", "interleave")
+
+
+def _launch(name: str, *args: Any) -> tuple[Tensor, ...]:
+    tensors = [arg for arg in args if isinstance(arg, Tensor)]
+    if any(tensor.device.type != "npu" for tensor in tensors):
+        raise RuntimeError(f"{name} takes tensors on the npu device; move them with .npu()")
+    device = block_of(tensors[0]).device
+    lowered = [to_descriptor(arg)[1] if isinstance(arg, Tensor) else arg for arg in args]
+    try:
+        device.call(name, *lowered, **labels())
+    except NpusimError as error:
+        raise torch_error(error) from None
+    return tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
+
+
+def _needs_grad(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+class _SwiGlu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.dim = dim
+        return _launch("aclnnSwiGlu", x, dim)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return _launch("aclnnSwiGluGrad", *grads, *ctx.saved_tensors, ctx.dim)[0], None
+
+
+class _Rotary(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, cos: Tensor, sin: Tensor, mode: int) -> Tensor:
+        ctx.save_for_backward(cos, sin)
+        ctx.mode = mode
+        return _launch("aclnnRotaryPositionEmbedding", x, cos, sin, mode)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
+        (dx,) = _launch("aclnnRotaryPositionEmbeddingGrad", *grads, *ctx.saved_tensors, ctx.mode)
+        return dx, None, None, None
+
+
+def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
+    result: Tensor = _SwiGlu.apply(self, dim)  # type: ignore[no-untyped-call]
+    return result
+
+
+def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half") -> Tensor:
+    """`r1` holds the cosines and `r2` the sines."""
+    if rotary_mode not in _MODES:
+        raise RuntimeError(f"rotary_mode is {rotary_mode!r}; use 'half' or 'interleave'")
+    if _needs_grad(r1, r2):
+        raise NotImplementedError("npu_rotary_mul gives no gradient for r1 or r2; detach them")
+    mode = _MODES.index(rotary_mode)
+    result: Tensor = _Rotary.apply(self, r1, r2, mode)  # type: ignore[no-untyped-call]
+    return result
+
+
+def npu_dynamic_quant(x: Tensor, *, smooth_scales: Tensor | None = None) -> tuple[Tensor, ...]:
+    """The int8 values, and each row's scale."""
+    return _launch("aclnnDynamicQuant", x, smooth_scales)
+
+
+def npu_add_rms_norm(
+    x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
+) -> tuple[Tensor, ...]:
+    """The norm, each row's factor, and the sum. For a gradient, the two steps run apart."""
+    if _needs_grad(x1, x2, gamma):
+        x = x1 + x2
+        return *npu_rms_norm(x, gamma, epsilon), x
+    return _launch("aclnnAddRmsNorm", x1, x2, gamma, epsilon)

@@ -1,0 +1,161 @@
+"""The kernel of fused attention: its buffers, and its blocks dealt out to the cores."""
+
+from functools import partial
+
+from npusim.base import dtypes as dt
+from npusim.base.tensor import Shape, Tensor, ceil_div
+from npusim.kernels.attention.flash import WORKSPACE_SLOTS, FlashBlock, FlashOperands, FlashTiling
+from npusim.kernels.attention.flash_direct import DirectBlock, direct_buffers
+from npusim.kernels.attention.flash_tiles import BLOCK_KEYS, direct_tiling, workspace_tiling
+from npusim.kernels.attention.flash_workspace import Workspace, WorkspaceBlock, chunks_by_sub_core
+from npusim.kernels.attention.online_softmax import STATISTICS, softmax_buffers
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.cube_core import cube_buffers
+from npusim.kernels.partition import Partition, TileRun, partition_tiles
+from npusim.program import BufferAllocator, Program, Stream, group_blocks
+
+# With this many pairs of causal blocks a core, the small differences between pairs even out.
+_EVEN_FROM_PAIRS = 8
+
+
+def attention_kernel(
+    plan: Plan,
+    name: str,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    out: Tensor,
+    mask: Tensor | None = None,
+    scale: float | None = None,
+    diagonal: int | None = None,
+) -> None:
+    """Add the kernel. With a `diagonal`, query q sees only the keys up to `diagonal` + q."""
+    product, copies, width = plan.product, plan.tiling.buffers or 2, value.shape[3]
+    cores = plan.cores(min(product.cube.cores, product.vector.cores))
+    grouped = partial(_by_key_head, key.shape[1])
+    extent = grouped(query).shape[:4]
+    direct = None if mask else direct_tiling(plan, extent, query, key, width)
+    length = key.shape[2]
+    tiling = direct or workspace_tiling(plan, extent, query.dtype, length, width, mask, copies)
+    blocks = ceil_div(extent[3], tiling.queries)
+    paired = diagonal is not None and blocks > 1 and extent[0] * query.shape[1] * blocks > cores
+    if paired:
+        partition = partition_tiles((*extent[:3], blocks), (1, 1, tiling.heads, 2), cores)
+    else:
+        partition = partition_tiles(extent, (1, 1, tiling.heads, tiling.queries), cores)
+
+    parts = 1 if paired else _key_parts(partition, cores, length, tiling, diagonal)
+    parts = min(parts, product.tiling.most_key_parts)
+    rows, allocator = tiling.heads * tiling.queries, BufferAllocator()
+    operands = FlashOperands(
+        grouped(query),
+        key,
+        value,
+        mask and grouped(mask.expand((*query.shape[:3], length))),
+        grouped(out),
+        query.shape[3] ** -0.5 if scale is None else scale,
+        diagonal,
+    )
+    chunks = 1 if direct else _most_chunks(extent, tiling, product.sub_cores)
+    softmax = softmax_buffers(
+        allocator,
+        out.dtype,
+        mask.dtype if mask else None,
+        tiling.chunk_rows,
+        chunks,
+        tiling.keys,
+        width,
+        copies,
+    )
+    spaces: list[Tensor] = []
+    if direct:
+        on_chip = direct_buffers(allocator, product, query.dtype, tiling, max(key.shape[3], width))
+    else:
+        cube = cube_buffers(allocator, product, query.dtype, rows * tiling.columns, copies)
+        stages = (dt.FLOAT32, tiling.keys), (query.dtype, tiling.keys), (dt.FLOAT32, width)
+        slots = len(partition.runs) * parts, WORKSPACE_SLOTS
+        spaces = [plan.temporary((*slots, rows * n), dtype) for dtype, n in stages]
+    handed = (len(partition.runs), parts - 1, tiling.heads, tiling.queries, width + STATISTICS)
+    found = [plan.temporary(handed, dt.FLOAT32)] if parts > 1 else []
+
+    def stream(core: int) -> Stream:
+        block: FlashBlock
+        if direct:
+            block = DirectBlock(product, operands, tiling, softmax, on_chip)
+        else:
+            workspace = Workspace(*(space.select(0, core) for space in spaces))
+            block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace)
+
+        def body(run: TileRun, turn: int) -> Stream:
+            start = run.start(turn)
+            if not paired:
+                yield from block.attend(start, run.shape)
+                return
+            # An early block sees few keys and a late one many, so the two make an even load.
+            for index in dict.fromkeys((blocks - 1 - start[3] // 2, start[3] // 2)):
+                first = index * tiling.queries
+                size = (*run.shape[:3], min(tiling.queries, extent[3] - first))
+                yield from block.attend((*start[:3], first), size)
+
+        yield from block.open()
+        if found:
+            tile, part = divmod(core, parts)
+            run = partition.runs[tile][0]
+            yield from block.attend_part(run.start(0), run.shape, part, found[0].select(0, tile))
+            return
+        for run in partition.runs[core]:
+            yield from block.loop(run.count, partial(body, run))
+        yield from block.close()
+
+    signatures = _signatures(partition, is_even=not paired and (diagonal is None or blocks == 1))
+    if found:
+        signatures = [(signature, part) for signature in signatures for part in range(parts)]
+    plan.kernels.append(
+        Program(
+            name,
+            "mixed",
+            group_blocks(signatures, stream),
+            [tensor for tensor in (query, key, value, mask) if tensor],
+            [out, *spaces, *found],
+            allocator.buffers,
+            key=(tiling, diagonal, cores),
+            tiles=partition.tiles * parts,
+        )
+    )
+
+
+def _by_key_head(key_heads: int, tensor: Tensor) -> Tensor:
+    """The head axis as two: the key head, and the query heads that share it."""
+    (batch, heads, *inner), (outer, step, *steps) = tensor.shape, tensor.strides
+    group = heads // key_heads
+    return tensor.view((batch, key_heads, group, *inner), (outer, step * group, step, *steps))
+
+
+def _most_chunks(extent: Shape, tiling: FlashTiling, sub_cores: int) -> int:
+    """The most chunks that a sub-core has, in a whole block or in one at an edge."""
+    return max(
+        len(chunks_by_sub_core(heads, queries, tiling.chunk_rows, sub_cores)[0])
+        for heads in {tiling.heads, extent[2] % tiling.heads or 1}
+        for queries in {tiling.queries, extent[3] % tiling.queries or 1}
+    )
+
+
+def _key_parts(
+    partition: Partition, cores: int, length: int, tiling: FlashTiling, diagonal: int | None
+) -> int:
+    """Over how many cores a block's keys are split, where blocks are few and keys many."""
+    if diagonal is not None and diagonal < length - BLOCK_KEYS:
+        return 1
+    longest = length // max(BLOCK_KEYS, tiling.keys)
+    return max(1, min(cores // partition.tiles, longest))
+
+
+def _signatures(partition: Partition, is_even: bool) -> list[object]:
+    """Causal blocks differ in their work, so where a core has few, it matters which."""
+
+    def positions(run: TileRun) -> object:
+        if is_even or run.count >= _EVEN_FROM_PAIRS:
+            return run.count
+        return tuple(run.start(turn)[3] for turn in range(run.count))
+
+    return [tuple((run.shape, positions(run)) for run in runs) for runs in partition.runs]

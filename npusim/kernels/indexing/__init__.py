@@ -1,0 +1,1 @@
+"""Kernels whose addresses come from a tensor of indices."""

@@ -1,0 +1,1 @@
+"""Kernels that work along an axis: sums, extremes, softmax, norms and per-row quantisation."""

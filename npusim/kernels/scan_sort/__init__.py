@@ -1,0 +1,1 @@
+"""Kernels that order the elements of a row."""

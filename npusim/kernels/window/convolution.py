@@ -1,0 +1,85 @@
+"""Convolutions and their gradients as matrix products. They give timing alone."""
+
+from math import sqrt
+from typing import Literal, NamedTuple
+
+from npusim.base.tensor import Tensor, ceil_div, round_up
+from npusim.kernels.builder import Plan
+from npusim.kernels.matmul.matmul_tiler import Reading, Schedule, Terms, matmul_program
+from npusim.kernels.matmul.result_tiles import quickest_tile
+from npusim.kernels.partition import partition_tiles
+from npusim.program.buffers import BLOCK_BYTES
+
+Pass = Literal["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
+
+
+class Convolution(NamedTuple):
+    """Sizes of the forward pass. Pixels count over the batch, and channels within one group."""
+
+    images: int
+    in_pixels: int
+    out_pixels: int
+    in_channels: int
+    out_channels: int
+    taps: int
+    groups: int = 1
+
+
+def convolution_kernel(
+    plan: Plan, name: Pass, sizes: Convolution, first: Tensor, second: Tensor, out: Tensor
+) -> None:
+    """Add a kernel on (image, filter), (gradient, filter) or (gradient, image), by its `name`.
+
+    An image reaches L1 once, and is spread into its windows on the way to L0.
+    """
+    product, dtype = plan.product, first.dtype
+    cores, block = plan.cores(product.cube.cores), BLOCK_BYTES // dtype.size_bytes
+    # Narrow groups are packed side by side until they fill a block.
+    packed = min(sizes.groups, max(1, block // sizes.in_channels))
+    batches = ceil_div(sizes.groups, packed)
+    inner, outer = (round_up(n * packed, block) for n in (sizes.in_channels, sizes.out_channels))
+    windows = Reading(
+        True,
+        _overlap(sizes, product.tiling.convolution_band_pixels),
+        stride=round(sqrt(sizes.in_pixels / sizes.out_pixels)),
+    )
+    readings = [windows, Reading(True)]
+    rows, depth, columns = sizes.out_pixels, inner * sizes.taps, outer
+    if name == "Conv2D" and sizes.images > cores:
+        # Each core takes the same number of whole images.
+        cores = ceil_div(sizes.images, ceil_div(sizes.images, cores))
+    elif name == "Conv2DBackpropInput":
+        rows, depth, columns = sizes.in_pixels, outer * sizes.taps, inner
+        readings[0] = Reading(True, sizes.taps * sizes.in_pixels / sizes.out_pixels)
+    elif name == "Conv2DBackpropFilter":
+        # The result is small and the sum long, so cores share out the pixels.
+        slices = max(
+            1, min(cores // batches, sizes.out_pixels // product.tiling.least_convolution_slice)
+        )
+        rows, depth, columns = outer, ceil_div(sizes.out_pixels, slices), inner * sizes.taps
+        batches *= slices
+        readings.reverse()
+
+    a = first.view((batches, rows, depth), (0, depth, 1))
+    b = second.view((batches, depth, columns), (0, 1, depth))
+    hf32 = dtype.size_bytes == 4
+    tile = quickest_tile(plan, a, b, cores, hf32)
+    partition = partition_tiles((batches, rows, columns), (1, *tile), cores)
+    # Partial sums and padding have no place of their own in `out`, so each core stores to a tile.
+    stores = plan.temporary((partition.tiles, *tile), out.dtype)
+    is_exact = batches * rows * columns == out.elements
+    c = (out if is_exact else stores).view((batches, rows, columns))
+    whole = Terms(first.view((1, first.elements)), second.view((1, second.elements)), c)
+    schedule = Schedule(tile, partition, Terms(a, b, c).tile, sizes)
+    matmul_program(plan, name, whole, schedule, readings, hf32)
+    plan.values = "host"
+    if hf32:
+        plan.note("A float32 convolution is taken to run in HF32, as it does by default.")
+
+
+def _overlap(sizes: Convolution, band_pixels: int) -> float:
+    """Window elements for each one loaded. A band of outputs reads whole rows, and a margin."""
+    stride, side = sqrt(sizes.in_pixels / sizes.out_pixels), sqrt(sizes.taps)
+    band_rows = band_pixels / sqrt(sizes.out_pixels / sizes.images)
+    margin = max(0.0, side - stride) / stride / band_rows
+    return max(1.0, sizes.taps / stride**2 / (1 + margin))

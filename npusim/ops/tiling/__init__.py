@@ -1,1 +1,0 @@
-"""The parts that ops build their kernels from."""

@@ -1,0 +1,1 @@
+"""Language models: reading a config.json, and the sizes that follow from it."""

@@ -1,0 +1,1 @@
+"""What-if sweeps: one job over products and over values of their fields."""

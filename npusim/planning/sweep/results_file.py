@@ -1,0 +1,124 @@
+"""A sweep's CSV, which is also the record that lets it resume."""
+
+import csv
+import io
+import itertools
+import math
+import os
+import shutil
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from npusim.base import limits
+from npusim.base.csvfile import as_text, write_table
+from npusim.base.errors import InputError, NpusimWarning
+from npusim.base.files import PathLike
+from npusim.planning.sweep.points import Outcome, Point
+
+# The id comes last, so a line that holds a whole one was written to its end.
+_LAST_COLUMNS = [*Outcome._fields, "point_id"]
+
+
+def header_of(points: Sequence[Point]) -> list[str]:
+    return ["product", *points[0].changes, *_LAST_COLUMNS]
+
+
+def row_of(point: Point, outcome: Outcome) -> list[object]:
+    return [point.base.name, *point.changes.values(), *outcome, point.id]
+
+
+class SweepFile:
+    """Rows are appended as they finish, and put in order at the end."""
+
+    def __init__(self, path: PathLike, points: Sequence[Point]) -> None:
+        self._path, self._points = Path(path), points
+        # A pipe or a device can be neither read back nor rewritten.
+        self.is_stream = os.path.exists(path) and not os.path.isfile(path)
+        if os.path.isdir(path):
+            raise InputError(f"{path}: is a folder. Name a file, such as sweep.csv.")
+
+    def resume(self) -> dict[str, Outcome]:
+        """The outcomes that the file holds, by id. Points that failed are left to run again."""
+        if self.is_stream:
+            return {}
+        try:
+            outcomes = self._read() if self._path.exists() else {}
+        except OSError as error:
+            raise InputError(f"{self._path}: cannot resume it: {error.strerror}") from None
+        self.write(outcomes)
+        return outcomes
+
+    def append(self, point: Point, outcome: Outcome) -> None:
+        if self.is_stream:
+            return
+        cells = (as_text(c) if isinstance(c, str) else c for c in row_of(point, outcome))
+        try:
+            with open(self._path, "a", encoding="utf-8", errors="replace", newline="") as file:
+                csv.writer(file).writerow(cells)
+        except OSError as error:
+            raise InputError(f"{self._path}: cannot write it: {error.strerror}") from None
+
+    def write(self, outcomes: Mapping[str, Outcome]) -> None:
+        rows = (row_of(p, outcomes[p.id]) for p in self._points if p.id in outcomes)
+        write_table(self._path, header_of(self._points), rows)
+
+    def _read(self) -> dict[str, Outcome]:
+        # Not the shared reader: an interrupted sweep may have left half a character at the end.
+        with open(self._path, "rb") as file:
+            size_bytes = min(os.fstat(file.fileno()).st_size, limits.MAX_CSV_BYTES)
+            text = file.read(size_bytes).decode("utf-8-sig", "replace")
+        if ",".join(header_of(self._points)).startswith(text.strip()):
+            return {}
+        first, *lines = io.StringIO(text, newline="").readlines()
+        header = _cells(first)
+        if header[:1] != ["product"] or header[-len(_LAST_COLUMNS) :] != _LAST_COLUMNS:
+            raise InputError(f"{self._path}: is not a sweep's file. Remove it, or name another.")
+        ids = {point.id for point in self._points}
+        outcomes, others = {}, 0
+        for line in filter(str.strip, lines):
+            cells = _cells(line)
+            if len(cells) == len(header) and cells[-1] in ids:
+                if outcome := _outcome(cells[-len(_LAST_COLUMNS) : -1]):
+                    outcomes[cells[-1]] = outcome
+            elif not _is_cut_off(line, len(header), len(self._points[0].id)):
+                others += 1
+        if others:
+            self._keep_copy(others)
+        return outcomes
+
+    def _keep_copy(self, others: int) -> None:
+        names = (Path(f"{self._path}.{number}.bak") for number in itertools.count(1))
+        copy = next(name for name in names if not os.path.lexists(name))
+        shutil.copyfile(self._path, copy)
+        warnings.warn(
+            f"{self._path}: {others} of its rows are from another job, product or settings, and "
+            f"are left out. The file as it was is now {copy}",
+            NpusimWarning,
+            stacklevel=2,
+        )
+
+
+def _cells(line: str) -> list[str]:
+    """A line at a time, so that a quote that was cut off swallows no other."""
+    try:
+        return next(csv.reader([line]), [])
+    except csv.Error:
+        return []
+
+
+def _is_cut_off(line: str, width: int, id_length: int) -> bool:
+    cells = _cells(line)
+    is_whole = len(cells) == width and len(cells[-1]) == id_length
+    return not is_whole and not line.endswith(("\r", "\n"))
+
+
+def _outcome(cells: list[str]) -> Outcome | None:
+    total, carried, bound, *shares, error = cells
+    try:
+        numbers = [float(cell) for cell in (total, carried, *shares)]
+    except ValueError:
+        return None
+    if error or not all(map(math.isfinite, numbers)):
+        return None
+    return Outcome._make((*numbers[:2], bound, *numbers[2:], ""))

@@ -1,0 +1,74 @@
+"""What-if sweeps: one job over products and over values of their fields."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from npusim.base.errors import InputError
+from npusim.base.files import PathLike
+from npusim.planning.jobs import load_job
+from npusim.planning.sweep import dask_workers as sweep_dask
+from npusim.planning.sweep.local_workers import run_locally
+from npusim.planning.sweep.points import Outcome, points_of
+from npusim.planning.sweep.results_file import SweepFile, header_of, row_of
+from npusim.product import Overrides, Product, load_product
+from npusim.product.names import DEFAULT_PRODUCT
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def sweep(
+    workload: PathLike,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    products: PathLike | Product | Iterable[PathLike | Product] = DEFAULT_PRODUCT,
+    *,
+    overrides: Overrides = (),
+    output: PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> "pd.DataFrame":
+    """Time a workload, a stored trace or a profile at every point, and give a row for each.
+
+    `vary` maps a product's dotted keys to their values. With `output`, the rows also go to that
+    CSV, from which a later call resumes. `jobs` is the number of local processes; `scheduler` is
+    the address of a Dask cluster to use instead. `on_progress` is told how many points are done
+    and how many there are: first after resuming, then after each point.
+    """
+    import pandas as pd
+
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs counts local processes, which --scheduler does not use; drop one")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}")
+    specs = [products] if isinstance(products, str | os.PathLike | Product) else products
+    overrides = overrides if isinstance(overrides, Mapping) else list(overrides)
+    bases = [load_product(spec, overrides) for spec in specs]
+    job = load_job(workload)
+    points = points_of(job, bases, vary or {})
+    distinct = {point.id: point for point in points}
+    file = None if output is None else SweepFile(output, points)
+    report = on_progress or (lambda done, total: None)
+    with ExitStack() as stack:
+        client = None if scheduler is None else stack.enter_context(sweep_dask.connect(scheduler))
+        outcomes = file.resume() if file else {}
+        report(len(outcomes), len(distinct))
+        if left := [point for point in distinct.values() if point.id not in outcomes]:
+            results = (
+                run_locally(job, left, jobs)
+                if client is None
+                else sweep_dask.run_on_cluster(job, left, client)
+            )
+            for point, outcome in stack.enter_context(closing(results)):
+                outcomes[point.id] = outcome
+                if file:
+                    file.append(point, outcome)
+                report(len(outcomes), len(distinct))
+    if file:
+        file.write(outcomes)
+    frame = pd.DataFrame([row_of(p, outcomes[p.id]) for p in points], columns=header_of(points))
+    # Where every point failed, pandas could not tell that these are numbers.
+    numbers = [name for name, empty in Outcome()._asdict().items() if empty is None]
+    return frame.astype(dict.fromkeys(numbers, float))

@@ -1,0 +1,318 @@
+"""The fields of a product. Python names carry units; YAML keys leave them to the value."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
+
+from npusim.base import units
+from npusim.base.dtypes import DTYPES, DType, dtype_of
+from npusim.base.errors import InputError, suggest
+from npusim.base.tensor import Space
+
+# The vector instructions that have a cost, by how many tensors each reads.
+ONE_SOURCE = (
+    *("adds", "muls", "maxs", "abs", "relu", "duplicate", "move", "shift", "cast", "compares"),
+    *("reciprocal", "rsqrt", "sqrt", "exp", "ln"),
+    *("reduce", "reduce_block", "gather", "transpose", "sort"),
+)
+TWO_SOURCE = ("add", "sub", "mul", "div", "max", "min", "bitwise", "axpy", "compare", "select")
+
+
+def _whole_bytes(text: object) -> int:
+    size_bytes = round(units.BYTES.parse(text))
+    if size_bytes < 1:
+        raise InputError(f"'{text}' is less than one byte")
+    return size_bytes
+
+
+def _time_or_zero(text: object) -> float:
+    return 0.0 if text == "0 us" else units.MICROSECONDS.parse(text)
+
+
+def _one_of(*choices: str) -> AfterValidator:
+    def check(key: str) -> str:
+        if key not in choices:
+            raise InputError(f"unknown key '{key}'. {suggest(key, choices)}")
+        return key
+
+    return AfterValidator(check)
+
+
+def _list_of(parse: Callable[[str], object]) -> BeforeValidator:
+    """A YAML list, or text with commas, which is how `--set` gives one."""
+
+    def check(given: object) -> list[object]:
+        items = given if isinstance(given, list) else str(given or "").strip("[]").split(",")
+        return [parse(str(item).strip()) for item in items if str(item).strip()]
+
+    return BeforeValidator(check)
+
+
+def _cast(text: str) -> tuple[DType, DType]:
+    source, to, target = text.partition(" to ")
+    if not to:
+        raise InputError(f"write a cast as 'int16 to bool', not '{text}'")
+    return dtype_of(source), dtype_of(target)
+
+
+Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
+Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
+CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
+Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
+Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
+Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+ByDType = dict[Annotated[str, _one_of("default", *DTYPES)], Positive]
+Flag = Annotated[bool, Field(strict=True)]
+Whole = Annotated[int, Field(gt=0, strict=True)]
+DTypes = Annotated[tuple[InstanceOf[DType], ...], _list_of(dtype_of)]
+Casts = Annotated[tuple[tuple[InstanceOf[DType], InstanceOf[DType]], ...], _list_of(_cast)]
+Names = Annotated[tuple[str, ...], _list_of(str)]
+_OPTIONAL_KERNELS = ("Foreach", "Pows", "Quant", "DequantPerChannel", "AscendQuantV3")
+
+
+def _yaml_key(field: str) -> str:
+    return re.sub(r"_(bytes_per_s|bytes_per_cycle|bytes|us|mhz)$", "", field)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=_yaml_key)
+
+
+class Vector(Section):
+    cores: Count
+    dtypes: DTypes
+    width_bytes: Bytes
+    unified_buffer_bytes: Bytes
+    # Whether a chain of instructions runs as one function on registers, with one start-up.
+    register_based: bool
+    issue_width: Count
+    startup_cycles: Positive
+    ragged_cycles: Positive
+    bank_period_bytes: Bytes
+    bank_conflict_cycles: Positive
+    instructions: dict[Annotated[str, _one_of(*ONE_SOURCE, *TWO_SOURCE)], ByDType]
+    emulation: ByDType
+
+
+class Cube(Section):
+    cores: Count
+    edge: Count
+    depth: ByDType
+    # What the FIX pipe can scale a result into as it stores it.
+    scaled_dtypes: DTypes
+    hf32_depth: Positive | None = None
+    # Of a load into the cube's blocks from rows that do not start on a multiple of 32 bytes.
+    unaligned_rate_bytes_per_cycle: CycleRate | None = None
+    startup_cycles: Positive
+    l1_bytes: Bytes
+    l0a_bytes: Bytes
+    l0b_bytes: Bytes
+    l0c_bytes: Bytes
+    bias_bytes: Bytes
+    scaling_bytes: Bytes
+
+
+class ScalarUnit(Section):
+    element_cycles: Positive
+    queue_depth: Count
+    shared_buffer_bytes: Bytes | None = None
+
+
+class DmaPath(Section):
+    rate_bytes_per_cycle: CycleRate
+    miss_rate_bytes_per_cycle: CycleRate | None = None
+    latency_us: Time
+
+
+class L2(Section):
+    size_bytes: Bytes
+    usable: Share
+    # How many times longer L2 takes over rows that many cores ask for at once.
+    contention: Positive | None = None
+    bandwidth_bytes_per_s: Rate
+
+
+class Hbm(Section):
+    size_bytes: Bytes
+    bandwidth_bytes_per_s: Rate
+    efficiency: Share
+    write_efficiency: Share
+    latency_us: Time
+
+
+class Transfers(Section):
+    interval_us: Time
+    line_bytes: Bytes
+    burst_overhead_bytes: Bytes
+    burst_cycles: Positive
+
+
+class Launch(Section):
+    base_us: Time
+    per_core_us: Time
+    first_core_share: Share
+
+    def startup_share(self, cores_share: float) -> float:
+        """What a launch on a share of the cores pays of a kernel's start-up.
+
+        One core fetches the kernel's code and tiling data; the others queue for the same lines.
+        """
+        return self.first_core_share + (1 - self.first_core_share) * cores_share
+
+
+class AiCpu(Section):
+    cores: Count
+    # Those that the vector cores lack.
+    dtypes: DTypes
+    launch_us: Time
+    element_us: Time
+
+
+class Link(Section):
+    bandwidth_bytes_per_s: Rate
+    latency_us: Time
+
+
+class Interconnect(Section):
+    chips_per_card: Count
+    cards_per_server: Count
+    host: Link
+    card: Link | None = None
+    server: Link
+    network: Link
+    # Whether each pair of a server's chips has its own link, of which `server` gives the sum.
+    mesh: Flag
+    # Of a collective: the share of a link's rate that it reaches, and the time to start one.
+    efficiency: Share
+    launch_us: Time
+
+
+class Library(Section):
+    """How the vendor's op library behaves on this chip. docs/products.md describes each field."""
+
+    kernels: Annotated[tuple[Annotated[str, _one_of(*_OPTIONAL_KERNELS)], ...], _list_of(str)]
+    core_dtypes: dict[str, DTypes]
+    core_casts: Casts
+    aicpu_casts: Casts
+    longest_quantised_row: dict[Annotated[str, _one_of(*DTYPES)], Whole | None]
+    promotes_as_torch: Flag
+    adds_strided: Flag
+    checks_ranges: Flag
+    saturates_pow: Flag
+    needs_aligned_channels: Flag
+
+
+class Thresholds(Section):
+    """Where the library's closed kernels change their tiling."""
+
+    elementwise_share_bytes: Bytes
+    least_share_bytes: Bytes
+    transpose_share_elements: Whole
+    int64_instructions: Whole
+    longest_joined_row: Whole
+    least_split_row_bytes: Bytes
+    kept_table_share: Share
+    kept_matrix_share: Share
+    longest_cube_load_bytes: Bytes
+    most_key_parts: Whole
+    convolution_band_pixels: Whole
+    least_convolution_slice: Whole
+
+
+class KernelConstants(Section):
+    """The two constants that a vendor kernel may have of its own."""
+
+    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] = 0.0
+    instruction_scale: Positive = 1.0
+
+
+class Mark(Section):
+    """Where a number came from."""
+
+    kind: Literal["published", "fitted", "assumed"]
+    source: str
+
+
+_PATHS = (f"{src}_to_{dst}" for src in Space for dst in Space)
+
+
+class Product(Section):
+    """One chip."""
+
+    name: str
+    # The shipped product that this one is, or extends.
+    chip: str = ""
+    line: str
+    family: str
+    # What the vendor's compilers call the core, and the kernel languages that they take for it.
+    architecture: str
+    languages: Names
+    evidence: str
+    clock_mhz: Clock
+    vector: Vector
+    cube: Cube
+    scalar: ScalarUnit
+    dma: dict[Annotated[str, _one_of(*_PATHS)], DmaPath]
+    transfers: Transfers
+    l2: L2
+    hbm: Hbm
+    launch: Launch
+    aicpu: AiCpu
+    interconnect: Interconnect
+    library: Library
+    tiling: Thresholds
+    kernels: dict[str, KernelConstants] = {}
+    # Filled in by the loader: each dotted key's value as written, and its mark.
+    written: dict[str, Any] = Field(default={}, repr=False)
+    marks: dict[str, Mark] = Field(default={}, repr=False)
+
+    @property
+    def sub_cores(self) -> int:
+        """Vector cores that work beside one cube core."""
+        return 2 if self.vector.cores >= 2 * self.cube.cores else 1
+
+    @property
+    def usable_l2_bytes(self) -> int:
+        return int(self.l2.size_bytes * self.l2.usable)
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        """Those that the vector cores or the AI CPU compute in."""
+        return self.vector.dtypes + self.aicpu.dtypes
+
+    def multiplies(self, dtype: DType) -> bool:
+        """Whether the cube takes a dtype. Only 8-bit ones may exist for the cube alone."""
+        is_listed = dtype.name in self.cube.depth or "default" in self.cube.depth
+        return is_listed and (dtype.size_bytes == 1 or dtype in self.dtypes)
+
+    def runs_on_core(self, kernel: str, dtype: DType) -> bool:
+        """Whether a kernel runs on the vector cores in this dtype, and not on the AI CPU."""
+        listed = self.library.core_dtypes.get(kernel)
+        return dtype not in self.aicpu.dtypes if listed is None else dtype in listed
+
+    def peak_flops_per_s(self, dtype: str = "float16") -> float:
+        """Of all the cube cores, with a multiply-add as two."""
+        depth = self.cube.depth.get(dtype) or self.cube.depth.get("default", 0.0)
+        return 2 * self.cube.cores * self.cube.edge**2 * depth * self.clock_mhz * 1e6
+
+    def capacity_bytes(self, space: Space) -> int:
+        if space is Space.GM:
+            return self.hbm.size_bytes
+        if space is Space.UB:
+            return self.vector.unified_buffer_bytes
+        if space is Space.SSBUF:
+            return self.scalar.shared_buffer_bytes or 0
+        size_bytes: int = getattr(self.cube, f"{space}_bytes")
+        return size_bytes
+
+    def _repr_html_(self) -> str:
+        from npusim.analysis import display
+
+        return display.product_html(self)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.line})"

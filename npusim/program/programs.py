@@ -1,0 +1,87 @@
+"""A kernel: the program of every core, and the tensors that it works on."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from npusim.base.tensor import Space, Tensor
+from npusim.program.buffers import Buffer
+from npusim.program.instructions import Stream
+
+# A mixed block is a cube core with its vector cores; any other block is one core. A "link" kernel
+# has no blocks: its operands cross the link to the host.
+Unit = Literal["vector", "cube", "mixed", "aicpu", "link"]
+
+
+class BlockGroup(NamedTuple):
+    """Blocks whose programs differ only in addresses, so one may be timed for all.
+
+    `stream(block)` may be called more than once, and starts afresh each time.
+    """
+
+    blocks: Sequence[int]
+    stream: Callable[[int], Stream]
+
+
+def group_blocks(
+    signatures: Iterable[Hashable], stream: Callable[[int], Stream]
+) -> tuple[BlockGroup, ...]:
+    """Groups from one signature per block; equal signatures promise equal work."""
+    members: dict[Hashable, list[int]] = {}
+    for block, signature in enumerate(signatures):
+        members.setdefault(signature, []).append(block)
+    return tuple(BlockGroup(blocks, stream) for blocks in members.values())
+
+
+class Finding(NamedTuple):
+    """A fault in a user's kernel, which the trace lists among the hazards."""
+
+    kind: str
+    message: str
+    memory: str
+    start_byte: int
+    end_byte: int
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """One launch. Every GM view in its streams is cut from one of `inputs` or `outputs`.
+
+    `key` holds all that decides the timing, other than the name and the operands' layouts. With a
+    key the program is fixed in advance: L2 is planned for the whole launch, and a timing-only run
+    may fold cores, skip iterations and remember the result. Without one (a user's kernel), every
+    instruction runs and meets L2 at its own address; several groups may then name one block, to
+    give each of its cores a stream.
+
+    Bytes that a keyed kernel reads again are taken to hit L2. Where they are too far apart for
+    that, `sweeps` says how many times an input (by index) is fetched from HBM.
+    """
+
+    name: str
+    unit: Unit
+    groups: Sequence[BlockGroup]
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    buffers: Sequence[Buffer] = ()
+    key: Hashable | None = None
+    sweeps: Mapping[int, float] = field(default_factory=dict)
+    # Tiles over all cores, for the trace.
+    tiles: int = 0
+    # Faults that the streams themselves notice. They may add to it as they are read.
+    findings: Collection[Finding] = ()
+    # What the user calls the operands, by origin, for messages.
+    operand_names: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def block_dim(self) -> int:
+        return len({block for group in self.groups for block in group.blocks})
+
+    @property
+    def buffer_bytes(self) -> dict[Space, int]:
+        """How far its buffers reach into each memory."""
+        ends: dict[Space, int] = {}
+        for buffer in self.buffers:
+            end = buffer.address + buffer.size_bytes * buffer.copies
+            ends[buffer.space] = max(end, ends.get(buffer.space, 0))
+        return ends
