@@ -16,6 +16,10 @@ class InputError(NpusimError, ValueError):
     exit_status = 2
 
 
+class BadKeyError(InputError):
+    """A key names no field of a product, so no value would be right."""
+
+
 class RefusedError(InputError):
     """The device would refuse this call. `status` is the vendor's code for it."""
 

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from npusim.base import limits
 from npusim.base.dtypes import dtype_of
-from npusim.base.errors import InputError, suggest
+from npusim.base.errors import BadKeyError, InputError, suggest
 from npusim.base.files import PathLike
 from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
@@ -232,7 +232,8 @@ def _build(entries: _Entries) -> Product:
     except ValidationError as error:
         # A mistyped key also shows up as a missing one, and is the more useful of the two.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise InputError(_describe(first, entries)) from None
+        is_key = first["type"] in ("extra_forbidden", "model_type", "dict_type")
+        raise (BadKeyError if is_key else InputError)(_describe(first, entries)) from None
     _check_ranges(product, entries)
     written = {_dotted(path): entry.value for path, entry in entries.items()}
     marks = {_dotted(p): entry.mark for p, entry in entries.items() if p[0] not in _TEXT_KEYS}

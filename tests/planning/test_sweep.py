@@ -150,6 +150,11 @@ def test_the_plot_is_to_scale_with_a_line_for_each_product(job, ran):
     assert list(ax.lines[1].get_ydata()) == list(rows["total_us"][[3, 2]])
 
 
+def test_a_value_that_reads_like_a_bad_key_fails_alone(job, ran):
+    rows = npusim.sweep(job, {"vector.cores": ["x: unknown key.", 8]})
+    assert list(rows["total_us"].isna()) == [True, False]
+
+
 def test_a_point_that_ends_its_process_does_not_stop_the_rest(job, monkeypatch):
     script = """
 import os

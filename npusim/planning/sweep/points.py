@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-from npusim.base.errors import InputError, NpusimError
+from npusim.base.errors import BadKeyError, InputError, NpusimError
 from npusim.base.yamlfile import plain_scalar
 from npusim.planning.jobs import Job
 from npusim.product import Product, load_product
 
 _MOST_POINTS = 100_000
-_KEY_FAULTS = (": unknown key.", ": this is a section;")
 
 
 class Outcome(NamedTuple):
@@ -89,7 +88,8 @@ def _changed(product: Product, changes: dict[str, Any]) -> Product:
     try:
         return load_product(product, changes)
     except InputError as error:
-        raise InputError(str(error).replace("--set ", "--vary ", 1)) from None
+        kind = BadKeyError if isinstance(error, BadKeyError) else InputError
+        raise kind(str(error).replace("--set ", "--vary ", 1)) from None
 
 
 def _check_key(product: Product, key: str, value: Any) -> None:
@@ -97,7 +97,7 @@ def _check_key(product: Product, key: str, value: Any) -> None:
     try:
         _changed(product, {key: value})
     except InputError as error:
-        if any(fault in str(error) for fault in _KEY_FAULTS):
+        if isinstance(error, BadKeyError):
             raise
 
 
