@@ -29,6 +29,32 @@ class DType:
     def __reduce__(self) -> tuple[Any, ...]:
         return dtype_of, (self.name,)
 
+    # The vendor's kernel languages ask a dtype these, under these names.
+    def bits(self) -> int:
+        return 8 * self.size_bytes
+
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    def is_int(self) -> bool:
+        return self.kind == "int"
+
+    def is_signed(self) -> bool:
+        return self.is_int() and self.numpy.kind == "i"
+
+    def is_unsigned(self) -> bool:
+        return self.is_int() and self.numpy.kind == "u"
+
+    def to_string(self) -> str:
+        short = self.name.replace("bfloat", "bf").replace("float", "fp").replace("_", "")
+        return self.name if self.name == "float64" else short
+
+    def to_c_type_string(self) -> str:
+        special = {"float16": "half", "float32": "float", "bool": "bool"}
+        return special.get(self.name, f"{self.name.removesuffix('fn')}_t")
+
+    get_bit, is_signed_int, is_unsigned_int = bits, is_signed, is_unsigned
+
 
 DTYPES: dict[str, DType] = {}
 _SPELLINGS: dict[str, DType] = {}

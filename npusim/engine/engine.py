@@ -18,7 +18,7 @@ from npusim.engine.summary import summarise
 from npusim.engine.traffic import (
     Demand,
     LiveTraffic,
-    PlannedTraffic,
+    SettledTraffic,
     measure_demand,
     operand_indices,
 )
@@ -44,61 +44,61 @@ class Engine:
         self._demands: dict[Hashable, Demand] = {}
         self._results: dict[Hashable, KernelRun] = {}
 
-    def run(self, kernel: Program, with_data: bool = True, is_library: bool = False) -> KernelRun:
+    def run(self, program: Program, with_data: bool = True, is_library: bool = False) -> KernelRun:
         """A library kernel has no hazard unless operands overlap, so a shortcut does not look."""
-        if kernel.unit == "link":
-            return cross_link(self.product, self.l2, kernel)
-        self._check_buffers(kernel)
-        if kernel.key is None:
-            return self._simulate(kernel, LiveTraffic(self.l2), with_data)
-        key = self._identify(kernel)
+        if program.unit == "link":
+            return cross_link(self.product, self.l2, program)
+        self._check_buffers(program)
+        if program.key is None:
+            return self._simulate(program, LiveTraffic(self.l2), with_data)
+        key = self._identify(program)
         if key not in self._demands:
-            self._demands[key] = measure_demand(kernel)
-        traffic = PlannedTraffic(self.l2, kernel, self._demands[key])
+            self._demands[key] = measure_demand(program)
+        traffic = SettledTraffic(self.l2, program, self._demands[key])
         if with_data or not self._shortcuts:
-            return self._simulate(kernel, traffic, with_data)
-        checking = not is_library or operands_overlap(kernel)
+            return self._simulate(program, traffic, with_data)
+        checking = not is_library or operands_overlap(program)
         key = key, traffic.outcome, checking
         if key not in self._results:
-            self._results[key] = self._simulate(kernel, traffic, with_data, checking)
+            self._results[key] = self._simulate(program, traffic, with_data, checking)
         return self._results[key]
 
     def _simulate(
         self,
-        kernel: Program,
-        traffic: PlannedTraffic | LiveTraffic,
+        program: Program,
+        traffic: SettledTraffic | LiveTraffic,
         with_data: bool,
         checking: bool = True,
     ) -> KernelRun:
         memory_of = self._block_memory if with_data else None
         shorten = self._shortcuts and not with_data
         launch = Launch(
-            kernel, self._costs, traffic, memory_of, shorten, checking, self.on_progress
+            program, self._costs, traffic, memory_of, shorten, checking, self.on_progress
         )
         # Tiles are too small for BLAS threads, which on a busy machine stall for milliseconds.
-        multiplies = with_data and kernel.unit in ("cube", "mixed")
+        multiplies = with_data and program.unit in ("cube", "mixed")
         with _thread_pools().limit(limits=1, user_api="blas") if multiplies else nullcontext():
             return summarise(launch, launch.run())
 
-    def _identify(self, kernel: Program) -> Hashable:
+    def _identify(self, program: Program) -> Hashable:
         """All that decides a keyed kernel's timing, apart from L2."""
-        indices, line_bytes = operand_indices(kernel), self.product.transfers.line_bytes
+        indices, line_bytes = operand_indices(program), self.product.transfers.line_bytes
         layouts = tuple(
             (t.dtype, t.shape, t.strides, gcd(t.origin, line_bytes), indices[t.origin])
-            for t in (*kernel.inputs, *kernel.outputs)
+            for t in (*program.inputs, *program.outputs)
         )
-        return kernel.name, kernel.unit, kernel.key, tuple(kernel.buffers), layouts
+        return program.name, program.unit, program.key, tuple(program.buffers), layouts
 
-    def _check_buffers(self, kernel: Program) -> None:
-        for space, size_bytes in kernel.buffer_bytes.items():
+    def _check_buffers(self, program: Program) -> None:
+        for space, size_bytes in program.buffer_bytes.items():
             if size_bytes > (capacity_bytes := self.product.capacity_bytes(space)):
                 listed = "".join(
                     f"\n  {b.name}: {b.copies} x {b.size_bytes} B = {b.copies * b.size_bytes} B"
-                    for b in kernel.buffers
+                    for b in program.buffers
                     if b.space is space
                 )
                 raise BufferOverflowError(
-                    f"{kernel.name} overflows {space.upper()}: it needs {size_bytes} B, and "
+                    f"{program.name} overflows {space.upper()}: it needs {size_bytes} B, and "
                     f"{self.product.name} has {capacity_bytes} B:{listed}\n"
                     "Use smaller tiles or fewer copies."
                 )

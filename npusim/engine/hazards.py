@@ -35,10 +35,10 @@ class History:
         self.reads: dict[int, dict[int, Access]] = {}
 
 
-def operands_overlap(kernel: Program) -> bool:
+def operands_overlap(program: Program) -> bool:
     """Whether an output shares bytes with another operand, other than by being that operand."""
-    outputs = set(kernel.outputs)
-    operands = sorted((t.span, t.strides, t in outputs) for t in {*kernel.inputs, *outputs})
+    outputs = set(program.outputs)
+    operands = sorted((t.span, t.strides, t in outputs) for t in {*program.inputs, *outputs})
     any_end = output_end = 0
     for (low, high), _, is_output in operands:
         if low < (any_end if is_output else output_end):
@@ -48,17 +48,17 @@ def operands_overlap(kernel: Program) -> bool:
 
 
 class HazardChecker:
-    def __init__(self, product: Product, kernel: Program, tracks: list[tuple[str, str]]) -> None:
+    def __init__(self, product: Product, program: Program, tracks: list[tuple[str, str]]) -> None:
         self.hazards: dict[Hashable, Hazard] = {}
         self._unwritten: dict[Hashable, Hazard] = {}
         self._product = product
-        self._kernel = kernel
+        self._program = program
         self._tracks = tracks
         self._gm = History()
-        written = [operand.span for operand in kernel.outputs]
-        self._read_only = {operand.origin for operand in kernel.inputs} - {
+        written = [operand.span for operand in program.outputs]
+        self._read_only = {operand.origin for operand in program.inputs} - {
             operand.origin
-            for operand in (*kernel.inputs, *kernel.outputs)
+            for operand in (*program.inputs, *program.outputs)
             for low, high in [operand.span]
             if any(low < end and start < high for start, end in written)
         }
@@ -66,7 +66,7 @@ class HazardChecker:
         self._indices: dict[tuple[Space, int], ViewIndex] = {}
         self._neighbours: dict[Tensor, list[int]] = {}
         self._views: list[Tensor] = []
-        self.peak_bytes = kernel.buffer_bytes
+        self.peak_bytes = program.buffer_bytes
 
     def check(
         self, view: Tensor, write: bool, access: Access, clock: VectorClock, local: History
@@ -100,7 +100,7 @@ class HazardChecker:
             (low, high), size_bytes = view.span, self._product.capacity_bytes(view.space)
             if low < 0 or high > size_bytes:
                 raise BufferOverflowError(
-                    f"{self._kernel.name}: {self._describe(access)} reaches bytes {low} to {high} "
+                    f"{self._program.name}: {self._describe(access)} reaches bytes {low} to {high} "
                     f"of {view.space.upper()}, which holds {size_bytes}. Move or shrink the tile."
                 )
             self.peak_bytes[view.space] = max(high, self.peak_bytes.get(view.space, 0))
@@ -125,7 +125,7 @@ class HazardChecker:
             return
         reaches = f", and the result reaches {self._describe(escape)}" if escape else ""
         message = (
-            f"{self._kernel.name}: {self._describe(read)} reads bytes never written, within {low} "
+            f"{self._program.name}: {self._describe(read)} reads bytes never written, within {low} "
             f"to {high} of {view.space.upper()}{reaches}. Load or fill the tile first, or set its "
             "valid shape to the part that holds data."
         )
@@ -154,11 +154,11 @@ class HazardChecker:
             else "Order the two cores with a cross-core flag, or give each its own bytes."
         )
         place = f"{low} to {high} of {view.space.upper()}"
-        if view.space is Space.GM and (name := self._kernel.operand_names.get(view.origin)):
+        if view.space is Space.GM and (name := self._program.operand_names.get(view.origin)):
             low, high = low - view.origin, high - view.origin
             place = f"{low} to {high} of '{name}' in GM"
         message = (
-            f"{self._kernel.name}: {kind} hazard on bytes {place}: "
+            f"{self._program.name}: {kind} hazard on bytes {place}: "
             f"no sync orders {self._describe(first)} and {self._describe(second)}. {fix}"
         )
         sources = tuple(access.source for access in (first, second) if access.source)

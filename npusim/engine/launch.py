@@ -17,9 +17,9 @@ from npusim.engine.costs import Costs
 from npusim.engine.hazards import HazardChecker
 from npusim.engine.memory import BlockMemory, DeviceMemory
 from npusim.engine.pipe import Flag
+from npusim.engine.pricing import Pricer
 from npusim.engine.skipping import Skipper
-from npusim.engine.traffic import LiveTraffic, PlannedTraffic
-from npusim.product.fields import KernelConstants
+from npusim.engine.traffic import LiveTraffic, SettledTraffic
 from npusim.program import Program, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe
 from npusim.trace.records import INSTRUCTION_FIELDS
@@ -47,20 +47,17 @@ def _rare_collections() -> Iterator[None]:
 class Launch:
     def __init__(
         self,
-        kernel: Program,
+        program: Program,
         costs: Costs,
-        traffic: PlannedTraffic | LiveTraffic,
+        traffic: SettledTraffic | LiveTraffic,
         memory_of: Callable[[int], BlockMemory] | None,
         shorten: bool,
         checking: bool,
         on_progress: Callable[[int], None] | None,
     ) -> None:
-        self.kernel, self.costs, self.traffic = kernel, costs, traffic
-        self.keyed, self.on_aicpu = kernel.key is not None, kernel.unit == "aicpu"
-        self.constants = costs.product.kernels.get(kernel.name) or KernelConstants()
-        self.instruction_scale = self.constants.instruction_scale
-        # No kernel beats the cube's peak, and a mixed one has its scale on the vector side.
-        self.cube_scale = max(1.0, self.instruction_scale) if kernel.unit == "cube" else 1.0
+        self.program, self.costs, self.checking = program, costs, checking
+        self.keyed, self.on_aicpu = program.key is not None, program.unit == "aicpu"
+        self.pricer = Pricer(program, costs, traffic)
         self.clock = Clock()
         self.hbm, self.l2 = SharedLink(self.clock), SharedLink(self.clock)
         self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
@@ -68,19 +65,18 @@ class Launch:
         self.tracks: list[tuple[str, str]] = []
         self.track_blocks: list[int] = []
         self.labels: dict[tuple[str, str], int] = {}
-        self.checker = HazardChecker(costs.product, kernel, self.tracks)
+        self.checker = HazardChecker(costs.product, program, self.tracks)
         self.row_count = 0
         self._rows: list[tuple[float, ...]] = []
         self._chunks: list[Array] = []
         self._memory_of, self._on_progress = memory_of, on_progress
 
         self.physical_blocks = self._physical_blocks()
-        self.cores_used = min(kernel.block_dim, self.physical_blocks)
-        shorten = shorten and self.keyed and self.cores_used == kernel.block_dim
+        self.cores_used = min(program.block_dim, self.physical_blocks)
+        shorten = shorten and self.keyed and self.cores_used == program.block_dim
         self.skipper = Skipper(self) if shorten else None
-        self.checking = checking or not shorten
         self.blocks: dict[int, Block] = {}
-        for group in kernel.groups:
+        for group in program.groups:
             for index in group.blocks[:1] if shorten else group.blocks:
                 if index not in self.blocks:
                     self.blocks[index] = Block(self, index, len(group.blocks) if shorten else 1)
@@ -96,9 +92,9 @@ class Launch:
 
     def _physical_blocks(self) -> int:
         product = self.costs.product
-        if self.kernel.unit == "mixed":
+        if self.program.unit == "mixed":
             return min(product.cube.cores, product.vector.cores)
-        cores: int = getattr(product, self.kernel.unit).cores
+        cores: int = getattr(product, self.program.unit).cores
         return cores
 
     def run(self) -> Array:
@@ -135,7 +131,7 @@ class Launch:
         if self.on_aicpu or pipe.core == CUBE_CORE:
             core = f"{'aicpu' if self.on_aicpu else 'cube'}{block.physical_core}"
         else:
-            sub_cores = self.costs.product.sub_cores if self.kernel.unit == "mixed" else 1
+            sub_cores = self.costs.product.sub_cores if self.program.unit == "mixed" else 1
             core = f"vector{block.physical_core * sub_cores + pipe.core}"
         self.tracks.append((core, pipe.name))
         self.track_blocks.append(block.index)
@@ -151,7 +147,7 @@ class Launch:
                 self._on_progress(self.row_count)
             if self.row_count > limits.MAX_INSTRUCTIONS:
                 raise ProgramError(
-                    f"{self.kernel.name} ran past the limit of {limits.MAX_INSTRUCTIONS:,} "
+                    f"{self.program.name} ran past the limit of {limits.MAX_INSTRUCTIONS:,} "
                     "instructions. Look for an endless loop, or use larger tiles or --timing-only."
                 )
         return self.row_count - 1
@@ -178,4 +174,4 @@ class Launch:
         if len(waits) > _LISTED_WAITS:
             waits[_LISTED_WAITS:] = [f"  and {len(waits) - _LISTED_WAITS} more"]
         fix = "Give each wait a set that does not itself come after that wait."
-        return "\n".join([f"{self.kernel.name}: deadlock. No pipe can go on:", *waits, fix])
+        return "\n".join([f"{self.program.name}: deadlock. No pipe can go on:", *waits, fix])

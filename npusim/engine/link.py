@@ -8,16 +8,16 @@ from npusim.program import Program
 from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun, Operand
 
 
-def cross_link(product: Product, l2: L2Cache, kernel: Program) -> KernelRun:
+def cross_link(product: Product, l2: L2Cache, program: Program) -> KernelRun:
     link = product.interconnect.host
-    read_bytes = sum(tensor.size_bytes for tensor in kernel.inputs)
-    written_bytes = sum(tensor.size_bytes for tensor in kernel.outputs)
-    for tensor in kernel.outputs:
+    read_bytes = sum(tensor.size_bytes for tensor in program.inputs)
+    written_bytes = sum(tensor.size_bytes for tensor in program.outputs)
+    for tensor in program.outputs:
         l2.drop(*tensor.span)
     busy_us = (read_bytes + written_bytes) / link.bandwidth_bytes_per_s * 1e6
     return KernelRun(
-        name=kernel.name,
-        unit=kernel.unit,
+        name=program.name,
+        unit=program.unit,
         block_dim=0,
         tiles=0,
         duration_us=link.latency_us + busy_us,
@@ -37,6 +37,6 @@ def cross_link(product: Product, l2: L2Cache, kernel: Program) -> KernelRun:
         tracks=(),
         labels=(),
         instructions=np.empty(0, INSTRUCTION_FIELDS),
-        inputs=tuple(map(Operand.of, kernel.inputs)),
-        outputs=tuple(map(Operand.of, kernel.outputs)),
+        inputs=tuple(map(Operand.of, program.inputs)),
+        outputs=tuple(map(Operand.of, program.outputs)),
     )

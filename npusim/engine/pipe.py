@@ -3,16 +3,14 @@
 from collections import deque
 from typing import TYPE_CHECKING
 
-from npusim.base.tensor import Space, Tensor
 from npusim.engine.clock import Action
 from npusim.engine.hazards import Access, VectorClock
+from npusim.engine.pricing import Price
 from npusim.program import Compute, Copy, Deferred, Instruction, SetFlag, WaitFlag, Work
 from npusim.program.pipes import Pipe, pipes_of
 
 if TYPE_CHECKING:
     from npusim.engine.block import Block
-
-_GM = Space.GM
 
 
 # One raising of a flag: when it is seen, all that is known to come before it, the track and the
@@ -49,9 +47,7 @@ class PipeRunner:
         self._free_us = self._released_us = 0.0
         self._row = self._cause_row = -1
         # The instruction under way.
-        self._start_us = self._own_us = self._latency_us = 0.0
-        self._label = self._operations = self._size_bytes = self._links_left = 0
-        self._hbm_read_bytes = self._hbm_write_bytes = self._hbm_us = self._l2_us = 0.0
+        self._start_us, self._price, self._label, self._links_left = 0.0, Price("", 0.0), 0, 0
 
     def advance(self) -> None:
         """Work through the queue until an instruction takes time or a flag is down."""
@@ -131,80 +127,30 @@ class PipeRunner:
         launch = self.launch
         self._serial += 1
         self._start_us = max(launch.clock.now_us, self._released_us)
-        self._latency_us = self._hbm_us = self._l2_us = 0.0
-        self._hbm_read_bytes = self._hbm_write_bytes = 0.0
-        atomic = False
-        reads: tuple[Tensor, ...]
-        writes: tuple[Tensor, ...]
-        if type(work) is Copy:
-            name, atomic = self._price_copy(work), work.atomic
-            reads, writes, self._operations = (work.src, *work.extras), (work.dst,), 0
-        elif type(work) is Compute:
-            name, reads, writes, self._size_bytes = work.name, work.srcs, work.dsts, 0
-            if self.is_scalar:
-                self._own_us, self._operations = launch.costs.serial(work, launch.on_aicpu)
-            else:
-                self._own_us, self._operations = launch.costs.vector(work)
-            self._own_us *= launch.instruction_scale
-        else:
-            assert not isinstance(work, Copy | Compute)
-            name, writes, self._size_bytes = "matmul", (work.dst,), 0
-            reads = (work.left, work.right, work.addend) if work.addend else (work.left, work.right)
-            self._own_us = launch.costs.matmul_us(work) * launch.cube_scale
-            self._operations = 2 * work.left.elements * work.right.shape[1]
-        self._label = launch.labels.setdefault((name, work.source), len(launch.labels))
-
+        price = self._price = launch.pricer.price(work)
+        self._label = launch.labels.setdefault((price.name, work.source), len(launch.labels))
         if launch.checking:
-            access = Access(self.track, self._serial, name, work.source, atomic)
-            check, history = launch.checker.check, self.block.history
-            for view in reads:
-                check(view, False, access, self._clock, history)
-            for view in writes:
-                check(view, True, access, self._clock, history)
-            if self.block.unwritten is not None:
-                self.block.unwritten.follow(work, reads, writes, access)
-
-        if self._hbm_us or self._l2_us:
+            self._check(work)
+        if price.hbm_us or price.l2_us:
             launch.clock.at(self._start_us, self._join_links)
         else:
-            launch.clock.at(self._start_us + self._own_us, self._finish)
+            launch.clock.at(self._start_us + price.own_us, self._finish)
 
-    def _price_copy(self, copy: Copy) -> str:
-        launch, costs = self.launch, self.launch.costs
-        write = copy.dst.space is _GM
-        far = copy.dst if write else copy.src
-        # The blocks of a keyed kernel must cost alike, so only the operand's alignment counts.
-        cost = costs.copy(copy, far, far.origin if launch.keyed else far.address)
-        self._size_bytes, self._own_us = cost.size_bytes, cost.hit_us
-        self._latency_us = cost.latency_us
-        rate = copy.rate_bytes_per_cycle
-        paced_us = cost.size_bytes / rate * costs.cycle_us if rate else 0.0
-        if far.space is not _GM or not cost.size_bytes:
-            self._own_us = max(self._own_us, paced_us)
-            return cost.name
-        if copy.bypass_l2:
-            miss_share, written_bytes = (0.0, cost.bus_bytes) if write else (1.0, 0.0)
-        else:
-            miss_share, written_bytes = launch.traffic.access(far, cost.size_bytes, write)
-            self._l2_us = cost.bus_bytes * costs.l2_us_per_byte
-        self._own_us += miss_share * (cost.miss_us - cost.hit_us)
-        self._latency_us += miss_share * costs.product.hbm.latency_us
-        self._hbm_read_bytes, self._hbm_write_bytes = miss_share * cost.size_bytes, written_bytes
-        self._hbm_us = (
-            miss_share * cost.bus_bytes * costs.hbm_read_us_per_byte
-            + written_bytes * costs.hbm_write_us_per_byte
-        )
-        self._own_us = max(self._own_us, paced_us)
-        if copy.contended and (contention := costs.product.l2.contention):
-            # The queue for a line also stands still while the line is fetched.
-            hits_us = cost.size_bytes * (1 - miss_share) * costs.l2_us_per_byte * contention
-            fetches_us = self._hbm_read_bytes * costs.hbm_read_us_per_byte
-            self._l2_us = max(self._l2_us, hits_us + fetches_us)
-        return cost.name
+    def _check(self, work: Work) -> None:
+        atomic, reads, writes = type(work) is Copy and work.atomic, work.reads, work.writes
+        access = Access(self.track, self._serial, self._price.name, work.source, atomic)
+        check, history = self.launch.checker.check, self.block.history
+        for view in reads:
+            check(view, False, access, self._clock, history)
+        for view in writes:
+            check(view, True, access, self._clock, history)
+        if self.block.unwritten is not None:
+            self.block.unwritten.follow(work, reads, writes, access)
 
     def _join_links(self) -> None:
         self._links_left = 0
-        for link, alone_us in ((self.launch.hbm, self._hbm_us), (self.launch.l2, self._l2_us)):
+        launch, price = self.launch, self._price
+        for link, alone_us in ((launch.hbm, price.hbm_us), (launch.l2, price.l2_us)):
             if alone_us:
                 self._links_left += 1
                 link.start(alone_us, self.block.weight, self._leave_link)
@@ -213,10 +159,10 @@ class PipeRunner:
         self._links_left -= 1
         if not self._links_left:
             # However free the links were, a core's own port has its rate.
-            self.launch.clock.at(self._start_us + self._own_us, self._finish)
+            self.launch.clock.at(self._start_us + self._price.own_us, self._finish)
 
     def _finish(self) -> None:
-        launch, block = self.launch, self.block
+        launch, block, price = self.launch, self.block, self._price
         now_us = launch.clock.now_us
         work: Work = self.queue.popleft()  # type: ignore[assignment]
         self.retired += 1
@@ -230,18 +176,18 @@ class PipeRunner:
             now_us + block.skipped_us,
             self._released_us - self._free_us if stalled else 0.0,
             self._cause_row if stalled else self._row,
-            self._size_bytes,
-            self._hbm_read_bytes,
-            self._hbm_write_bytes,
+            price.size_bytes,
+            price.hbm_read_bytes,
+            price.hbm_written_bytes,
             block.weight,
-            self._own_us,
-            self._hbm_us,
-            self._l2_us,
-            self._operations,
+            price.own_us,
+            price.hbm_us,
+            price.l2_us,
+            price.operations,
         )
         self._row = launch.record(row)
         self._free_us = now_us
-        self.landed_us = max(self.landed_us, now_us + self._latency_us)
+        self.landed_us = max(self.landed_us, now_us + price.latency_us)
         if self.is_scalar and not launch.on_aicpu:
             self._order_later_issue()
         self.advance()

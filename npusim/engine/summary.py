@@ -13,9 +13,9 @@ _ROUNDING_US = 1e-6
 
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
-    kernel, product = launch.kernel, launch.costs.product
+    program, product = launch.program, launch.costs.product
     startup_share = product.launch.startup_share(launch.cores_used / launch.physical_blocks)
-    launch_us = launch.constants.startup_us * startup_share + (
+    launch_us = launch.pricer.constants.startup_us * startup_share + (
         product.aicpu.launch_us
         if launch.on_aicpu
         else product.launch.base_us + product.launch.per_core_us * launch.cores_used
@@ -36,12 +36,12 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
     for track, (core, pipe) in enumerate(launch.tracks):
         if not spans_us[track]:
             continue
-        beside_cube = kernel.unit == "mixed" and core.startswith("vector")
+        beside_cube = program.unit == "mixed" and core.startswith("vector")
         name = f"vector.{pipe}" if beside_cube and pipe in ("S", "MTE2") else pipe
         cores = launch.cores_used * (product.sub_cores if beside_cube else 1)
         busy_us[name] = busy_us.get(name, 0.0) + float(spans_us[track]) / cores
         resource = "aicpu" if launch.on_aicpu else _BOUND_NAMES.get(pipe, "dma")
-        waves = kernel.block_dim / launch.cores_used
+        waves = program.block_dim / launch.cores_used
         load_us = float(own_us[track]) / launch.blocks[launch.track_blocks[track]].weight * waves
         loads_us[resource] = max(loads_us.get(resource, 0.0), load_us)
 
@@ -66,10 +66,10 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
     instructions["start_us"] += launch_us
     instructions["end_us"] += launch_us
     return KernelRun(
-        name=kernel.name,
-        unit=kernel.unit,
-        block_dim=kernel.block_dim,
-        tiles=kernel.tiles,
+        name=program.name,
+        unit=program.unit,
+        block_dim=program.block_dim,
+        tiles=program.tiles,
         duration_us=duration_us,
         launch_us=launch_us,
         bound=bound,
@@ -83,11 +83,11 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         vector_operations=round(total(rows["operations"] * ~on_cube)),
         buffer_bytes={str(space): size for space, size in launch.checker.peak_bytes.items()},
         sampled=bool((rows["weight"] != 1).any()),
-        hazards=(*launch.checker.found(), *(Hazard(*finding) for finding in kernel.findings)),
+        hazards=(*launch.checker.found(), *(Hazard(*finding) for finding in program.findings)),
         tracks=tuple(launch.tracks),
         labels=tuple(launch.labels),
         instructions=instructions,
         link_shares=tuple((stretched_by_label / lasted_by_label.clip(_ROUNDING_US)).tolist()),
-        inputs=tuple(map(Operand.of, kernel.inputs)),
-        outputs=tuple(map(Operand.of, kernel.outputs)),
+        inputs=tuple(map(Operand.of, program.inputs)),
+        outputs=tuple(map(Operand.of, program.outputs)),
     )

@@ -24,17 +24,17 @@ class Demand:
     written_bytes: Counter[int] = field(default_factory=Counter)
 
 
-def operand_indices(kernel: Program) -> dict[int, int]:
+def operand_indices(program: Program) -> dict[int, int]:
     """Each operand's index by its origin. Operands that start at one address count as one."""
     indices: dict[int, int] = {}
-    for index, operand in enumerate((*kernel.inputs, *kernel.outputs)):
+    for index, operand in enumerate((*program.inputs, *program.outputs)):
         indices.setdefault(operand.origin, index)
     return indices
 
 
-def measure_demand(kernel: Program) -> Demand:
+def measure_demand(program: Program) -> Demand:
     """Count a keyed kernel's traffic from one block of each group and one turn of each loop."""
-    demand, indices = Demand(), operand_indices(kernel)
+    demand, indices = Demand(), operand_indices(program)
 
     def walk(stream: Stream, times: int) -> None:
         for item in stream:
@@ -53,26 +53,26 @@ def measure_demand(kernel: Program) -> Demand:
             if view.space is Space.GM:
                 totals[indices[view.origin]] += times * view.footprint_bytes
 
-    for group in kernel.groups:
+    for group in program.groups:
         walk(group.stream(group.blocks[0]), len(group.blocks))
     return demand
 
 
-class PlannedTraffic:
+class SettledTraffic:
     """L2 for a keyed kernel, settled before it runs and spread evenly over its transfers.
 
     Every operand is swept once, all in step. As the outcome does not depend on the order in which
     cores happen to arrive, a run that skips meets the same L2 as one that does not.
     """
 
-    def __init__(self, cache: L2Cache, kernel: Program, demand: Demand) -> None:
-        missed, evicted_bytes = _sweep(cache, kernel, demand)
+    def __init__(self, cache: L2Cache, program: Program, demand: Demand) -> None:
+        missed, evicted_bytes = _sweep(cache, program, demand)
         shares = {
             index: _on_grid(min(1.0, missed[index] / size_bytes))
             for index, size_bytes in demand.read_bytes.items()
             if size_bytes
         }
-        self._miss_shares = {o: shares.get(i, 0.0) for o, i in operand_indices(kernel).items()}
+        self._miss_shares = {o: shares.get(i, 0.0) for o, i in operand_indices(program).items()}
         filled_bytes = demand.written_bytes.total() + sum(
             share * demand.read_bytes[index] for index, share in shares.items()
         )
@@ -91,8 +91,8 @@ def _on_grid(share: float) -> float:
     return math.ceil(share * _GRID - 1e-6) / _GRID
 
 
-def _sweep(cache: L2Cache, kernel: Program, demand: Demand) -> tuple[dict[int, float], float]:
-    operands = (*kernel.inputs, *kernel.outputs)
+def _sweep(cache: L2Cache, program: Program, demand: Demand) -> tuple[dict[int, float], float]:
+    operands = (*program.inputs, *program.outputs)
     touched = {}
     for index in sorted(demand.read_bytes.keys() | demand.written_bytes.keys()):
         asked_bytes = max(demand.read_bytes[index], demand.written_bytes[index])
@@ -111,9 +111,9 @@ def _sweep(cache: L2Cache, kernel: Program, demand: Demand) -> tuple[dict[int, f
             )
             evicted_bytes += pushed_bytes
             # An operand that is only an output is read, if at all, after it was written.
-            if index < len(kernel.inputs):
+            if index < len(program.inputs):
                 missed[index] += length - hit_bytes
-    for index, sweeps in kernel.sweeps.items():
+    for index, sweeps in program.sweeps.items():
         if index in touched:
             missed[index] += (sweeps - 1) * touched[index][1]
     return missed, evicted_bytes

@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
 from npusim.base import units
 from npusim.base.dtypes import DTYPES, DType, dtype_of
 from npusim.base.errors import InputError, suggest
+from npusim.base.lazy import LazyPackage
 from npusim.base.tensor import Space
+
+if TYPE_CHECKING:
+    from npusim import analysis
+else:
+    analysis = LazyPackage("npusim.analysis")
 
 # The vector instructions that have a cost, by how many tensors each reads.
 ONE_SOURCE = (
@@ -310,9 +316,7 @@ class Product(Section):
         return size_bytes
 
     def _repr_html_(self) -> str:
-        from npusim.analysis import display
-
-        return display.product_html(self)
+        return analysis.display.product_html(self)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.line})"

@@ -41,6 +41,14 @@ class Copy:
     def __post_init__(self) -> None:
         self.pipe = copy_pipe(self.dst, self.src)
 
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return self.src, *self.extras
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return (self.dst,)
+
     def execute(self, resolve: Resolve) -> None:
         dst, values = resolve(self.dst), resolve(self.src)
         if self.convert is not None:
@@ -77,6 +85,14 @@ class Compute:
     source: str = ""
     # The registers that a vector function loads and stores, where its views do not tell.
     registers: tuple[int, int] | None = None
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return self.srcs
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return self.dsts
 
     def execute(self, resolve: Resolve) -> None:
         results = self.function(*map(resolve, self.srcs))
@@ -117,6 +133,14 @@ class Matmul:
     decode: Callable[[Array], Array] | None = None
     # Timed at the rate of HF32, a float32 with fewer bits. The values keep them all.
     hf32: bool = False
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return (self.left, self.right, self.addend) if self.addend else (self.left, self.right)
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return (self.dst,)
 
     def execute(self, resolve: Resolve) -> None:
         dst = resolve(self.dst)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from npusim.base.files import PathLike
+from npusim.base.lazy import LazyPackage
 from npusim.product import Overrides, Product, load_product
 from npusim.trace import storage, summaries
 from npusim.trace.records import Basis, Call
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from npusim.analysis.explain import Explanation
+    from npusim import analysis
+else:
+    analysis = LazyPackage("npusim.analysis")
 
 
 class Trace:
@@ -76,57 +79,39 @@ class Trace:
 
     def time_by_op(self) -> "pd.DataFrame":
         """Calls, time and bound of each op, the costliest first."""
-        from npusim.analysis import tables
-
-        return tables.time_by_op(self)
+        return analysis.tables.time_by_op(self)
 
     def time_by_module(self) -> "pd.DataFrame":
         """The same for each PyTorch module."""
-        from npusim.analysis import tables
-
-        return tables.time_by_module(self)
+        return analysis.tables.time_by_module(self)
 
     def time_by_source(self) -> "pd.DataFrame":
         """Time of each line that made calls, then of each line inside your own kernels."""
-        from npusim.analysis import tables
-
-        return tables.time_by_source(self)
+        return analysis.tables.time_by_source(self)
 
     def pipe_utilisation(self) -> "pd.DataFrame":
         """How long each pipe was occupied, on the mean core in use."""
-        from npusim.analysis import tables
-
-        return tables.pipe_utilisation(self)
+        return analysis.tables.pipe_utilisation(self)
 
     def stalls(self) -> "pd.DataFrame":
         """How long each pipe waited on the mean core, and for which other pipe."""
-        from npusim.analysis import tables
-
-        return tables.stalls(self)
+        return analysis.tables.stalls(self)
 
     def bytes_by_level(self) -> "pd.DataFrame":
         """What copies read from each memory and wrote to it."""
-        from npusim.analysis import tables
-
-        return tables.bytes_by_level(self)
+        return analysis.tables.bytes_by_level(self)
 
     def compare(self, other: "Trace") -> "pd.DataFrame":
         """Each op in both traces. `speedup` is above 1 where `other` is faster."""
-        from npusim.analysis import tables
-
-        return tables.compare(self, other)
+        return analysis.tables.compare(self, other)
 
     def on(self, product: PathLike | Product, overrides: Overrides = ()) -> "Trace":
         """A timing-only trace of the same calls on another product."""
-        from npusim.analysis.replay import replay
+        return analysis.replay.replay(self.calls, load_product(product, overrides))
 
-        return replay(self.calls, load_product(product, overrides))
-
-    def explain(self, call: int | str | None = None) -> "Explanation":
+    def explain(self, call: int | str | None = None) -> "analysis.explain.Explanation":
         """What bounds a call, and what would help."""
-        from npusim.analysis.explain import explain
-
-        return explain(self, call)
+        return analysis.explain.explain(self, call)
 
     def plot_timeline(
         self,
@@ -139,46 +124,32 @@ class Trace:
         `call` zooms to an index of `ops`, or to the longest call of the op with that name.
         `cores` is how many of each kind to show, their names, or "all".
         """
-        from npusim.analysis import plots
-
-        return plots.plot_timeline(self, call, cores, ax)
+        return analysis.plots.plot_timeline(self, call, cores, ax)
 
     def plot_roofline(self, ax: "Axes | None" = None) -> "Axes":
         """Each kernel against the product's ceilings."""
-        from npusim.analysis import plots
-
-        return plots.plot_roofline(self, ax)
+        return analysis.plots.plot_roofline(self, ax)
 
     def plot_bandwidth(self, call: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
         """HBM traffic over time."""
-        from npusim.analysis import plots
-
-        return plots.plot_bandwidth(self, call, ax)
+        return analysis.plots.plot_bandwidth(self, call, ax)
 
     def plot_buffer_use(self, call: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
         """How much of a core's buffers each kernel holds, over time."""
-        from npusim.analysis import plots
-
-        return plots.plot_buffer_use(self, call, ax)
+        return analysis.plots.plot_buffer_use(self, call, ax)
 
     def plot_top_ops(self, count: int = 10, ax: "Axes | None" = None) -> "Axes":
         """The costliest ops, with what bounds each."""
-        from npusim.analysis import plots
-
-        return plots.plot_top_ops(self, count, ax)
+        return analysis.plots.plot_top_ops(self, count, ax)
 
     def plot_products(
         self, *others: "Trace | Product | PathLike", ax: "Axes | None" = None
     ) -> "Axes":
         """This trace beside others, or beside its own calls on other products."""
-        from npusim.analysis import plots
-
-        return plots.plot_products(self, *others, ax=ax)
+        return analysis.plots.plot_products(self, *others, ax=ax)
 
     def _repr_html_(self) -> str:
-        from npusim.analysis import display
-
-        return display.trace_html(self)
+        return analysis.display.trace_html(self)
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.calls)} calls on {self.product.name}: {self.total_us:.1f} us>"
