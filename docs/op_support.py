@@ -11,7 +11,7 @@ from npusim import load_product
 from npusim.base import dtypes as dt
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
+from npusim.ops.call_plan import Plan
 from npusim.ops.dry_run import Arena
 from npusim.ops.registry import Op, all_ops
 from npusim.product import Product
@@ -28,7 +28,7 @@ SETS = {
 SECTIONS = {
     "Add, Pow and ForeachAddcdivScalar": ("aclnn",),
     "Elementwise": ("pointwise",),
-    "Along an axis": ("rows",),
+    "Along an axis": ("axis",),
     "On the cube": ("cube",),
     "torch_atb": ("atb",),
     "Movement and the rest": (),
@@ -98,6 +98,9 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
     "ELEWISE_CAST": lambda t: {"out_tensor_type": _CASTS.get(t(()).dtype.name, "float32")},
     "ELEWISE_QUANT_PER_CHANNEL": lambda t: {"scale": t((64,))},
     "ELEWISE_DEQUANT_PER_CHANNEL": lambda t: {"scale": t((64,), dt.FLOAT16)},
+    "aclnnGather": lambda t: {"index": t(ROWS, dt.INT64)},
+    "aclnnIndex": lambda t: {"indices": [t((16,), dt.INT64)]},
+    "aclnnIndexPutImpl": lambda t: {"indices": [t((16,), dt.INT64)]},
     "Pool": lambda t: {"kernel": "AvgPool", "image": t(HEADS), "pooled": t((1, 2, 8, 32))},
     "TransData": lambda t: {"blocked": t((4, 1, 16, 16)), "format": "FRACTAL_NZ"},
 }

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from npusim.device import Device
     from npusim.frontends.arrays import call
     from npusim.frontends.vendor import install
-    from npusim.kernels.builder import Tiling
+    from npusim.kernels.spec import Tiling
     from npusim.planning.planner import plan
     from npusim.planning.sweep.runner import sweep
     from npusim.planning.sweep.sweep_plot import plot_sweep
@@ -34,7 +34,7 @@ __all__ = [
 _HOMES = {
     "Device": "npusim.device",
     "NpusimError": "npusim.base.errors",
-    "Tiling": "npusim.kernels.builder",
+    "Tiling": "npusim.kernels.spec",
     "call": "npusim.frontends.arrays",
     "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from npusim.base.errors import InputError, NpusimError
 from npusim.device import Device
-from npusim.kernels.builder import Plan, Tiling
+from npusim.kernels.spec import Tiling
+from npusim.ops.call_plan import Plan
 from npusim.ops.dry_run import Arena
+from npusim.ops.host_ops import GENERIC
 from npusim.ops.registry import find_op
-from npusim.ops.untiled import GENERIC
 from npusim.product import Product
 from npusim.trace import Trace
 from npusim.trace.records import Call
@@ -32,7 +33,8 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
             continue
         outputs = _allocator(((t.address, t.size_bytes) for t in call.outputs), spare)
         try:
-            plan = Plan(product, outputs, _allocator(call.workspace, spare), Tiling(**call.tiling))
+            workspace = _allocator(call.workspace, spare)
+            plan = Plan(product, outputs, workspace, Tiling(**call.tiling), device.built)
             found = find_op(GENERIC if call.basis == "generic" else call.op)
             found.planner(plan, **found.bind(**call.arguments))
             device.run_plan(call.op, plan, call.arguments, call.module, call.source)

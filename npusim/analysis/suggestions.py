@@ -8,7 +8,7 @@ from typing import Any
 from npusim.analysis.replay import replay
 from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor, bursts, ceil_div
-from npusim.kernels.builder import Tiling
+from npusim.kernels.spec import Tiling
 from npusim.product import Product, load_product
 from npusim.trace import Trace
 from npusim.trace.records import Call

@@ -105,3 +105,8 @@ def widened(values: Array) -> Array:
     """Floats narrower than 32 bits as float32, which is what the cores compute in."""
     narrow = values.itemsize < 4 and values.dtype.kind not in "biu"
     return values.astype(np.float32) if narrow else values
+
+
+def working_dtype(dtype: DType) -> DType:
+    """Narrow floats are computed in float32."""
+    return FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype

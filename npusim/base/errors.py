@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+# The vendor's status for an argument that an op does not take.
+PARAM_INVALID = 161002
+
 
 class NpusimError(Exception):
     """Any error whose message is written for the user."""
@@ -53,6 +56,11 @@ class NoDataError(NpusimError, RuntimeError):
 
 class NpusimWarning(UserWarning):
     """The simulator went on where the device might not."""
+
+
+def require(condition: object, cause: str, status: int = PARAM_INVALID) -> None:
+    if not condition:
+        raise RefusedError(cause, status)
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, dtype_of
-from npusim.base.errors import InputError
+from npusim.base.errors import PARAM_INVALID, InputError, RefusedError, require
 
 Shape = tuple[int, ...]
 Number = bool | int | float | complex
@@ -36,6 +36,17 @@ def ceil_div(value: int, divisor: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def round_down(value: int, multiple: int) -> int:
+    """As far as that leaves something, which in a tiny buffer it may not."""
+    return value // multiple * multiple or max(1, value)
+
+
+def axis_of(dim: int, ndim: int) -> int:
+    """An axis from 0 up, given one that may count from the end."""
+    require(-ndim <= dim < ndim, f"dim is {dim}, but there are {ndim} dimensions")
+    return dim % ndim
 
 
 @lru_cache(maxsize=8192)
@@ -151,6 +162,27 @@ class Tensor(NamedTuple):
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)} at {self.space.upper()} {self.address:#x}"
+
+
+def overlaps(a: Tensor, b: Tensor) -> bool:
+    """Whether the address ranges meet; the elements may still interleave."""
+    (a_low, a_high), (b_low, b_high) = a.span, b.span
+    return a_low < b_high and b_low < a_high
+
+
+def require_shape(name: str, tensor: Tensor, shape: Shape) -> None:
+    if tensor.shape != shape:
+        message = f"{name} has shape {list(tensor.shape)}, but must have {list(shape)}"
+        raise RefusedError(message, PARAM_INVALID)
+
+
+def broadcast_shape(*tensors: Tensor, status: int = PARAM_INVALID) -> Shape:
+    shapes = list(dict.fromkeys(tensor.shape for tensor in tensors))
+    try:
+        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(list(shape)) for shape in shapes)
+        raise RefusedError(f"the shapes {listed} do not broadcast", status) from None
 
 
 class Scalar(NamedTuple):

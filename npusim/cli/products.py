@@ -82,7 +82,7 @@ def _print_list(headlines: list[dict[str, Any]]) -> None:
 def _print_product(product: Product) -> None:
     fields = _fields(product)
     sources: dict[str, int] = {}
-    rows = table("key", ">value", "mark", ">source")
+    rows = table("key", "value", "mark", ">source")
     for key, field in fields.items():
         number = sources.setdefault(field["source"], len(sources) + 1)
         value = field["value"]

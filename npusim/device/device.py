@@ -12,7 +12,9 @@ from npusim.base.errors import InputError, NoDataError
 from npusim.base.files import PathLike
 from npusim.base.tensor import Tensor
 from npusim.engine import Engine
-from npusim.kernels.builder import Plan, Tiling
+from npusim.kernels.builder import Builder
+from npusim.kernels.spec import KernelSpec, Tiling
+from npusim.ops.call_plan import Plan
 from npusim.ops.registry import find_op
 from npusim.product import Overrides, Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
@@ -57,6 +59,7 @@ class Device:
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
         self.clock_us = 0.0
+        self.built: dict[KernelSpec, Builder] | None = {} if timing_only and shortcuts else None
         self._prepared: list[tuple[int, int, bool]] = []
 
     def __enter__(self) -> Self:
@@ -100,6 +103,10 @@ class Device:
         """Put a tensor in L2, as if it had just been read."""
         self.prepare(*tensor.span, is_warm=True)
 
+    def evict_all(self) -> None:
+        """Empty L2, as a benchmark does before each run."""
+        self.engine.l2.clear()
+
     def prepare(self, start: int, end: int, is_warm: bool) -> None:
         """Put a range of addresses into L2, or take it out."""
         if is_warm:
@@ -137,28 +144,28 @@ class Device:
                 lambda size_bytes: allocate(size_bytes, on_failure),
                 workspace or (lambda size_bytes: allocate(size_bytes, always)),
                 tiling or Tiling(),
+                self.built,
             )
             result = found.planner(plan, **arguments)
             self.run_plan(op, plan, arguments, module, source)
             on_failure.pop_all()
         return result
 
-    def launch(self, kernel: Program, *, source: str = "") -> Call:
+    def launch(self, program: Program, *, source: str = "") -> Call:
         """Run a program that is no op's, as a call of its own."""
-        plan = Plan(self.product, self.memory.allocate, self.memory.allocate, kernels=[kernel])
-        return self.run_plan(kernel.name, plan, None, "", source)
+        plan = Plan(
+            self.product, self.memory.allocate, self.memory.allocate, programs=[(program, {})]
+        )
+        return self.run_plan(program.name, plan, None, "", source)
 
     def run_plan(
         self, op: str, plan: Plan, arguments: dict[str, Any] | None, module: str, source: str
     ) -> Call:
         with_data = not self.timing_only and plan.values == "schedule"
-        is_library = arguments is not None
         call = Call(
             op=plan.name or op,
             start_us=self.clock_us,
-            kernels=tuple(
-                self.engine.run(kernel, with_data, is_library) for kernel in plan.kernels
-            ),
+            kernels=tuple(self.engine.run(each, with_data, moves) for each, moves in plan.programs),
             arguments=arguments,
             outputs=tuple(plan.outputs),
             tiling=plan.tiling.chosen(),

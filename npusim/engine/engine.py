@@ -1,9 +1,11 @@
 """The engine: runs kernels on a product, one after another."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
 from functools import cache
 from math import gcd
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from threadpoolctl import ThreadpoolController
 
@@ -29,6 +31,13 @@ from npusim.trace.records import KernelRun
 _thread_pools = cache(ThreadpoolController)
 
 
+class _Known(NamedTuple):
+    """What equal programs share: their traffic, and their run from each state of L2."""
+
+    demand: Demand
+    runs: dict[Hashable, KernelRun]
+
+
 class Engine:
     """With `shortcuts`, a run without data folds cores, skips iterations and reuses results."""
 
@@ -41,37 +50,43 @@ class Engine:
         self._shortcuts = shortcuts
         self._costs = Costs(product)
         self._block_memory = cache(lambda physical_core: BlockMemory(product, memory))
-        self._demands: dict[Hashable, Demand] = {}
-        self._results: dict[Hashable, KernelRun] = {}
+        self._known: dict[Hashable, _Known] = {}
+        self._launched: WeakKeyDictionary[Program, _Known] = WeakKeyDictionary()
 
-    def run(self, program: Program, with_data: bool = True, is_library: bool = False) -> KernelRun:
-        """A library kernel has no hazard unless operands overlap, so a shortcut does not look."""
+    def run(
+        self, program: Program, with_data: bool = True, moves: Mapping[int, int] = {}
+    ) -> KernelRun:
+        """`moves` says how far each operand, by origin, lies from where the program has it."""
         if program.unit == "link":
-            return cross_link(self.product, self.l2, program)
-        self._check_buffers(program)
+            return cross_link(self.product, self.l2, program, moves)
         if program.key is None:
+            self._check_buffers(program)
             return self._simulate(program, LiveTraffic(self.l2), with_data)
-        key = self._identify(program)
-        if key not in self._demands:
-            self._demands[key] = measure_demand(program)
-        traffic = SettledTraffic(self.l2, program, self._demands[key])
+        known = self._launched.get(program) or self._learn(program)
+        traffic = SettledTraffic(self.l2, program, known.demand, moves)
         if with_data or not self._shortcuts:
             return self._simulate(program, traffic, with_data)
-        checking = not is_library or operands_overlap(program)
-        key = key, traffic.outcome, checking
-        if key not in self._results:
-            self._results[key] = self._simulate(program, traffic, with_data, checking)
-        return self._results[key]
+        if traffic.outcome not in known.runs:
+            known.runs[traffic.outcome] = self._simulate(program, traffic, with_data)
+        return known.runs[traffic.outcome]
+
+    def _learn(self, program: Program) -> _Known:
+        key = self._identify(program)
+        if key not in self._known:
+            self._check_buffers(program)
+            self._known[key] = _Known(measure_demand(program), {})
+        return self._launched.setdefault(program, self._known[key])
 
     def _simulate(
         self,
         program: Program,
         traffic: SettledTraffic | LiveTraffic,
         with_data: bool,
-        checking: bool = True,
     ) -> KernelRun:
         memory_of = self._block_memory if with_data else None
         shorten = self._shortcuts and not with_data
+        # The library's kernels are tested free of hazards, which only overlapping operands undo.
+        checking = not (shorten and program.kernel) or operands_overlap(program)
         launch = Launch(
             program, self._costs, traffic, memory_of, shorten, checking, self.on_progress
         )
@@ -87,7 +102,14 @@ class Engine:
             (t.dtype, t.shape, t.strides, gcd(t.origin, line_bytes), indices[t.origin])
             for t in (*program.inputs, *program.outputs)
         )
-        return program.name, program.unit, program.key, tuple(program.buffers), layouts
+        return (
+            program.name,
+            program.unit,
+            program.key,
+            tuple(program.buffers),
+            layouts,
+            operands_overlap(program),
+        )
 
     def _check_buffers(self, program: Program) -> None:
         for space, size_bytes in program.buffer_bytes.items():

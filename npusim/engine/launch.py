@@ -71,7 +71,7 @@ class Launch:
         self._chunks: list[Array] = []
         self._memory_of, self._on_progress = memory_of, on_progress
 
-        self.physical_blocks = self._physical_blocks()
+        self.physical_blocks = costs.product.blocks(program.unit)
         self.cores_used = min(program.block_dim, self.physical_blocks)
         shorten = shorten and self.keyed and self.cores_used == program.block_dim
         self.skipper = Skipper(self) if shorten else None
@@ -89,13 +89,6 @@ class Launch:
     def idle_memory(self) -> BlockMemory:
         """Buffers for deferred work in a run without data."""
         return BlockMemory(self.costs.product, DeviceMemory(self.costs.product), fill=0)
-
-    def _physical_blocks(self) -> int:
-        product = self.costs.product
-        if self.program.unit == "mixed":
-            return min(product.cube.cores, product.vector.cores)
-        cores: int = getattr(product, self.program.unit).cores
-        return cores
 
     def run(self) -> Array:
         """Run to the end, and give a row for each instruction that did work."""

@@ -1,5 +1,7 @@
 """Copies between the host and the device, which no core takes part in."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from npusim.engine.l2 import L2Cache
@@ -8,12 +10,14 @@ from npusim.program import Program
 from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun, Operand
 
 
-def cross_link(product: Product, l2: L2Cache, program: Program) -> KernelRun:
+def cross_link(
+    product: Product, l2: L2Cache, program: Program, moves: Mapping[int, int]
+) -> KernelRun:
     link = product.interconnect.host
     read_bytes = sum(tensor.size_bytes for tensor in program.inputs)
     written_bytes = sum(tensor.size_bytes for tensor in program.outputs)
     for tensor in program.outputs:
-        l2.drop(*tensor.span)
+        l2.drop(*(end + moves.get(tensor.origin, 0) for end in tensor.span))
     busy_us = (read_bytes + written_bytes) / link.bandwidth_bytes_per_s * 1e6
     return KernelRun(
         name=program.name,

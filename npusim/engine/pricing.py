@@ -27,7 +27,7 @@ class Pricer:
     def __init__(
         self, program: Program, costs: Costs, traffic: SettledTraffic | LiveTraffic
     ) -> None:
-        self.constants = costs.product.kernels.get(program.name) or KernelConstants()
+        self.constants = costs.product.kernels.get(program.kernel) or KernelConstants()
         self._costs, self._traffic = costs, traffic
         self._keyed, self._on_aicpu = program.key is not None, program.unit == "aicpu"
         self._scale = self.constants.instruction_scale

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -65,8 +66,10 @@ class SettledTraffic:
     cores happen to arrive, a run that skips meets the same L2 as one that does not.
     """
 
-    def __init__(self, cache: L2Cache, program: Program, demand: Demand) -> None:
-        missed, evicted_bytes = _sweep(cache, program, demand)
+    def __init__(
+        self, cache: L2Cache, program: Program, demand: Demand, moves: Mapping[int, int]
+    ) -> None:
+        missed, evicted_bytes = _sweep(cache, program, demand, moves)
         shares = {
             index: _on_grid(min(1.0, missed[index] / size_bytes))
             for index, size_bytes in demand.read_bytes.items()
@@ -91,14 +94,17 @@ def _on_grid(share: float) -> float:
     return math.ceil(share * _GRID - 1e-6) / _GRID
 
 
-def _sweep(cache: L2Cache, program: Program, demand: Demand) -> tuple[dict[int, float], float]:
+def _sweep(
+    cache: L2Cache, program: Program, demand: Demand, moves: Mapping[int, int]
+) -> tuple[dict[int, float], float]:
     operands = (*program.inputs, *program.outputs)
     touched = {}
     for index in sorted(demand.read_bytes.keys() | demand.written_bytes.keys()):
         asked_bytes = max(demand.read_bytes[index], demand.written_bytes[index])
         origin = operands[index].origin
         widest = max((o for o in operands if o.origin == origin), key=lambda o: o.footprint_bytes)
-        touched[index] = widest.span, min(asked_bytes, widest.footprint_bytes)
+        span = tuple(end + moves.get(origin, 0) for end in widest.span)
+        touched[index] = span, min(asked_bytes, widest.footprint_bytes)
     missed = dict.fromkeys(touched, 0.0)
     evicted_bytes = 0.0
     total_bytes = sum(size_bytes for _, size_bytes in touched.values())

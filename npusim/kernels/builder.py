@@ -1,73 +1,80 @@
-"""What an op is given to plan with, and what it leaves: a list of kernels."""
+"""What a kernel is given to build its program with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from npusim.base.dtypes import DType
-from npusim.base.errors import InputError
+from npusim.base.errors import InputError, require
 from npusim.base.tensor import Tensor
+from npusim.kernels.spec import KernelSpec, Tiling
 from npusim.product import Product
-from npusim.program import Program
-from npusim.trace.records import Basis, Values
+from npusim.program import BlockGroup, Buffer, Program
+from npusim.program.programs import Unit
+
+TILING_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """A caller's choices, in place of the op's own."""
-
-    tile_elements: int | None = None
-    buffers: int | None = None
-    cores: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, value in self.chosen().items():
-            if type(value) is not int or value < 1:
-                raise InputError(f"{name} must be a whole number above zero, not {value!r}")
-
-    def chosen(self) -> dict[str, int]:
-        return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
+def no_values(*_: object) -> None:
+    """The meaning of an instruction that is only timed."""
 
 
 @dataclass
-class Plan:
-    """One call being planned. An op checks its arguments, then appends to `kernels`.
+class Builder:
+    """One spec being built. Most kernels add one program; a few run in stages."""
 
-    The two allocators take a size in bytes and give an address.
-    """
-
+    spec: KernelSpec
     product: Product
-    allocate_output: Callable[[int], int]
-    allocate_workspace: Callable[[int], int]
-    tiling: Tiling = field(default_factory=Tiling)
-    kernels: list[Program] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
-    temporaries: list[Tensor] = field(default_factory=list)
-    basis: Basis = "modelled"
-    # "host" says that the kernels give timing alone, and the caller supplies the values.
-    values: Values = "schedule"
+    tiling: Tiling
+    allocate: Callable[[Sequence[int], DType], Tensor]
+    programs: list[Program] = field(default_factory=list)
+    workspace: list[Tensor] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # What the trace calls a generic op, in place of its name in the registry.
-    name: str = ""
-    # The caller's tensors, which `output` hands out in order before it makes any.
-    reserved: list[Tensor] = field(default_factory=list)
+    _taken: set[int] = field(default_factory=set)
 
-    def output(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        """A contiguous tensor that outlives the call."""
-        if self.reserved:
-            return self.reserved.pop(0)
-        tensor = Tensor.at(self.allocate_output(prod(shape) * dtype.size_bytes), dtype, shape)
-        self.outputs.append(tensor)
-        return tensor
+    @property
+    def name(self) -> str:
+        return self.spec.kernel.name
+
+    @property
+    def label(self) -> str:
+        """What the trace calls it: the stand-in for unmodelled kernels takes their names."""
+        return str(dict(self.spec.attributes).get("label", self.name))
+
+    @property
+    def meaning(self) -> Any:
+        return self.spec.meaning or no_values
+
+    @property
+    def copies(self) -> int:
+        """How many tiles of an operand are in the buffer at once."""
+        return self.tiling.buffers or 2
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [tensor for tensor in self.spec.outputs if tensor]
+
+    @property
+    def out(self) -> Tensor:
+        require(self.outputs, "no output is recorded")
+        return self.outputs[0]
+
+    def result(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        """The next dense output of this size. One that a profile leaves out goes to workspace."""
+        for index, tensor in enumerate(self.outputs):
+            if index not in self._taken and tensor.size_bytes == prod(shape) * dtype.size_bytes:
+                self._taken.add(index)
+                return tensor._replace(dtype=dtype).view(tuple(shape))
+        return self.temporary(shape, dtype)
 
     def temporary(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        """A new tensor in the call's workspace."""
-        tensor = Tensor.at(self.allocate_workspace(prod(shape) * dtype.size_bytes), dtype, shape)
-        self.temporaries.append(tensor)
-        return tensor
+        self.workspace.append(self.allocate(shape, dtype))
+        return self.workspace[-1]
 
-    def cores(self, available: int) -> int:
-        """The most cores that a kernel may use."""
+    def cores(self, unit: Unit = "vector") -> int:
+        """The most blocks that the kernel may use."""
+        available = self.product.blocks(unit)
         if (self.tiling.cores or 0) > available:
             raise InputError(
                 f"cores is {self.tiling.cores}, but {self.product.name} has {available} for this op"
@@ -76,5 +83,30 @@ class Plan:
 
     def note(self, assumption: str) -> None:
         """Tell the user what the estimate assumes."""
-        if assumption not in self.notes:
-            self.notes.append(assumption)
+        self.notes.append(assumption)
+
+    def add(
+        self,
+        unit: Unit,
+        groups: Sequence[BlockGroup],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        buffers: Sequence[Buffer] = (),
+        tiles: int = 0,
+        sweeps: Any = None,
+    ) -> None:
+        key = self.spec, len(self.programs)
+        self.programs.append(
+            Program(
+                self.label,
+                unit,
+                groups,
+                inputs,
+                outputs,
+                buffers,
+                key,
+                sweeps or {},
+                tiles,
+                self.name,
+            )
+        )

@@ -1,4 +1,4 @@
-"""Cutting a shape into tiles, and dealing the tiles to cores."""
+"""Cutting a shape into tiles, and partitioning the tiles among the cores."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -19,6 +19,8 @@ class TileRun(NamedTuple):
     grid: Shape
     first: int
     count: int  # type: ignore[assignment]
+    # Which part of the work they are, for a kernel that has several, such as a list of tensors.
+    piece: tuple[int, ...] = ()
 
     def start(self, turn: int) -> Shape:
         if len(self.shape) == 1:
@@ -40,22 +42,34 @@ class Partition(NamedTuple):
     def groups(self, stream: Callable[[int], Stream]) -> list[BlockGroup]:
         return [BlockGroup(cores, stream) for cores in self.alike]
 
-    def loops(self, core: int, body: Callable[[Shape, Shape], Stream]) -> Iterator[Loop]:
-        """A core's work; `body` gets the start and the shape of each tile."""
+    def loops(self, core: int, body: Callable[..., Stream]) -> Iterator[Loop]:
+        """A core's work; `body` gets the start, the shape and the piece of each tile."""
         return (loop_over(run, body) for run in self.runs[core])
 
 
-def loop_over(run: TileRun, body: Callable[[Shape, Shape], Stream]) -> Loop:
-    return Loop(run.count, lambda turn: body(run.start(turn), run.shape))
+def loop_over(run: TileRun, body: Callable[..., Stream]) -> Loop:
+    return Loop(run.count, lambda turn: body(run.start(turn), run.shape, *run.piece))
 
 
-def _partition(runs: Iterable[Sequence[TileRun]]) -> Partition:
-    busy = tuple(tuple(own) for own in runs if own)
+def partition_of(runs: Iterable[Sequence[TileRun]], keeps_idle: bool = False) -> Partition:
+    """From each core's runs. A core that has none is not launched, unless `keeps_idle`."""
+    busy = tuple(tuple(own) for own in runs if own or keeps_idle)
     alike: dict[object, list[int]] = {}
     for core, own in enumerate(busy):
-        alike.setdefault(tuple((run.shape, run.count) for run in own), []).append(core)
+        alike.setdefault(tuple((run.shape, run.count, run.piece) for run in own), []).append(core)
     tiles = sum(run.count for own in busy for run in own)
     return Partition(busy, tuple(map(tuple, alike.values())), tiles)
+
+
+def join_pieces(pieces: Iterable[Partition], cores: int, in_turn: bool = True) -> Partition:
+    """One partition of several. `in_turn`, each starts on the core after the last one's tiles."""
+    runs: list[list[TileRun]] = [[] for _ in range(cores)]
+    first = 0
+    for index, partition in enumerate(pieces):
+        for core, own in enumerate(partition.runs):
+            runs[(first + core) % cores] += [run._replace(piece=(index,)) for run in own]
+        first += partition.tiles * in_turn
+    return partition_of(runs)
 
 
 @lru_cache(maxsize=2048)
@@ -76,7 +90,7 @@ def partition_tiles(shape: Shape, tile: Shape, cores: int) -> Partition:
             runs[(next_core + rank) % cores].append(TileRun(size, corner, grid, first, count))
             first += count
         next_core = (next_core + extra) % cores
-    return _partition(runs)
+    return partition_of(runs)
 
 
 def span_runs(start: int, length: int, tile: int) -> list[TileRun]:
@@ -89,7 +103,7 @@ def span_runs(start: int, length: int, tile: int) -> list[TileRun]:
 @lru_cache(maxsize=2048)
 def partition_shares(length: int, share: int, tile: int) -> Partition:
     """Each core takes the next `share` elements of one axis, and tiles them itself."""
-    return _partition(
+    return partition_of(
         span_runs(at, min(share, length - at), tile) for at in range(0, length, share)
     )
 
@@ -118,6 +132,13 @@ def _merged(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, tuple[Shap
         merged.append((n, steps))
     lengths, columns = zip(*merged or [(1, [1] * len(strides))], strict=True)
     return lengths, tuple(zip(*columns, strict=True))
+
+
+def as_rows(tensor: Tensor, first: int, end: int | None = None) -> Tensor:
+    """A contiguous tensor as [outer, axis, inner], where the axis is `shape[first:end]`."""
+    shape = tensor.shape
+    end = len(shape) if end is None else end
+    return tensor.view((prod(shape[:first]), prod(shape[first:end]), prod(shape[end:])))
 
 
 def inner_first(tensor: Tensor) -> Shape:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npusim.base.tensor import round_up
-from npusim.kernels.builder import Plan
+from npusim.ops.call_plan import Plan
 from npusim.ops.registry import find_op
 from npusim.product import Product
 

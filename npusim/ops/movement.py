@@ -1,25 +1,16 @@
-"""Kernels that move or convert a tensor: what a call launches around its own kernel."""
+"""The copies and casts that a call launches around its own kernel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
+from typing import Any
 
-from npusim.base import dtypes as dt
-from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Shape, Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
-from npusim.kernels.layout.transpose import transpose
-from npusim.ops.checks import require
-from npusim.product import Product
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Shape, Tensor, overlaps
+from npusim.ops.call_plan import Plan
 
 
 def move(plan: Plan, kernel: str, source: Tensor, target: Tensor) -> Tensor:
-    """One kernel that copies between any two layouts of one dtype."""
-    if kernel == "Transpose":
-        transpose(plan, source, target)
-    else:
-        elementwise(plan, Formula(kernel, lambda tile: tile), [source], [target])
+    plan.launch(kernel, [source], [target])
     return target
 
 
@@ -54,18 +45,6 @@ def contiguous(plan: Plan, tensor: Tensor, into: Tensor | None = None) -> Tensor
     return dense if is_whole else stage("BroadcastTo", dense.expand(tensor.shape), True)
 
 
-def axis_of(dim: int, ndim: int) -> int:
-    """An axis from 0 up, given one that may count from the end."""
-    require(-ndim <= dim < ndim, f"dim is {dim}, but there are {ndim} dimensions")
-    return dim % ndim
-
-
-def overlaps(a: Tensor, b: Tensor) -> bool:
-    """Whether the address ranges meet; the elements may still interleave."""
-    (a_low, a_high), (b_low, b_high) = a.span, b.span
-    return a_low < b_high and b_low < a_high
-
-
 def clashes(source: Tensor, target: Tensor) -> bool:
     """Whether writing `target` tile by tile could change `source` before it is read."""
     is_same = (source.address, source.dtype.size_bytes, source.shape, source.strides) == (
@@ -82,33 +61,12 @@ def memory_order(tensor: Tensor) -> Shape:
     return tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.strides[axis]))
 
 
-def _casts_on_aicpu(product: Product, source: DType, target: DType) -> bool:
-    pair, library = (source, target), product.library
-    is_wide = source in product.aicpu.dtypes or target in product.aicpu.dtypes
-    return pair in library.aicpu_casts or (is_wide and pair not in library.core_casts)
-
-
-def cast_into(plan: Plan, source: Tensor, target: Tensor) -> None:
-    def convert(tile: Array) -> Array:
-        if target.dtype is dt.BOOL:
-            return tile.astype(bool)
-        if target.dtype.kind != "complex":
-            tile = tile.real
-        # ml_dtypes has no direct casts among its own types.
-        return dt.widened(tile)
-
-    on_cpu = _casts_on_aicpu(plan.product, source.dtype, target.dtype)
-    (on_aicpu if on_cpu else elementwise)(plan, Formula("Cast", convert), [source], [target])
-
-
 def as_dtype(plan: Plan, tensor: Tensor, dtype: DType) -> Tensor:
     """The tensor, contiguous and of `dtype`."""
     tensor = contiguous(plan, tensor)
     if tensor.dtype is dtype:
         return tensor
-    result = plan.temporary(tensor.shape, dtype)
-    cast_into(plan, tensor, result)
-    return result
+    return move(plan, "Cast", tensor, plan.temporary(tensor.shape, dtype))
 
 
 def produce(
@@ -133,7 +91,21 @@ def copy_into(plan: Plan, source: Tensor, out: Tensor) -> Tensor:
     if not out.is_contiguous:
         return move(plan, "ViewCopy", as_dtype(plan, source, out.dtype), out)
     if source.dtype is not out.dtype:
-        cast_into(plan, source, out)
+        move(plan, "Cast", source, out)
     elif source.address != out.address:
         move(plan, "TensorMove", source, out)
     return out
+
+
+def launch_into(
+    plan: Plan,
+    kernel: str,
+    inputs: Sequence[Tensor],
+    out: Tensor,
+    meaning: Any = None,
+    **attributes: Hashable,
+) -> Tensor:
+    """As `produce`, for one kernel that gives the dtype of `out`."""
+    return produce(
+        plan, out, out.dtype, lambda y: plan.launch(kernel, inputs, [y], meaning, **attributes)
+    )

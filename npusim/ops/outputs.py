@@ -7,10 +7,10 @@ from itertools import count
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError
-from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
+from npusim.base.tensor import Tensor, overlaps
 from npusim.ops import checks
-from npusim.ops.movement import copy_into, overlaps
+from npusim.ops.call_plan import Plan
+from npusim.ops.movement import copy_into
 from npusim.ops.registry import Planner, op
 
 _P = TypeVar("_P", bound=Planner)
@@ -20,7 +20,7 @@ _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None, an
 _TRIAL_SPACING_BYTES = 1 << 50
 
 
-def op_with_out(name: str) -> Callable[[_P], _P]:
+def op_with_out(name: str, **names: Any) -> Callable[[_P], _P]:
     """As `op`, for a planner that gives just what it made with `plan.output`.
 
     The registered op also takes `out`: one tensor for each result, of its shape and dtype.
@@ -36,7 +36,7 @@ def op_with_out(name: str) -> Callable[[_P], _P]:
 
         parameters = [*inspect.signature(planner).parameters.values(), _OUT]
         with_out.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        op(name)(with_out)
+        op(name, **names)(with_out)
         return planner
 
     return register

@@ -39,11 +39,6 @@ def torch_result(tensor: DType, scalar: DType) -> DType:
     return dt.FLOAT32 if scalar.kind == "float" else dt.INT64
 
 
-def working_dtype(dtype: DType) -> DType:
-    """Narrow floats are computed in float32."""
-    return dt.FLOAT32 if dtype.kind == "float" and dtype.size_bytes < 4 else dtype
-
-
 def can_cast(source: DType, target: DType) -> bool:
     """Narrowing is allowed; dropping to a lower kind is not."""
     return rank(source) <= rank(target)

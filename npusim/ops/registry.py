@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
+from npusim.kernels.spec import all_kernels
 
 # Takes a Plan, then the op's arguments: tensors, numbers, dtypes, text, or sequences of these.
 # Gives the tensors that it wrote: one, or a sequence.
@@ -22,6 +23,14 @@ class Op:
     planner: Planner
     # The planner's parameters, without the Plan.
     signature: inspect.Signature
+    # The PyTorch overloads that it answers to, such as "tril" and "sum.dim_IntList".
+    aten: tuple[str, ...] = ()
+    # Its function in torch_npu.
+    npu: str = ""
+    # Whether its parameters are those of the vendor's C function, which it then has too.
+    in_c: bool = False
+    # Of an op that gives timing alone: the parameters that take the results which PyTorch computed.
+    results: tuple[str, ...] = ()
 
     def bind(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """The arguments by name."""
@@ -37,12 +46,18 @@ class Op:
 _OPS: dict[str, Op] = {}
 
 
-def op(name: str) -> Callable[[_P], _P]:
-    """Register a planner. Stored traces hold its name and its parameters' names."""
+def op(
+    name: str, aten: str = "", npu: str = "", in_c: bool = False, results: str = ""
+) -> Callable[[_P], _P]:
+    """Register a planner, with the names that `Op` describes; lists are parted by spaces.
+
+    Stored traces hold its name and its parameters' names.
+    """
 
     def register(planner: _P) -> _P:
         parameters = list(inspect.signature(planner).parameters.values())[1:]
-        _OPS[name] = Op(name, planner, inspect.Signature(parameters))
+        signature, answers = inspect.Signature(parameters), tuple(aten.split())
+        _OPS[name] = Op(name, planner, signature, answers, npu, in_c, tuple(results.split()))
         return planner
 
     return register
@@ -51,6 +66,7 @@ def op(name: str) -> Callable[[_P], _P]:
 @cache
 def all_ops() -> dict[str, Op]:
     """Every op. A new file under `npusim.ops` is found without being listed anywhere."""
+    all_kernels()
     package = importlib.import_module("npusim.ops")
     for module in pkgutil.walk_packages(package.__path__, "npusim.ops."):
         importlib.import_module(module.name)

@@ -281,6 +281,13 @@ class Product(Section):
         """Vector cores that work beside one cube core."""
         return 2 if self.vector.cores >= 2 * self.cube.cores else 1
 
+    def blocks(self, unit: str) -> int:
+        """How many blocks run at once on "vector", "cube", "mixed" or "aicpu" cores."""
+        if unit == "mixed":
+            return min(self.cube.cores, self.vector.cores)
+        cores: int = getattr(self, unit).cores
+        return cores
+
     @property
     def usable_l2_bytes(self) -> int:
         return int(self.l2.size_bytes * self.l2.usable)

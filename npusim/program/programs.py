@@ -1,4 +1,4 @@
-"""A kernel: the program of every core, and the tensors that it works on."""
+"""A program: the instructions of every core in one launch, and the tensors that they work on."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Finding(NamedTuple):
     sources: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     """One launch. Every GM view in its streams is cut from one of `inputs` or `outputs`.
 
@@ -68,6 +68,8 @@ class Program:
     sweeps: Mapping[int, float] = field(default_factory=dict)
     # Tiles over all cores, for the trace.
     tiles: int = 0
+    # The library kernel that built it, whose constants it takes. Empty for a user's own.
+    kernel: str = ""
     # Faults that the streams themselves notice. They may add to it as they are read.
     findings: Collection[Finding] = ()
     # What the user calls the operands, by origin, for messages.

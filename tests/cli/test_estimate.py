@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from npusim.cli import main
-from npusim.frontends.profile import read_profile, translation
+from npusim.frontends.profile import estimating, read_profile
 
 HEADER = (
     "Name,Type,Accelerator Core,Start Time(us),Duration(us),Input Shapes,Input Data Types,"
@@ -111,11 +111,16 @@ def test_an_odd_row_loses_no_other(estimate, odd, basis):
     assert [op["basis"] for op in ops] == ["modelled", basis, "modelled"]
 
 
-def test_a_model_that_fails_gives_way_to_the_generic_one(estimate, monkeypatch):
-    monkeypatch.setitem(translation.translations(), "Mine", lambda placed: None + 1)
-    last = estimate(MIXED)["ops"][2]
+def test_a_row_that_its_kernel_refuses_is_timed_as_generic(estimate):
+    last = estimate(MIXED.replace("Mine", "Conv2D"))["ops"][2]
     assert last["basis"] == "generic"
     assert any("does not fit" in note for note in last["notes"])
+
+
+def test_a_bug_in_a_reader_is_not_hidden(estimate, monkeypatch):
+    monkeypatch.setattr(estimating, "reader_of", lambda kernel: lambda placed: None + 1)
+    with pytest.raises(TypeError):
+        estimate(MIXED)
 
 
 def test_a_row_that_lost_a_cell_keeps_its_shapes_and_no_duration():

@@ -5,7 +5,7 @@ import pytest
 from npusim.base.dtypes import dtype_of
 from npusim.frontends.profile import Row, estimate_rows
 from npusim.frontends.profile.profile_row import Operand
-from npusim.ops.pointwise import recorded
+from npusim.ops.pointwise.forms import forms
 from npusim.product import load_product
 
 
@@ -16,7 +16,7 @@ def call_of(kernel, inputs, outputs, dtype="float32", **attrs):
 
 
 def test_every_type_is_one_modelled_kernel():
-    for kernel in recorded.chains():
+    for kernel in {*(form.kernel for form in forms()), "Axpy", "Square", "Pows", "Cast", "Selu"}:
         call = call_of(kernel, [(4, 64), ()], [(4, 64)])
         assert (call.basis, [k.name for k in call.kernels]) == ("modelled", [kernel])
 

@@ -10,9 +10,9 @@ import torch
 import npusim
 from npusim.base.errors import InputError, RefusedError
 from npusim.cli import main
-from npusim.ops.pointwise import functions
-from npusim.ops.pointwise.entry import MASKS
-from npusim.ops.pointwise.table import entries
+from npusim.kernels.elementwise import functions
+from npusim.ops.pointwise.forms import forms
+from npusim.ops.pointwise.operand_rules import MASKS
 from tests.oracle import assert_same, kernel_names, sample, to_numpy
 
 KINDS = {
@@ -22,11 +22,11 @@ KINDS = {
     "complex": [torch.complex64],
 }
 SETTINGS = {"alpha": 2, "value": 3, "threshold": 1, "beta": 2, "scale": 1.5, "input_scale": 0.5}
-SINGLE = [entry for entry in entries() if entry.single]
+SINGLE = [entry for entry in forms() if entry.single]
 
 
 def label(entry):
-    return "-".join([entry.names[0], *(entry.when or ())[1:]])
+    return "-".join([entry.name, *(entry.when or ())[1:]])
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def arguments_for(entry, dtype):
 
 def reference(entry, given):
     """PyTorch's result, rounded once: some of its 16-bit kernels round at every step."""
-    function = getattr(torch.ops.aten, entry.aten[0])
+    function = getattr(torch.ops.aten, entry.aten.split()[0])
     args, kwargs = given_in_order(entry, given)
     dtype = function(*args, **kwargs).dtype
     halves = (torch.float16, torch.bfloat16)
@@ -82,7 +82,7 @@ def reference(entry, given):
 def given_in_order(entry, given):
     rest = {key: value for key, value in given.items() if key not in entry.operands}
     operands = [given[name] for name in entry.operands]
-    if entry.aten == ("elu_backward",):
+    if entry.aten == "elu_backward":
         return [operands[0], *rest.values(), operands[1]], {}
     return operands, rest
 
@@ -91,7 +91,7 @@ def given_in_order(entry, given):
 def test_entry_matches_pytorch_on_every_dtype_that_it_takes(device, entry):
     for dtype in (dtype for kind in entry.rule.kinds.split() for dtype in KINDS[kind]):
         given = arguments_for(entry, dtype)
-        result = call(device, f"aclnn{entry.names[0]}", **given)
+        result = call(device, f"aclnn{entry.name}", **given)
         try:
             assert_same(device, result, reference(entry, given))
         except AssertionError as error:
@@ -107,7 +107,7 @@ def test_every_chain_has_a_cost_on_other_products(product):
     device = npusim.Device(product, timing_only=True)
     for entry in SINGLE:
         dtype = torch.float16 if "float" in entry.rule.kinds else torch.int32
-        call(device, f"aclnn{entry.names[0]}", **arguments_for(entry, dtype))
+        call(device, f"aclnn{entry.name}", **arguments_for(entry, dtype))
         assert device.trace.calls[-1].duration_us > 0
 
 

@@ -9,5 +9,7 @@ from npusim.frontends.acl.allocation import *
 from npusim.frontends.acl.descriptors import *
 from npusim.frontends.acl.enum_values import *
 from npusim.frontends.acl.executors import *
-from npusim.frontends.acl.operators import *
+from npusim.frontends.acl.operators import entry_points as _entry_points
 from npusim.frontends.acl.runtime import *
+
+globals().update(_entry_points())

@@ -49,7 +49,9 @@ class Argument:
             if isinstance(given, Descriptor) and given.destroyed:
                 raise RefusedError(f"{name} was destroyed", c.ACLNN_ERR_PARAM_NULLPTR)
 
-    def translate(self) -> Tensor | Scalar | list[Tensor]:
+    def translate(self) -> Any:
+        if not self.kinds:
+            return self.given
         _check_kind(self.name, self.given, self.kinds)
         if isinstance(self.given, aclScalar):
             return Scalar(self.given.value, _dtype(self.name, self.given.data_type))

@@ -48,9 +48,9 @@ def _plan(op: str, arguments: tuple[Argument, ...]) -> aclOpExecutor:
     device = current_device()
     for argument in arguments:
         argument.check_not_null()
-    translated = {argument.name: argument.translate() for argument in arguments}
+    translated = {argument.name.removesuffix("Ref"): argument.translate() for argument in arguments}
     try:
-        written, workspace_bytes = dry_run(device.product, op, list(translated.values()), {})
+        written, workspace_bytes = dry_run(device.product, op, (), translated)
     except RefusedError:
         raise
     except InputError as error:
@@ -114,7 +114,7 @@ def execute(
         for name, value in arguments.items():
             for tensor in _tensors(value):
                 check_allocated(name, tensor, fault)
-        device.call(executor.op, *arguments.values(), workspace=arena.allocate)
+        device.call(executor.op, **arguments, workspace=arena.allocate)
 
 
 @returns_status

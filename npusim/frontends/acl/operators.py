@@ -1,49 +1,43 @@
-"""The aclnn entry points: each op's parameters, in the vendor's order."""
+"""The aclnn entry points: two for each op that declares them."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from inspect import Parameter, Signature
-from typing import Any
+from types import UnionType
+from typing import Any, get_args
 
+from npusim.base.tensor import Scalar, Tensor
 from npusim.frontends.acl.descriptor_arguments import Argument
 from npusim.frontends.acl.descriptors import aclScalar, aclTensor, aclTensorList
 from npusim.frontends.acl.executors import Prepared, aclOpExecutor, execute, prepare
 from npusim.frontends.acl.pointers import Pointer
 from npusim.frontends.acl.state import aclrtStream, returns_status
-
-__all__ = [
-    "aclnnAdd",
-    "aclnnAddGetWorkspaceSize",
-    "aclnnAdds",
-    "aclnnAddsGetWorkspaceSize",
-    "aclnnForeachAddcdivScalar",
-    "aclnnForeachAddcdivScalarGetWorkspaceSize",
-    "aclnnForeachAddcdivScalarV2",
-    "aclnnForeachAddcdivScalarV2GetWorkspaceSize",
-    "aclnnInplaceAdd",
-    "aclnnInplaceAddGetWorkspaceSize",
-    "aclnnInplaceAdds",
-    "aclnnInplaceAddsGetWorkspaceSize",
-    "aclnnInplacePowTensorScalar",
-    "aclnnInplacePowTensorScalarGetWorkspaceSize",
-    "aclnnPowTensorScalar",
-    "aclnnPowTensorScalarGetWorkspaceSize",
-]
+from npusim.ops.registry import Op, all_ops, find_op
 
 _Kind = Callable[[str, Any], Argument]
-_FirstPhase = Callable[..., Prepared]
-_SecondPhase = Callable[[Pointer, int, aclOpExecutor | None, aclrtStream | None], int]
-
-_TENSOR = partial(Argument, kinds=(aclTensor,))
 _SCALAR = partial(Argument, kinds=(aclScalar,))
-_LIST = partial(Argument, kinds=(aclTensorList,), refuses_private_formats=True)
-# The vendor's reference puts this on the host and its code on the device; both work.
-_ANY_SCALAR = partial(Argument, kinds=(aclTensor, aclScalar), may_be_on_host=True)
 
 
-def _phases(op: str, version: str = "", /, **kinds: _Kind) -> tuple[_FirstPhase, _SecondPhase]:
-    """An op's two entry points. `kinds` are the parameters of the first."""
-    name = op + version
+def _kind(annotation: object) -> _Kind:
+    """What a parameter takes in C. Anything but a descriptor is passed as it is."""
+    options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    if Tensor in options and Scalar in options:
+        # The vendor's reference puts this on the host and its code on the device; both work.
+        return partial(Argument, kinds=(aclTensor, aclScalar), may_be_on_host=True)
+    if Tensor in options:
+        return partial(Argument, kinds=(aclTensor,))
+    if Sequence[Tensor] in options:
+        return partial(Argument, kinds=(aclTensorList,), refuses_private_formats=True)
+    return _SCALAR if Scalar in options else partial(Argument, kinds=())
+
+
+def _phases(op: Op, version: str = "", /, **changed: _Kind) -> dict[str, Any]:
+    """An op's two entry points by name, with the kinds of some parameters `changed`."""
+    name, own = op.name + version, op.signature.parameters
+    kinds = {
+        "selfRef" if key == "self" and "Inplace" in name else key: _kind(parameter.annotation)
+        for key, parameter in own.items()
+    } | changed
     signature = Signature([Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in kinds])
 
     def first(*args: Any, **kwargs: Any) -> Prepared:
@@ -53,7 +47,7 @@ def _phases(op: str, version: str = "", /, **kinds: _Kind) -> tuple[_FirstPhase,
         except TypeError as error:
             raise TypeError(f"{first.__name__}{signature}: {error}") from None
         arguments = tuple(kind(each, given[each]) for each, kind in kinds.items())
-        return prepare(first.__name__, op, arguments)
+        return prepare(first.__name__, op.name, arguments)
 
     def second(
         workspace: Pointer,
@@ -67,30 +61,12 @@ def _phases(op: str, version: str = "", /, **kinds: _Kind) -> tuple[_FirstPhase,
     first.__signature__ = signature  # type: ignore[attr-defined]
     first.__name__ = first.__qualname__ = f"{name}GetWorkspaceSize"
     second.__name__ = second.__qualname__ = name
-    return first, returns_status(second)
+    return {first.__name__: first, name: returns_status(second)}
 
 
-aclnnAddGetWorkspaceSize, aclnnAdd = _phases(
-    "aclnnAdd", self=_TENSOR, other=_TENSOR, alpha=_SCALAR, out=_TENSOR
-)
-aclnnAddsGetWorkspaceSize, aclnnAdds = _phases(
-    "aclnnAdds", self=_TENSOR, other=_SCALAR, alpha=_SCALAR, out=_TENSOR
-)
-aclnnInplaceAddGetWorkspaceSize, aclnnInplaceAdd = _phases(
-    "aclnnInplaceAdd", selfRef=_TENSOR, other=_TENSOR, alpha=_SCALAR
-)
-aclnnInplaceAddsGetWorkspaceSize, aclnnInplaceAdds = _phases(
-    "aclnnInplaceAdds", selfRef=_TENSOR, other=_SCALAR, alpha=_SCALAR
-)
-aclnnPowTensorScalarGetWorkspaceSize, aclnnPowTensorScalar = _phases(
-    "aclnnPowTensorScalar", self=_TENSOR, exponent=_SCALAR, out=_TENSOR
-)
-aclnnInplacePowTensorScalarGetWorkspaceSize, aclnnInplacePowTensorScalar = _phases(
-    "aclnnInplacePowTensorScalar", selfRef=_TENSOR, exponent=_SCALAR
-)
-aclnnForeachAddcdivScalarGetWorkspaceSize, aclnnForeachAddcdivScalar = _phases(
-    "aclnnForeachAddcdivScalar", x1=_LIST, x2=_LIST, x3=_LIST, scalar=_ANY_SCALAR, out=_LIST
-)
-aclnnForeachAddcdivScalarV2GetWorkspaceSize, aclnnForeachAddcdivScalarV2 = _phases(
-    "aclnnForeachAddcdivScalar", "V2", x1=_LIST, x2=_LIST, x3=_LIST, scalar=_SCALAR, out=_LIST
-)
+@cache
+def entry_points() -> dict[str, Any]:
+    phases = _phases(find_op("aclnnForeachAddcdivScalar"), "V2", scalar=_SCALAR)
+    for op in all_ops().values():
+        phases |= _phases(op) if op.in_c else {}
+    return phases

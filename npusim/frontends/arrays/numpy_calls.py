@@ -12,7 +12,7 @@ from npusim.base.tensor import Tensor
 from npusim.device import current_device
 from npusim.frontends.arrays.uploads import stage
 from npusim.frontends.valueless import warn_if_valueless
-from npusim.kernels.builder import Tiling
+from npusim.kernels.spec import Tiling
 from npusim.ops.dry_run import dry_run
 
 

@@ -2,11 +2,9 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from npusim.base.dtypes import DType
-from npusim.engine.l2 import L2Cache
 from npusim.frontends.profile.profile_row import Operand, Row
 from npusim.ops.dry_run import Arena
 
@@ -17,19 +15,9 @@ NOTE = (
 _REMEMBERED_KERNELS = 6
 # A copy's first input is its source, and not the tensor that it writes.
 _IN_PLACE = re.compile(r"aclnnInplace(?!Copy)")
-# A row is planned with its workspace in slot 0 and each operand in a slot of its own.
-SLOT_BYTES = 1 << 48
-
-
-class RelocatingL2(L2Cache):
-    """An L2 that moves each slot to its base, so that one plan serves every row of its shapes."""
-
-    bases: Sequence[int] = ()
-
-    def touch(self, start: int, end: int, write: bool) -> tuple[int, float]:
-        slot, offset = divmod(start, SLOT_BYTES)
-        moved = self.bases[slot] + offset
-        return super().touch(moved, moved + end - start, write)
+# Each row's workspace lies here, below all its operands.
+WORKSPACE_ADDRESS = 0
+_FIRST_ADDRESS = 1 << 48
 
 
 class _Block(NamedTuple):
@@ -42,13 +30,13 @@ class _Block(NamedTuple):
 
 class Addresses:
     def __init__(self) -> None:
-        self._arena = Arena(SLOT_BYTES)
+        self._arena = Arena(_FIRST_ADDRESS)
         self._recent: deque[list[_Block]] = deque()
         # By size. The latest is reused first, as the device's own allocator does.
         self._free: dict[int, list[int]] = defaultdict(list)
 
     def place(self, row: Row) -> list[int]:
-        """The base of each slot. Every kernel has the same workspace."""
+        """The address of each input, and then of each output."""
         if row.cache is not None:
             self._recent.clear()
         recent = list(dict.fromkeys(block for blocks in self._recent for block in blocks))
@@ -65,7 +53,7 @@ class Addresses:
             for block in dict.fromkeys(self._recent.pop()):
                 if block.is_temporary and not any(block in blocks for blocks in self._recent):
                     self._free[block.size_bytes].append(block.address)
-        return [0, *(block.address if block else 0 for block in (*inputs, *outputs))]
+        return [block.address if block else 0 for block in (*inputs, *outputs)]
 
     def _is_fresh(self, block: _Block) -> bool:
         """The last kernel touched it, or it is a result that nothing has read yet."""

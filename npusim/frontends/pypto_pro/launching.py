@@ -8,7 +8,7 @@ from functools import partial, update_wrapper
 from typing import Any
 
 from npusim.base.dtypes import DType
-from npusim.base.errors import InputError, RefusedError
+from npusim.base.errors import PARAM_INVALID, InputError, RefusedError
 from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
 from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
 from npusim.frontends.pypto_pro.cpu_tensors import dry_run_if_on_cpu
@@ -25,7 +25,6 @@ from npusim.frontends.pypto_pro.parameters import (
 )
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
 from npusim.frontends.pypto_pro.staging import Staging
-from npusim.ops.checks import PARAM_INVALID
 from npusim.program import BlockGroup, Program
 from npusim.program.pipes import CUBE_CORE
 from npusim.program.programs import Unit

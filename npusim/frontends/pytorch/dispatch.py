@@ -12,7 +12,14 @@ from npusim.frontends.pytorch import attention_autograd as attention
 from npusim.frontends.pytorch import copies, generic, metadata, modelled, recurrent
 from npusim.frontends.pytorch.operands import Operands, signature_of, tensors_in
 from npusim.frontends.pytorch.tensor_storage import block_of, torch_error
-from npusim.frontends.pytorch.translation import TRANSLATIONS, Translation, aten
+from npusim.frontends.pytorch.translation import (
+    TRANSLATIONS,
+    Translation,
+    aten,
+    overloads_of,
+    pass_through,
+)
+from npusim.ops.registry import all_ops
 
 _KEY = "PrivateUse1"
 _Key = torch._C.DispatchKey
@@ -34,6 +41,9 @@ def register(kernels: Any, fallbacks: Any) -> None:
     table: dict[str, Callable[..., Any]] = {name: partial(_by_name, name) for name in _unsplit()}
     for name in _ALLOCATING:
         table[f"aten::{name}"] = partial(_beside, getattr(aten, name).default)
+    for declared in all_ops().values():
+        for op in () if declared.results else overloads_of(declared):
+            TRANSLATIONS.setdefault(op, partial(pass_through, declared))
     for op, translation in TRANSLATIONS.items():
         for form in (op, *(form for form in _other_forms(op) if form not in TRANSLATIONS)):
             table[form.name()] = partial(_translated, form, translation, signature_of(op).pointwise)

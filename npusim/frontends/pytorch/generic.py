@@ -1,4 +1,4 @@
-"""Ops with no model of their own: values from PyTorch on the CPU, timed as a streaming program."""
+"""Ops whose values come from PyTorch on the CPU, timed by their kernel or else by their bytes."""
 
 from contextlib import nullcontext
 from functools import cache
@@ -6,14 +6,15 @@ from typing import Any
 
 import torch
 
-from npusim.base.errors import NoDataError
+from npusim.base.errors import NoDataError, RefusedError
 from npusim.device import Device
 from npusim.frontends.pytorch import known, randomness
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
 from npusim.frontends.pytorch.tensor_storage import allocate, block_of, host_view, to_descriptor
-from npusim.frontends.pytorch.timed import time_by_model
+from npusim.frontends.pytorch.translation import overloads_of
+from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
 
@@ -29,11 +30,36 @@ def run(operands: Operands) -> Any:
     else:
         result = _shapes_only(operands)
         follow(operands, result)
-    if time_by_model(operands, result):
+    if _time_by_model(operands, result):
         return result
     outputs = {id(t): t for t in operands.written + tensors_in(result) if t.device.type == "npu"}
     time(device, operands.signature.name, operands.read, list(outputs.values()))
     return result
+
+
+@cache
+def _timing_only_ops() -> dict[Any, Op]:
+    return {
+        overload: op for op in all_ops().values() if op.results for overload in overloads_of(op)
+    }
+
+
+def _time_by_model(operands: Operands, result: Any) -> bool:
+    """Call the op that answers to this one, with the arguments that it names, if it takes them."""
+    op = _timing_only_ops().get(operands.op)
+    if op is None or operands.on_host:
+        return False
+    given = dict(zip(operands.signature.parameters, operands.args, strict=False)) | operands.kwargs
+    results = result if isinstance(result, tuple) else (result,)
+    wanted = given.get("output_mask") or [True] * len(results)
+    given |= {n: r if w else None for n, r, w in zip(op.results, results, wanted, strict=False)}
+    arguments = {name: value for name, value in given.items() if name in op.signature.parameters}
+    lowered = mapped(lambda t: to_descriptor(t)[1] if torch.is_tensor(t) else t, arguments)
+    try:
+        call(operands.device, op.name, **lowered)
+    except RefusedError:
+        return False
+    return True
 
 
 def time(

@@ -1,8 +1,11 @@
 """How an aten op is turned into calls of the ops in `npusim.ops`.
 
-    @translates(aten.mul.Tensor, aten.mul.Scalar)
-    def mul(launch: Launcher, self: Tensor, other: Tensor | Number) -> Any:
-        return launch("aclnnMul", self, other, out=launch.out)
+An op names its aten overloads, and gets their arguments as they are. Where they need more, a
+function takes over, for all of an op's overloads or for some:
+
+    @translates("aclnnEmbedding")
+    def embedding(launch: Launcher, weight: Tensor, indices: Tensor, *for_backward: Any) -> Any:
+        return launch.attempt("aclnnEmbedding", weight, indices, out=launch.out)
 
 The function gets a `Launcher`, then the aten arguments as PyTorch passes them: by position, with
 keyword-only ones by name, and trailing defaults left out. Npu tensors arrive as descriptors and
@@ -31,6 +34,7 @@ from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.pytorch.labels import labels
 from npusim.frontends.pytorch.tensor_storage import OUR_DTYPES
+from npusim.ops.registry import Op, find_op
 
 aten: Any = torch.ops.aten
 Translation = Callable[..., Any]
@@ -74,11 +78,27 @@ class Launcher:
         return OUR_DTYPES[torch.get_default_dtype()]
 
 
-def translates(*overloads: Any) -> Callable[[_T], _T]:
-    """Register a translation for some aten overloads."""
+def overloads_of(op: Op) -> list[Any]:
+    names = (name.partition(".") for name in op.aten)
+    return [getattr(getattr(aten, packet), overload or "default") for packet, _, overload in names]
+
+
+def translates(*targets: Any) -> Callable[[_T], _T]:
+    """Register a translation for aten overloads, or by an op's name for all that it has."""
 
     def register(function: _T) -> _T:
-        TRANSLATIONS.update(dict.fromkeys(overloads, function))
+        for target in targets:
+            overloads = overloads_of(find_op(target)) if isinstance(target, str) else [target]
+            TRANSLATIONS.update(dict.fromkeys(overloads, function))
         return function
 
     return register
+
+
+def pass_through(op: Op, launch: Launcher, /, *args: Any, **kwargs: Any) -> Any:
+    """If `launch.out` does not suit the op, the result is made apart."""
+    if launch.out is not None and "out" in op.signature.parameters:
+        result = launch.attempt(op.name, *args, **kwargs, out=launch.out)
+        if result is not NotImplemented:
+            return result
+    return launch.attempt(op.name, *args, **kwargs)

@@ -12,7 +12,7 @@ from npusim.base.yamlfile import Document, plain_scalar, read_yaml
 from npusim.frontends.workload.declarations import parse_declaration
 from npusim.frontends.workload.schema import Step, Workload, leaves, located
 from npusim.frontends.workload.yaml_arguments import parse_argument, parse_input
-from npusim.kernels.builder import Tiling
+from npusim.kernels.spec import Tiling
 from npusim.ops.registry import Op, find_op
 from npusim.product.names import CONFIGS
 

@@ -9,7 +9,7 @@ from typing import Any
 from npusim.base.dtypes import Array
 from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Tiling
+from npusim.kernels.spec import Tiling
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,48 @@
-"""The kernel of fused attention: its buffers, and its blocks dealt out to the cores."""
+"""The kernel of fused attention: its buffers, and its blocks partitioned among the cores."""
 
 from functools import partial
 
 from npusim.base import dtypes as dt
-from npusim.base.tensor import Shape, Tensor, ceil_div
+from npusim.base.errors import require
+from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div, require_shape
 from npusim.kernels.attention.flash import WORKSPACE_SLOTS, FlashBlock, FlashOperands, FlashTiling
 from npusim.kernels.attention.flash_direct import DirectBlock, direct_buffers
 from npusim.kernels.attention.flash_tiles import BLOCK_KEYS, direct_tiling, workspace_tiling
 from npusim.kernels.attention.flash_workspace import Workspace, WorkspaceBlock, chunks_by_sub_core
 from npusim.kernels.attention.online_softmax import STATISTICS, softmax_buffers
-from npusim.kernels.builder import Plan
+from npusim.kernels.builder import Builder
 from npusim.kernels.matmul.cube_core import cube_buffers
+from npusim.kernels.matmul.matmul_tiler import require_cube_dtype
 from npusim.kernels.partition import Partition, TileRun, partition_tiles
-from npusim.program import BufferAllocator, Program, Stream, group_blocks
+from npusim.kernels.spec import kernel
+from npusim.product import Product
+from npusim.program import BufferAllocator, Stream, group_blocks
 
 # With this many pairs of causal blocks a core, the small differences between pairs even out.
 _EVEN_FROM_PAIRS = 8
 
 
-def attention_kernel(
-    plan: Plan,
-    name: str,
+@kernel("FlashAttentionScore", "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention")
+def attention(
+    build: Builder,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    out: Tensor,
     mask: Tensor | None = None,
+    *,
     scale: float | None = None,
     diagonal: int | None = None,
 ) -> None:
-    """Add the kernel. With a `diagonal`, query q sees only the keys up to `diagonal` + q."""
-    product, copies, width = plan.product, plan.tiling.buffers or 2, value.shape[3]
-    cores = plan.cores(min(product.cube.cores, product.vector.cores))
+    """On [batch, head, position, feature]. Query q sees only the keys up to `diagonal` + q."""
+    check_attention(build.product, query, key, value, mask, key.dtype)
+    out = build.out
+    product, copies, width = build.product, build.copies, value.shape[3]
+    cores = build.cores("mixed")
     grouped = partial(_by_key_head, key.shape[1])
     extent = grouped(query).shape[:4]
-    direct = None if mask else direct_tiling(plan, extent, query, key, width)
+    direct = None if mask else direct_tiling(build, extent, query, key, width)
     length = key.shape[2]
-    tiling = direct or workspace_tiling(plan, extent, query.dtype, length, width, mask, copies)
+    tiling = direct or workspace_tiling(build, extent, query.dtype, length, width, mask, copies)
     blocks = ceil_div(extent[3], tiling.queries)
     paired = diagonal is not None and blocks > 1 and extent[0] * query.shape[1] * blocks > cores
     if paired:
@@ -74,9 +80,9 @@ def attention_kernel(
         cube = cube_buffers(allocator, product, query.dtype, rows * tiling.columns, copies)
         stages = (dt.FLOAT32, tiling.keys), (query.dtype, tiling.keys), (dt.FLOAT32, width)
         slots = len(partition.runs) * parts, WORKSPACE_SLOTS
-        spaces = [plan.temporary((*slots, rows * n), dtype) for dtype, n in stages]
+        spaces = [build.temporary((*slots, rows * n), dtype) for dtype, n in stages]
     handed = (len(partition.runs), parts - 1, tiling.heads, tiling.queries, width + STATISTICS)
-    found = [plan.temporary(handed, dt.FLOAT32)] if parts > 1 else []
+    found = [build.temporary(handed, dt.FLOAT32)] if parts > 1 else []
 
     def stream(core: int) -> Stream:
         block: FlashBlock
@@ -110,18 +116,36 @@ def attention_kernel(
     signatures = _signatures(partition, is_even=not paired and (diagonal is None or blocks == 1))
     if found:
         signatures = [(signature, part) for signature in signatures for part in range(parts)]
-    plan.kernels.append(
-        Program(
-            name,
-            "mixed",
-            group_blocks(signatures, stream),
-            [tensor for tensor in (query, key, value, mask) if tensor],
-            [out, *spaces, *found],
-            allocator.buffers,
-            key=(tiling, diagonal, cores),
-            tiles=partition.tiles * parts,
-        )
-    )
+    groups, inputs = group_blocks(signatures, stream), [t for t in (query, key, value, mask) if t]
+    outputs = [out, *spaces, *found]
+    build.add("mixed", groups, inputs, outputs, allocator.buffers, partition.tiles * parts)
+
+
+def check_attention(
+    product: Product,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    cached: dt.DType | None = None,
+) -> None:
+    require_cube_dtype(product, query.dtype)
+    require(query.dtype.size_bytes > 1, f"attention does not take {query.dtype}")
+    for name, tensor in (("query", query), ("key", key), ("value", value)):
+        require(tensor.ndim == 4, f"{name} must be [batch, head, position, feature]")
+        dtype = cached if cached and name != "query" else query.dtype
+        require(tensor.dtype is dtype, f"{name} is {tensor.dtype}, not {dtype}")
+    batch, heads, queries, features = query.shape
+    require_shape("key", key, (batch, *key.shape[1:3], features))
+    require_shape("value", value, (*key.shape[:3], value.shape[3]))
+    require(0 not in key.shape[1:], "there are no keys to attend to")
+    cause = f"{heads} query heads cannot share {key.shape[1]} key heads evenly"
+    require(heads % key.shape[1] == 0, cause)
+    if mask:
+        require(mask.dtype.kind in ("bool", "float"), "mask must be bool or floating-point")
+        scores = query.view((batch, heads, queries, key.shape[2]))
+        cause = f"mask has shape {list(mask.shape)}, which does not fit {list(scores.shape)}"
+        require(broadcast_shape(mask, scores) == scores.shape, cause)
 
 
 def _by_key_head(key_heads: int, tensor: Tensor) -> Tensor:

@@ -5,12 +5,11 @@ from functools import partial
 from math import prod
 
 from npusim.base import dtypes as dt
-from npusim.base.tensor import Shape, Space, Tensor, ceil_div
+from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_down
 from npusim.kernels.attention.flash import WORKSPACE_SLOTS, FlashTiling
 from npusim.kernels.attention.flash_direct import direct_buffers, shares_by_sub_core
 from npusim.kernels.attention.online_softmax import chunk_bytes_per_row, softmax_buffers
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.splits import round_down
+from npusim.kernels.builder import Builder
 from npusim.kernels.matmul.cube_core import most_columns
 from npusim.program import BufferAllocator
 
@@ -25,13 +24,13 @@ def _block(extent: Shape, rows: int) -> tuple[int, int]:
 
 
 def direct_tiling(
-    plan: Plan, extent: Shape, query: Tensor, key: Tensor, width: int
+    build: Builder, extent: Shape, query: Tensor, key: Tensor, width: int
 ) -> FlashTiling | None:
     """The largest tiles that can stay on chip, if it has the paths and they are not too small."""
-    product, cube = plan.product, plan.product.cube
+    product, cube = build.product, build.product.cube
     if (
-        plan.tiling.buffers
-        or plan.tiling.tile_elements
+        build.tiling.buffers
+        or build.tiling.tile_elements
         or not {"l0c_to_ub", "ub_to_l1"} <= product.dma.keys()
     ):
         return None
@@ -62,7 +61,7 @@ def direct_tiling(
 
 
 def workspace_tiling(
-    plan: Plan,
+    build: Builder,
     extent: Shape,
     dtype: dt.DType,
     length: int,
@@ -71,13 +70,13 @@ def workspace_tiling(
     copies: int,
 ) -> FlashTiling:
     """The tiles of a block whose scores go through the workspace, over `length` keys."""
-    product = plan.product
+    product = build.product
     buffer_bytes = product.vector.unified_buffer_bytes
     # The running sums of a sub-core's rows take at most a third of its buffer.
     summed_rows = product.sub_cores * (buffer_bytes // 3 // (width * 4))
     rows = round_down(min(_BLOCK_ROWS, summed_rows), product.cube.edge)
     heads, queries = _block(extent, rows)
-    chosen = plan.tiling.tile_elements
+    chosen = build.tiling.tile_elements
     keys = min(length, max(1, chosen // rows) if chosen else BLOCK_KEYS)
     sub_core_rows = ceil_div(heads * queries, product.sub_cores)
     free_bytes = buffer_bytes * 7 // 8 - sub_core_rows * width * 4

@@ -7,10 +7,10 @@ import numpy as np
 
 from npusim.base.dtypes import BOOL, FLOAT32, Array, DType
 from npusim.base.tensor import Space, Tensor, ceil_div
-from npusim.kernels.elementwise.formula import cast_steps, chain
 from npusim.kernels.pipeline import Pipeline
 from npusim.program import Buffer, BufferAllocator, Copy, SetFlag, Step, Stream, WaitFlag
 from npusim.program.pipes import MTE2, MTE3, V
+from npusim.program.steps import cast_steps, chain
 
 # A step's statistics are made this many steps before they are last read.
 STATISTIC_SLOTS = 4

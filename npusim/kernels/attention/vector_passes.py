@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from npusim.base.dtypes import FLOAT32, DType
-from npusim.base.tensor import Space, Tensor, ceil_div
-from npusim.kernels.elementwise.formula import chain
-from npusim.kernels.elementwise.splits import round_down
+from npusim.base.tensor import Space, Tensor, ceil_div, round_down
+from npusim.kernels.builder import no_values
 from npusim.kernels.pipeline import Pipeline
 from npusim.product import Product
 from npusim.program import BufferAllocator, Loop, Stream
+from npusim.program.steps import chain
 
 # The most tensors that a pass loads, and that it stores.
 _SIDES = 2
@@ -51,13 +51,9 @@ class VectorPasses:
                 span = index * turn_length + at, min(share, size - at)
                 ins, outs = ([t.narrow(0, *span) for t in side] for side in (loads, stores))
                 steps = tuple(chain(instructions, FLOAT32, span[1]))
-                yield from pipeline.tile(ins, outs, _no_values, steps)
+                yield from pipeline.tile(ins, outs, no_values, steps)
 
         whole, tail = divmod(length, turn_length)
         yield Loop(whole, partial(turn, turn_length))
         if tail:
             yield from turn(tail, whole)
-
-
-def _no_values(*_: object) -> None:
-    return None

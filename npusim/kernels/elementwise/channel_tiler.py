@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 from math import prod
 
-from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import Formula, cast_steps
-from npusim.kernels.elementwise.splits import round_down
+from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_down, round_up
+from npusim.kernels.builder import Builder
+from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.partition import cut, loop_over, partition_tiles, span_runs
 from npusim.kernels.pipeline import Pipeline
-from npusim.program import BufferAllocator, Copy, Program, Ring, Step, Stream
+from npusim.program import BufferAllocator, Copy, Ring, Step, Stream
 from npusim.program.pipes import MTE2, V
+from npusim.program.steps import cast_steps
 
 _CORE_SHARE_BYTES = 40960
 _BUFFER_SHARE = 0.8
@@ -19,7 +19,7 @@ _STEP_BYTES = 256
 
 
 def per_channel(
-    plan: Plan, formula: Formula, x: Tensor, parameters: Sequence[Tensor], y: Tensor
+    build: Builder, formula: Formula, x: Tensor, parameters: Sequence[Tensor], y: Tensor
 ) -> None:
     """Add the kernel. All tensors are contiguous; a parameter has one element or one a channel."""
     is_single = parameters[0].elements == 1
@@ -27,13 +27,13 @@ def per_channel(
     shape = x.elements // width, width
     source, target = x.view(shape), y.view(shape)
     strips = [tensor.view(shape, (0, 0 if is_single else 1)) for tensor in parameters]
-    working = formula.working_dtype(plan.product, [x.dtype, parameters[0].dtype])
-    has_scratch = x.dtype is not working and not plan.product.vector.register_based
-    depth = plan.tiling.buffers or 2
+    working = formula.working_dtype(build.product, [x.dtype, parameters[0].dtype])
+    has_scratch = x.dtype is not working and not build.product.vector.register_based
+    depth = build.copies
     moving = [("input", x.dtype, depth), ("output", y.dtype, depth)]
     moving += [("scratch", working, 1)] if has_scratch else []
     share, tile, cores = _split(
-        plan,
+        build,
         shape,
         x.dtype.size_bytes,
         moving_bytes=sum(dtype.size_bytes * copies for _, dtype, copies in moving),
@@ -54,7 +54,7 @@ def per_channel(
         return (*casts, *formula.steps(working, [x.dtype], [y.dtype], prod(size)))
 
     def stream(core: int) -> Stream:
-        pipeline = Pipeline(formula.kernel, rings[:1], rings[1:2])
+        pipeline = Pipeline(build.name, rings[:1], rings[1:2])
         ring = Ring("channels", depth, MTE2, V)
 
         def strip(start: Shape, size: Shape) -> Stream:
@@ -83,23 +83,19 @@ def per_channel(
     tiles = sum(
         run.count * prod(map(ceil_div, run.shape, tile)) for own in partition.runs for run in own
     )
-    key = formula.instructions, working, share, tile, cores
-    groups, inputs = partition.groups(stream), [x, *parameters]
-    plan.kernels.append(
-        Program(formula.kernel, "vector", groups, inputs, [y], allocator.buffers, key, tiles=tiles)
-    )
+    build.add("vector", partition.groups(stream), [x, *parameters], [y], allocator.buffers, tiles)
 
 
 def _split(
-    plan: Plan, shape: Shape, item_bytes: int, moving_bytes: int, strip_bytes: int
+    build: Builder, shape: Shape, item_bytes: int, moving_bytes: int, strip_bytes: int
 ) -> tuple[Shape, Shape, int]:
     """A core's share, its tile, and the cores. The byte counts are each for one element."""
     (rows, width), unit = shape, _STEP_BYTES // item_bytes
-    cores = plan.cores(plan.product.vector.cores)
+    cores = build.cores()
     across = min(cores, ceil_div(width * item_bytes, _CORE_SHARE_BYTES))
     share = ceil_div(rows, cores // across), min(width, round_up(ceil_div(width, across), unit))
-    room_bytes = int(plan.product.vector.unified_buffer_bytes * _BUFFER_SHARE)
+    room_bytes = int(build.product.vector.unified_buffer_bytes * _BUFFER_SHARE)
     widest = round_down(room_bytes // (moving_bytes + strip_bytes), unit)
-    length = min(share[1], plan.tiling.tile_elements or widest)
-    elements = plan.tiling.tile_elements or (room_bytes - length * strip_bytes) // moving_bytes
+    length = min(share[1], build.tiling.tile_elements or widest)
+    elements = build.tiling.tile_elements or (room_bytes - length * strip_bytes) // moving_bytes
     return share, (max(1, min(share[0], elements // length)), length), cores

@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from functools import cache
 from math import prod
 
-from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import Formula, move_step
+from npusim.base.tensor import Shape, Tensor, ceil_div, round_up
+from npusim.kernels.builder import Builder
+from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.partition import cut, fit_tile, partition_tiles
-from npusim.kernels.pipeline import Pipeline
+from npusim.kernels.pipeline import TileLoop, TileWork
 from npusim.kernels.reduction.row_formula import pitch
-from npusim.program import BufferAllocator, Program, Step, Stream
+from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.steps import move_step
 
 _GOOD_BURST_BYTES = 512
 
 
 def linewise(
-    plan: Plan,
+    build: Builder,
     formula: Formula,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
@@ -27,35 +28,31 @@ def linewise(
 
     With `whole_lines`, no tile ends within a line.
     """
-    shape, dtype, vector = outputs[0].shape, outputs[0].dtype, plan.product.vector
-    if not prod(shape):
-        return
-    plan.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
+    shape, dtype, vector = outputs[0].shape, outputs[0].dtype, build.product.vector
+    build.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
     loads, count = [tensor.expand(shape) for tensor in inputs], len(inputs) + len(outputs)
-    working, item_bytes = formula.working_dtype(plan.product, [dtype]), dtype.size_bytes
-    copies, scratch = plan.tiling.buffers or 2, 0 if vector.register_based else formula.temporaries
-    cores = plan.cores(vector.cores)
+    working, item_bytes = formula.working_dtype(build.product, [dtype]), dtype.size_bytes
+    copies, scratch = build.copies, 0 if vector.register_based else formula.temporaries
+    cores = build.cores()
     room_bytes = vector.unified_buffer_bytes - BLOCK_BYTES * (count * copies + scratch)
     fitting = room_bytes // (count * copies * item_bytes + scratch * working.size_bytes)
     padded = (*shape[:-1], pitch(shape[-1], item_bytes))
-    if not plan.tiling.cores:
+    if not build.tiling.cores:
         least = (
-            plan.product.tiling.least_share_bytes // item_bytes
+            build.product.tiling.least_share_bytes // item_bytes
             if vector.register_based
             else max(1, fitting)
         )
         cores = min(cores, ceil_div(prod(padded), least))
     share = ceil_div(prod(padded), cores)
-    elements = plan.tiling.tile_elements or ceil_div(share, ceil_div(share, max(1, fitting)))
+    elements = build.tiling.tile_elements or ceil_div(share, ceil_div(share, max(1, fitting)))
     elements = max(elements, padded[-1] if whole_lines else pitch(1, item_bytes))
     held = fit_tile(padded, elements, _GOOD_BURST_BYTES // item_bytes)
     partition = partition_tiles(shape, tuple(map(min, held, shape)), cores)
-    allocator = BufferAllocator()
-    rings = [
-        allocator.add(f"operand {n}", Space.UB, dtype, prod(held), copies) for n in range(count)
-    ]
+    loop = TileLoop(build, partition)
+    loop.rings([dtype] * len(inputs), [dtype] * len(outputs), prod(held))
     if scratch:
-        allocator.add("scratch", Space.UB, working, prod(held), scratch)
+        loop.scratch(working, prod(held), scratch)
 
     @cache
     def steps(size: Shape) -> tuple[Step, ...]:
@@ -70,29 +67,11 @@ def linewise(
         dtypes = [dtype] * len(inputs), [dtype] * len(outputs)
         return *padding, *formula.steps(working, *dtypes, lines * length)
 
-    def stream(core: int) -> Stream:
-        pipeline = Pipeline(formula.kernel, rings[: len(inputs)], rings[len(inputs) :])
+    def work(start: Shape, size: Shape) -> TileWork:
+        tiles = [[cut(view, start, size) for view in views] for views in (loads, outputs)]
+        return TileWork(tiles[0], tiles[1], formula.evaluate, steps(size))
 
-        def body(start: Shape, size: Shape) -> Stream:
-            tiles = [[cut(view, start, size) for view in views] for views in (loads, outputs)]
-            return pipeline.tile(tiles[0], tiles[1], formula.evaluate, steps(size))
-
-        yield from pipeline.open()
-        yield from partition.loops(core, body)
-
-    groups, operands = partition.groups(stream), (rejoined(inputs), rejoined(outputs))
-    key = formula.instructions, shape, held, cores, copies
-    plan.kernels.append(
-        Program(
-            formula.kernel,
-            "vector",
-            groups,
-            *operands,
-            allocator.buffers,
-            key,
-            tiles=partition.tiles,
-        )
-    )
+    loop.finish(work, rejoined(inputs), rejoined(outputs))
 
 
 def rejoined(views: Sequence[Tensor]) -> list[Tensor]:

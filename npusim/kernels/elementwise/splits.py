@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from npusim.base.tensor import ceil_div, round_up
+from npusim.base.tensor import ceil_div, round_down, round_up
 
 
 class Job(NamedTuple):
@@ -28,11 +28,6 @@ class Split(NamedTuple):
 
 
 Rule = Callable[[Job], Split]
-
-
-def round_down(value: int, multiple: int) -> int:
-    """As far as that leaves something, which in a tiny buffer it may not."""
-    return value // multiple * multiple or max(1, value)
 
 
 def _in_shares(job: Job, tile_elements: int, share: int) -> Split:

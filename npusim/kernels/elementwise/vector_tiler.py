@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import INT32, INT64, Array, DType
-from npusim.base.tensor import Shape, Space, Tensor, ceil_div
-from npusim.kernels.builder import Plan
+from npusim.base.errors import require
+from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div
+from npusim.kernels.builder import Builder
 from npusim.kernels.elementwise import splits
-from npusim.kernels.elementwise.formula import Formula, move_step
+from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.partition import (
     Partition,
     cut,
@@ -21,16 +22,17 @@ from npusim.kernels.partition import (
     partition_shares,
     partition_tiles,
 )
-from npusim.kernels.pipeline import Pipeline
-from npusim.program import BufferAllocator, Compute, Program, Step, Stream
+from npusim.kernels.pipeline import TileLoop, TileWork
+from npusim.program import Compute, Step, Stream
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.pipes import S
+from npusim.program.steps import move_step
 
 _AICPU_TILE_ELEMENTS = 1 << 16
 
 
 def elementwise(
-    plan: Plan,
+    build: Builder,
     formula: Formula,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
@@ -43,31 +45,29 @@ def elementwise(
     `copies` is the depth of each input's and each output's ring of buffers. With `placed`, the
     formula first gets an array of its tile's indices for each axis of the outputs.
     """
-    if not outputs[0].elements:
-        return
-    operands, whole = [*inputs, *outputs], outputs[0].shape
+    operands, whole = [*inputs, *outputs], _shared_shape(inputs, outputs)
     views = [t.expand(whole) for t in operands] if placed else merge_axes(whole, operands)
     loads, stores, shape = views[: len(inputs)], views[len(inputs) :], views[0].shape
     sources, targets = [t.dtype for t in inputs], [t.dtype for t in outputs]
-    working = formula.working_dtype(plan.product, sources or targets)
-    in_registers = plan.product.vector.register_based
+    working = formula.working_dtype(build.product, sources or targets)
+    in_registers = build.product.vector.register_based
     widened = sum(d is not working for d in sources) if formula.instructions else 0
     scratch = 0 if in_registers else formula.temporaries + widened
-    if plan.tiling.buffers:
-        copies = plan.tiling.buffers, plan.tiling.buffers
-    rings = [
-        *((f"input {n}", dtype, copies[0]) for n, dtype in enumerate(sources)),
-        *((f"output {n}", dtype, copies[1]) for n, dtype in enumerate(targets)),
-        *([("scratch", working, scratch)] if scratch else []),
-    ]
+    if build.tiling.buffers:
+        copies = build.tiling.buffers, build.tiling.buffers
+    rings = [(dtype, copies[0]) for dtype in sources] + [(dtype, copies[1]) for dtype in targets]
+    rings += [(working, scratch)] if scratch else []
     if rule is None:
         on_950 = splits.binary_950 if len(inputs) > 1 else splits.unary
         rule = on_950 if in_registers else splits.unary_a2
-    split = _split(plan, rule, prod(shape), rings, working)
+    split = _split(build, rule, prod(shape), rings, working)
     across = next((o for o in map(inner_first, loads) if o != tuple(sorted(o, reverse=True))), ())
     partition, tile = _partition(shape, split, min(d.size_bytes for d in sources + targets), across)
-    allocator = BufferAllocator()
-    buffers = [allocator.add(name, Space.UB, dtype, prod(tile), n) for name, dtype, n in rings]
+    loop = TileLoop(build, partition)
+    loop.rings(sources, [], prod(tile), copies[0])
+    loop.rings([], targets, prod(tile), copies[1])
+    if scratch:
+        loop.scratch(working, prod(tile), scratch)
 
     @cache
     def steps(size: Shape) -> tuple[Step, ...]:
@@ -75,45 +75,32 @@ def elementwise(
         is_transposed = bool(across) and across[0] != len(size) - 1
         transposed = [move_step(working, prod(size), "transpose")] if is_transposed else []
         is_emulated = working is INT64 and formula.instructions and not in_registers
-        starts = (
-            [Step("move", INT32, 1, plan.product.tiling.int64_instructions)] if is_emulated else []
-        )
-        return (
-            *spread,
-            *transposed,
-            *starts,
-            *formula.steps(working, sources, targets, prod(size)),
-        )
+        halving = Step("move", INT32, 1, build.product.tiling.int64_instructions)
+        own = formula.steps(working, sources, targets, prod(size))
+        return *spread, *transposed, *([halving] if is_emulated else []), *own
 
     # Filling rows one by one takes each value through the scalar unit, which stalls the issue.
-    serial = not plan.tiling.buffers and any(
+    serial = not build.tiling.buffers and any(
         step.instruction == "duplicate" and step.calls > 1
         for view in (() if in_registers else loads)
         for step in _spreading(view, tile)
     )
 
-    def stream(core: int) -> Stream:
-        own = buffers[: len(loads)], buffers[len(loads) : len(views)]
-        pipeline = Pipeline(formula.kernel, *own, serial)
-
-        def body(start: Shape, size: Shape) -> Stream:
-            return pipeline.tile(
-                [cut(view, start, size) for view in loads],
-                [cut(view, start, size) for view in stores],
-                partial(_with_indices, formula, start, size) if placed else formula.evaluate,
-                steps(size),
-            )
-
-        yield from pipeline.open()
-        yield from partition.loops(core, body)
-
-    key = formula.instructions, working, split, serial
-    groups = partition.groups(stream)
-    plan.kernels.append(
-        Program(
-            formula.kernel, "vector", groups, inputs, outputs, buffers, key, tiles=partition.tiles
+    def work(start: Shape, size: Shape) -> TileWork:
+        return TileWork(
+            [cut(view, start, size) for view in loads],
+            [cut(view, start, size) for view in stores],
+            partial(_with_indices, formula, start, size) if placed else formula.evaluate,
+            steps(size),
         )
-    )
+
+    loop.finish(work, inputs, outputs, serial)
+
+
+def _shared_shape(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Shape:
+    shape = broadcast_shape(*inputs, *outputs)
+    require(prod(shape) == outputs[0].elements, "the inputs do not broadcast to the output")
+    return shape
 
 
 def _with_indices(formula: Formula, start: Shape, size: Shape, *tiles: Array) -> Any:
@@ -122,24 +109,24 @@ def _with_indices(formula: Formula, start: Shape, size: Shape, *tiles: Array) ->
 
 
 def _split(
-    plan: Plan,
+    build: Builder,
     rule: splits.Rule,
     elements: int,
-    rings: list[tuple[str, DType, int]],
+    rings: list[tuple[DType, int]],
     working: DType,
 ) -> splits.Split:
-    sizes = [dtype.size_bytes for _, dtype, _ in rings]
+    sizes = [dtype.size_bytes for dtype, _ in rings]
     job = splits.Job(
         elements,
-        plan.cores(plan.product.vector.cores),
-        plan.product.vector.unified_buffer_bytes,
-        buffers=sum(copies for _, _, copies in rings),
-        bytes_per_element=sum(dtype.size_bytes * copies for _, dtype, copies in rings),
+        build.cores(),
+        build.product.vector.unified_buffer_bytes,
+        buffers=sum(copies for _, copies in rings),
+        bytes_per_element=sum(dtype.size_bytes * copies for dtype, copies in rings),
         narrowest_bytes=min(sizes),
         widest_bytes=max(working.size_bytes, *sizes),
-        share_bytes=plan.product.tiling.elementwise_share_bytes,
+        share_bytes=build.product.tiling.elementwise_share_bytes,
     )
-    split, chosen = rule(job), plan.tiling
+    split, chosen = rule(job), build.tiling
     if chosen.tile_elements:
         tiles = ceil_div(elements, chosen.tile_elements)
         return splits.Split(min(chosen.tile_elements, elements), min(job.cores, tiles))
@@ -175,24 +162,20 @@ def _spreading(view: Tensor, size: Shape) -> list[Step]:
 
 
 def on_aicpu(
-    plan: Plan, formula: Formula, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    build: Builder, formula: Formula, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> None:
     """Add the same kernel for the AI CPU, which works on device memory an element at a time."""
-    if not outputs[0].elements:
-        return
-    views = merge_axes(outputs[0].shape, [*inputs, *outputs])
-    shape, cores = views[0].shape, plan.product.aicpu.cores
+    views = merge_axes(_shared_shape(inputs, outputs), [*inputs, *outputs])
+    shape, cores = views[0].shape, build.product.aicpu.cores
     share = max(4096, ceil_div(prod(shape), cores))
     partition = partition_tiles(shape, fit_tile(shape, min(share, _AICPU_TILE_ELEMENTS), 1), cores)
 
     def body(start: Shape, size: Shape) -> Stream:
         tiles = tuple(cut(view, start, size) for view in views)
-        steps = (Step(formula.kernel, outputs[0].dtype, prod(size)),)
+        steps = (Step(build.name, outputs[0].dtype, prod(size)),)
         srcs, dsts = tiles[: len(inputs)], tiles[len(inputs) :]
-        yield Compute(formula.kernel, formula.evaluate, dsts, srcs, steps, S)
+        yield Compute(build.name, formula.evaluate, dsts, srcs, steps, S)
 
     groups = partition.groups(lambda core: partition.loops(core, body))
-    plan.kernels.append(
-        Program(formula.kernel, "aicpu", groups, inputs, outputs, key=(), tiles=partition.tiles)
-    )
-    plan.note("Work falls to the AI CPU, whose costs are assumed: no timing of it is published.")
+    build.add("aicpu", groups, inputs, outputs, tiles=partition.tiles)
+    build.note("Work falls to the AI CPU, whose costs are assumed: no timing of it is published.")

@@ -1,124 +1,106 @@
-"""Kernels that put one tensor together from pieces."""
+"""Kernels that put one tensor together from pieces, or take it apart."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from npusim.base.dtypes import Array
-from npusim.base.tensor import Shape, Space, Tensor, ceil_div
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import move_step
-from npusim.kernels.elementwise.splits import round_down
-from npusim.kernels.partition import TileRun, cut, fit_tile, loop_over, merge_axes, partition_tiles
-from npusim.kernels.pipeline import Pipeline
-from npusim.program import BufferAllocator, Program, Stream, group_blocks
+from npusim.base.errors import require
+from npusim.base.tensor import Shape, Tensor
+from npusim.kernels.builder import TILING_NOTE, Builder
+from npusim.kernels.elementwise.formula import unchanged
+from npusim.kernels.partition import cut, fit_tile, join_pieces, merge_axes, partition_tiles
+from npusim.kernels.pipeline import TileLoop, TileWork, even_split
+from npusim.kernels.spec import kernel
 from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.steps import move_step
 
-TILING_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
 _MOST_SIDE_BY_SIDE = 32
-_Shares = tuple[tuple[tuple[int, TileRun], ...], ...]
 
 
-def even_split(plan: Plan, out: Tensor, room_bytes: int, bytes_per_element: int) -> tuple[int, int]:
-    """The elements of a tile, and the cores, for a kernel that writes `out`."""
-    cores = plan.cores(plan.product.vector.cores)
-    if not plan.tiling.cores:
-        cores = min(cores, ceil_div(out.size_bytes, plan.product.tiling.least_share_bytes))
-    fitting = round_down(room_bytes // bytes_per_element, BLOCK_BYTES)
-    return plan.tiling.tile_elements or min(fitting, ceil_div(out.elements, cores)), cores
-
-
-def side_by_side(plan: Plan, kernel: str, sources: Sequence[Tensor], out: Tensor) -> None:
-    """Join contiguous matrices along their rows, into a contiguous one."""
-    (rows, width), dtype, copies = out.shape, out.dtype, plan.tiling.buffers or 2
+@kernel("ConcatD Concat ConcatV2 ConcatV2D", "Pack")
+def join(build: Builder, *sources: Tensor) -> None:
+    """Contiguous matrices, side by side in a contiguous one."""
+    out, copies = build.out, build.copies
+    (rows, width), dtype = out.shape, out.dtype
     # Each buffer is rounded up to a block.
-    room_bytes = plan.product.vector.unified_buffer_bytes - BLOCK_BYTES * copies * (
-        len(sources) + 1
-    )
-    tile, cores = even_split(plan, out, max(1, room_bytes), 2 * copies * dtype.size_bytes)
+    spare_bytes = BLOCK_BYTES * copies * (len(sources) + 1)
+    room_bytes = max(1, build.product.vector.unified_buffer_bytes - spare_bytes)
+    tile, cores = even_split(build, out, room_bytes, 2 * copies * dtype.size_bytes)
     if width > tile or len(sources) > _MOST_SIDE_BY_SIDE:
-        starts = accumulate((source.shape[1] for source in sources), initial=0)
-        places = [out.narrow(1, at, s.shape[1]) for at, s in zip(starts, sources, strict=False)]
-        assemble(plan, kernel, list(zip(sources, places, strict=True)), out)
+        _assemble(build, list(zip(sources, _columns(out, sources), strict=True)), sources, [out])
         return
     # Short rows are joined in the unified buffer, so that every transfer is one long burst.
     height = fit_tile((rows,), tile // width, 1)
-    partition, allocator = partition_tiles((rows,), height, cores), BufferAllocator()
-    *inputs, output = (
-        allocator.add(f"operand {n}", Space.UB, dtype, height[0] * tensor.shape[1], copies)
-        for n, tensor in enumerate((*sources, out))
-    )
+    loop = TileLoop(build, partition_tiles((rows,), height, cores))
+    for source in sources:
+        loop.rings([dtype], [], height[0] * source.shape[1])
+    loop.rings([], [dtype], height[0] * width)
 
-    def stream(core: int) -> Stream:
-        pipeline = Pipeline(kernel, inputs, [output])
+    def work(start: Shape, size: Shape) -> TileWork:
+        *loads, store = (tensor.narrow(0, start[0], size[0]) for tensor in (*sources, out))
+        steps = tuple(move_step(dtype, load.elements) for load in loads)
+        return TileWork(loads, [store], lambda *tiles: np.hstack(tiles), steps)
 
-        def body(start: Shape, size: Shape) -> Stream:
-            *loads, store = (tensor.narrow(0, start[0], size[0]) for tensor in (*sources, out))
-            steps = tuple(move_step(dtype, load.elements) for load in loads)
-            return pipeline.tile(loads, [store], lambda *tiles: np.hstack(tiles), steps)
-
-        yield from pipeline.open()
-        yield from partition.loops(core, body)
-
-    groups, key = partition.groups(stream), (height, cores)
-    plan.kernels.append(
-        Program(
-            kernel, "vector", groups, sources, [out], allocator.buffers, key, tiles=partition.tiles
-        )
-    )
-    plan.note(TILING_NOTE)
+    loop.finish(work, sources, [out])
+    build.note(TILING_NOTE)
 
 
-def assemble(
-    plan: Plan, kernel: str, pieces: Sequence[tuple[Tensor | Array, Tensor]], out: Tensor
+@kernel("Split SplitD", "SplitV SplitVD", "Unpack")
+def split(build: Builder, whole: Tensor) -> None:
+    """The inverse of `join`."""
+    parts = build.outputs
+    _assemble(build, list(zip(_columns(whole, parts), parts, strict=True)), [whole], parts)
+
+
+@kernel("PadV3 Pad PadD PadV2 PadV3D")
+def pad(build: Builder, source: Tensor, *, before: Shape = ()) -> None:
+    """`before` has the padding ahead of the data on each axis. The meaning gives its value."""
+    inside, margins = build.out, []
+    fits = source.ndim == inside.ndim and all(map(int.__le__, source.shape, inside.shape))
+    require(fits, "the output is not the input with padding")
+    if not before:
+        build.note("Padding is taken to be a constant, all of it after the data.")
+    for axis, (ahead, length) in enumerate(zip_longest(before, source.shape, fillvalue=0)):
+        end = ahead + length
+        margins += [
+            inside.narrow(axis, 0, ahead),
+            inside.narrow(axis, end, inside.shape[axis] - end),
+        ]
+        inside = inside.narrow(axis, ahead, length)
+    pieces = [(source, inside), *((None, margin) for margin in margins)]
+    _assemble(build, pieces, [source] if source.elements else [], [build.out])
+
+
+def _columns(whole: Tensor, parts: Sequence[Tensor]) -> list[Tensor]:
+    starts = accumulate((part.shape[1] for part in parts), initial=0)
+    return [whole.narrow(1, at, part.shape[1]) for at, part in zip(starts, parts, strict=False)]
+
+
+def _assemble(
+    build: Builder,
+    pieces: Sequence[tuple[Tensor | None, Tensor]],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
 ) -> None:
-    """Write each piece, a tensor or one value, to its own view of `out`."""
-    pieces = [(source, place) for source, place in pieces if place.elements]
-    if not pieces:
-        return
-    dtype, copies = out.dtype, plan.tiling.buffers or 2
-    room_bytes = plan.product.vector.unified_buffer_bytes
-    tile, cores = even_split(plan, out, room_bytes, 2 * copies * dtype.size_bytes)
+    """Copy each piece's source to its place. A place without a source gets the meaning's value."""
+    whole = outputs[0] if len(outputs) == 1 else inputs[0]
+    dtype, room_bytes = whole.dtype, build.product.vector.unified_buffer_bytes
+    tile, cores = even_split(build, whole, room_bytes, 2 * build.copies * dtype.size_bytes)
     views = [
-        merge_axes(place.shape, [source, place] if isinstance(source, Tensor) else [place])
+        merge_axes(place.shape, [source, place] if source else [place])
         for source, place in pieces
+        if place.elements
     ]
-    shares = _shares(tuple(own[-1].shape for own in views), tile, cores, dtype.size_bytes)
-    allocator = BufferAllocator()
-    rings = [allocator.add(role, Space.UB, dtype, tile, copies) for role in ("input", "output")]
+    shapes, block = [own[-1].shape for own in views], BLOCK_BYTES // dtype.size_bytes
+    parts = (partition_tiles(shape, fit_tile(shape, tile, block), cores) for shape in shapes)
+    loop = TileLoop(build, join_pieces(parts, cores))
+    loop.rings([dtype], [dtype], tile)
 
-    def stream(core: int) -> Stream:
-        pipeline = Pipeline(kernel, rings[:1], rings[1:])
+    def work(start: Shape, size: Shape, index: int) -> TileWork:
+        *loads, store = (cut(view, start, size) for view in views[index])
+        step = move_step(dtype, store.elements, "move" if loads else "duplicate")
+        return TileWork(loads, [store], unchanged if loads else build.meaning, (step,))
 
-        def body(index: int, start: Shape, size: Shape) -> Stream:
-            *loads, store = (cut(view, start, size) for view in views[index])
-            step = move_step(dtype, store.elements, "move" if loads else "duplicate")
-            return pipeline.tile(loads, [store], lambda tile=pieces[index][0]: tile, (step,))
-
-        yield from pipeline.open()
-        yield from (loop_over(run, partial(body, index)) for index, run in shares[core])
-
-    signatures = (tuple((i, run.shape, run.count) for i, run in share) for share in shares)
-    groups = group_blocks(signatures, stream)
-    sources = [source for source, _ in pieces if isinstance(source, Tensor)]
-    key = tile, cores, tuple((len(own), own[-1].shape, own[-1].strides) for own in views)
-    tiles = sum(run.count for share in shares for _, run in share)
-    plan.kernels.append(
-        Program(kernel, "vector", groups, sources, [out], allocator.buffers, key, tiles=tiles)
-    )
-    plan.note(TILING_NOTE)
-
-
-@lru_cache(maxsize=1024)
-def _shares(shapes: tuple[Shape, ...], tile: int, cores: int, item_bytes: int) -> _Shares:
-    """Each core's runs, by piece. A piece starts on the core after the last one's."""
-    shares: list[list[tuple[int, TileRun]]] = [[] for _ in range(cores)]
-    first = 0
-    for index, shape in enumerate(shapes):
-        partition = partition_tiles(shape, fit_tile(shape, tile, BLOCK_BYTES // item_bytes), cores)
-        for core, runs in enumerate(partition.runs):
-            shares[(first + core) % cores] += [(index, run) for run in runs]
-        first += partition.tiles
-    return tuple(tuple(share) for share in shares if share)
+    loop.finish(work, inputs, outputs)
+    build.note(TILING_NOTE)

@@ -4,46 +4,45 @@ from functools import cache
 from math import prod
 
 from npusim.base.dtypes import UINT16
-from npusim.base.tensor import Shape, Space, Tensor, bursts, ceil_div
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import move_step
+from npusim.base.tensor import Shape, Tensor, bursts, ceil_div
+from npusim.kernels.builder import Builder
+from npusim.kernels.elementwise.formula import unchanged
 from npusim.kernels.partition import cut, fit_tile, inner_first, merge_axes, partition_tiles
-from npusim.kernels.pipeline import Pipeline
-from npusim.program import BufferAllocator, Program, Step, Stream
+from npusim.kernels.pipeline import TileLoop, TileWork
+from npusim.kernels.spec import kernel
+from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.steps import move_step
 
-# The transposing instruction transposes a square of 16-bit words with this side.
+# The transposing instruction takes a square of 16-bit words with this side.
 _SIDE = 16
 
 
-def transpose(plan: Plan, source: Tensor, target: Tensor) -> None:
-    """Add a kernel that copies a permuted view into a dense tensor of its shape."""
-    if not target.elements:
-        return
+@kernel("Transpose TransposeD")
+def transpose(build: Builder, source: Tensor) -> None:
+    """Copies a permuted view into a dense tensor of its shape."""
+    target = build.out
     load, store = merge_axes(target.shape, [source, target])
-    shape, dtype, vector = store.shape, store.dtype, plan.product.vector
+    shape, dtype, vector = store.shape, store.dtype, build.product.vector
     across = inner_first(load)
     transposes = bool(across) and across[0] != len(shape) - 1
     block = BLOCK_BYTES // dtype.size_bytes
     ragged_sides = sum(shape[axis] % block != 0 for axis in {*across[:1], len(shape) - 1})
     in_strips = vector.register_based and transposes and dtype.size_bytes == 2
     serial = not vector.register_based or (transposes and not in_strips)
-    copies = plan.tiling.buffers or (1 if serial else 2)
+    copies = build.tiling.buffers or (1 if serial else 2)
 
-    least = plan.product.tiling.transpose_share_elements if in_strips else block
-    cores = min(plan.cores(vector.cores), ceil_div(store.elements, least))
+    least = build.product.tiling.transpose_share_elements if in_strips else block
+    cores = min(build.cores(), ceil_div(store.elements, least))
     room = max(1, vector.unified_buffer_bytes // (4 * copies * dtype.size_bytes))
-    elements = plan.tiling.tile_elements or min(room, ceil_div(store.elements, cores))
+    elements = build.tiling.tile_elements or min(room, ceil_div(store.elements, cores))
     if in_strips:
-        # A burst that straddles two blocks takes two transposes, as two of half the length do.
+        # A burst that straddles two blocks takes two transfer slots, as two of half the length do.
         tile = _strip(shape, across, elements, _SIDE // 2 if ragged_sides else _SIDE)
     else:
         tile = fit_tile(shape, elements, block, across if transposes else ())
-    partition = partition_tiles(shape, tile, cores)
-    allocator = BufferAllocator()
-    rings = [
-        allocator.add(name, Space.UB, dtype, prod(tile), copies) for name in ("input", "output")
-    ]
+    loop = TileLoop(build, partition_tiles(shape, tile, cores))
+    loop.rings([dtype], [dtype], prod(tile), copies)
 
     @cache
     def steps(size: Shape) -> tuple[Step, ...]:
@@ -52,34 +51,15 @@ def transpose(plan: Plan, source: Tensor, target: Tensor) -> None:
         if not transposes and not ragged_sides:
             row, _ = bursts(size[-1:], load.strides[-1:])
             return (move_step(dtype, row, calls=prod(size) // row),)
-        # Rows that are not whole blocks are padded, or packed, by turning them there and back.
+        # Rows that are not whole blocks are padded, or packed, by transposing them there and back.
         squares = ceil_div(prod(size) * max(2, dtype.size_bytes), 2 * _SIDE**2)
         return (Step("transpose", UINT16, _SIDE**2, squares * (transposes + 2 * ragged_sides)),)
 
-    def stream(core: int) -> Stream:
-        pipeline = Pipeline("Transpose", rings[:1], rings[1:], serial=copies == 1)
+    def work(start: Shape, size: Shape) -> TileWork:
+        return TileWork([cut(load, start, size)], [cut(store, start, size)], unchanged, steps(size))
 
-        def body(start: Shape, size: Shape) -> Stream:
-            loads, stores = [cut(load, start, size)], [cut(store, start, size)]
-            return pipeline.tile(loads, stores, lambda values: values, steps(size))
-
-        yield from pipeline.open()
-        yield from partition.loops(core, body)
-
-    groups, key = partition.groups(stream), (tile, cores, copies)
-    plan.kernels.append(
-        Program(
-            "Transpose",
-            "vector",
-            groups,
-            [source],
-            [target],
-            allocator.buffers,
-            key,
-            tiles=partition.tiles,
-        )
-    )
-    plan.note("The vendor's tiling of Transpose is not published; a likely one is timed.")
+    loop.finish(work, [source], [target], serial=copies == 1)
+    build.note("The vendor's tiling of Transpose is not published; a likely one is timed.")
 
 
 def _strip(shape: Shape, across: Shape, elements: int, width: int) -> Shape:

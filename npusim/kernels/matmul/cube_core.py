@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import FLOAT32, INT32, Array, DType
-from npusim.base.tensor import Space, Tensor, ceil_div, round_up
-from npusim.kernels.elementwise.splits import round_down
+from npusim.base.tensor import Space, Tensor, ceil_div, round_down, round_up
 from npusim.product import Product
 from npusim.program import Buffer, BufferAllocator, Copy, Instruction, Loop, Matmul, Ring, Stream
 from npusim.program.pipes import CUBE_MTE2, FIX, MTE1, M

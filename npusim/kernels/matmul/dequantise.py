@@ -8,12 +8,12 @@ import numpy as np
 
 from npusim.base.dtypes import FLOAT32, Array, DType
 from npusim.base.tensor import Space, Tensor, ceil_div
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import cast_steps, chain
+from npusim.kernels.builder import Builder
 from npusim.kernels.partition import cut
 from npusim.kernels.pipeline import Pipeline
 from npusim.program import Buffer, BufferAllocator, Instruction, Ring, Stream
 from npusim.program.pipes import FIX, MTE2
+from npusim.program.steps import cast_steps, chain
 
 SLOTS = 2
 # Two sums, two results and two of each factor, all of four bytes, with room to spare.
@@ -25,7 +25,7 @@ class Epilogue:
 
     def __init__(
         self,
-        plan: Plan,
+        build: Builder,
         allocator: BufferAllocator,
         cores: int,
         tile: tuple[int, int],
@@ -33,9 +33,9 @@ class Epilogue:
         terms: Sequence[Tensor],
         out: DType,
     ) -> None:
-        product = plan.product
+        product = build.product
         self.sub_cores = product.sub_cores
-        self.workspace = plan.temporary((cores, SLOTS, tile[0] * tile[1]), sums)
+        self.workspace = build.temporary((cores, SLOTS, tile[0] * tile[1]), sums)
         fitting = max(1, product.vector.unified_buffer_bytes // _BYTES_PER_ELEMENT // tile[1])
         self.chunk_rows = min(fitting, ceil_div(tile[0], self.sub_cores))
 

@@ -1,19 +1,22 @@
-"""The kernel that every matrix product shares: result tiles, dealt to the cube cores."""
+"""The program that every matmul shares: result tiles, partitioned among the cube cores."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import gcd
 from typing import NamedTuple
 
+from npusim.base.dtypes import DTYPES, DType
+from npusim.base.errors import require
 from npusim.base.tensor import Shape, Tensor, ceil_div
-from npusim.kernels.builder import Plan
+from npusim.kernels.builder import Builder
 from npusim.kernels.matmul.cube_core import CubeCore, Loader, accumulator_of, cube_buffers
 from npusim.kernels.matmul.dequantise import Dequantiser, Epilogue
 from npusim.kernels.matmul.result_tiles import Tile
 from npusim.kernels.partition import Partition
 from npusim.product import Product
-from npusim.program import BufferAllocator, Copy, Program, Stream
+from npusim.program import BufferAllocator, Copy, Stream
 from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.programs import Unit
 
 
 class Terms(NamedTuple):
@@ -93,27 +96,25 @@ class Schedule(NamedTuple):
     tile: Tile
     partition: Partition
     terms_of: Callable[[Shape, Shape], Terms]
-    key: Hashable = ()
     sweeps: Mapping[int, float] = {}
 
 
 def matmul_program(
-    plan: Plan,
-    name: str,
+    build: Builder,
     whole: Terms,
     schedule: Schedule,
     readings: Sequence[Reading] = (Reading(), Reading()),
     hf32: bool = False,
 ) -> None:
     """Add the kernel. `whole` holds the operands as they are stored."""
-    product, copies, allocator = plan.product, plan.tiling.buffers or 2, BufferAllocator()
+    product, copies, allocator = build.product, build.copies, BufferAllocator()
     (rows, columns), partition, dtype = schedule.tile, schedule.partition, whole.left.dtype
     widest = (row and row.view((columns,)) for row in (whole.bias, whole.scale))
     buffers = cube_buffers(allocator, product, dtype, rows * columns, copies, *widest)
     epilogue, late = None, [t for t in (*whole.factors, whole.addend) if t]
     if late:
         sums, cores = accumulator_of(dtype), len(partition.runs)
-        epilogue = Epilogue(plan, allocator, cores, schedule.tile, sums, late, whole.out.dtype)
+        epilogue = Epilogue(build, allocator, cores, schedule.tile, sums, late, whole.out.dtype)
     width = whole.out.shape[-1]
     matrices = ceil_div(whole.right.elements, max(1, whole.left.shape[-1] * width))
     loaders = (
@@ -140,28 +141,19 @@ def matmul_program(
         yield from sub_cores.open() if sub_cores else ()
         yield from partition.loops(core, body)
 
-    plan.kernels.append(
-        Program(
-            name,
-            "mixed" if epilogue else "cube",
-            partition.groups(stream),
-            whole.inputs,
-            [whole.out, epilogue.workspace] if epilogue else [whole.out],
-            allocator.buffers,
-            (
-                schedule.tile,
-                len(partition.runs),
-                schedule.key,
-                tuple(readings),
-                hf32,
-                bool(whole.scale),
-            ),
-            schedule.sweeps,
-            partition.tiles,
-        )
+    outputs = [whole.out, epilogue.workspace] if epilogue else [whole.out]
+    unit: Unit = "mixed" if epilogue else "cube"
+    groups = partition.groups(stream)
+    build.add(
+        unit, groups, whole.inputs, outputs, allocator.buffers, partition.tiles, schedule.sweeps
     )
 
 
-def cube_cores(plan: Plan, terms: Terms) -> int:
-    cube, vector = plan.product.cube.cores, plan.product.vector.cores
-    return plan.cores(min(cube, vector) if terms.factors else cube)
+def cube_cores(build: Builder, terms: Terms) -> int:
+    return build.cores("mixed" if terms.factors else "cube")
+
+
+def require_cube_dtype(product: Product, dtype: DType) -> None:
+    if not product.multiplies(dtype):
+        taken = ", ".join(name for name, each in DTYPES.items() if product.multiplies(each))
+        require(False, f"the cube of {product.name} does not multiply {dtype}; use {taken}")

@@ -6,7 +6,7 @@ from math import prod, sqrt
 from typing import NamedTuple
 
 from npusim.base.tensor import Shape, Tensor, ceil_div, round_up
-from npusim.kernels.builder import Plan
+from npusim.kernels.builder import Builder
 from npusim.kernels.matmul.cube_core import ACCUMULATOR_BYTES, most_columns
 from npusim.product import Product
 
@@ -29,12 +29,12 @@ class _Rates(NamedTuple):
     burst_overhead: float
 
 
-def _tiles(plan: Plan, a: Tensor, b: Tensor) -> tuple[Tile, ...]:
-    product, dtype, copies = plan.product, a.dtype, plan.tiling.buffers or 2
+def _tiles(build: Builder, a: Tensor, b: Tensor) -> tuple[Tile, ...]:
+    product, dtype, copies = build.product, a.dtype, build.copies
     cube, rows, columns = product.cube, a.shape[-2], b.shape[-1]
     tallest = cube.l0a_bytes // copies // max(32, cube.edge * dtype.size_bytes)
     widest = min(cube.bias_bytes, cube.scaling_bytes) // ACCUMULATOR_BYTES
-    most = max(plan.tiling.tile_elements or rows * columns, cube.edge**2)
+    most = max(build.tiling.tile_elements or rows * columns, cube.edge**2)
     # Cutting across rows splits lines, so only the side that is not stored in rows is cut finely.
     fine = range(_SIDES[0], 0, -cube.edge)
     heights = dict.fromkeys(min(rows, n, tallest) for n in (fine if a.strides[-1] == 1 else _SIDES))
@@ -53,14 +53,14 @@ def _fitting(limits: tuple[Tile, ...], widths: Sequence[int], most: int) -> tupl
     )
 
 
-def largest_tile(plan: Plan, a: Tensor, b: Tensor) -> Tile:
+def largest_tile(build: Builder, a: Tensor, b: Tensor) -> Tile:
     """The tile that fills L0C, for a kernel that learns its sizes only as it runs."""
-    return max(_tiles(plan, a, b), key=lambda tile: (prod(tile), tile[1]))
+    return max(_tiles(build, a, b), key=lambda tile: (prod(tile), tile[1]))
 
 
-def quickest_tile(plan: Plan, a: Tensor, b: Tensor, cores: int, hf32: bool = False) -> Tile:
+def quickest_tile(build: Builder, a: Tensor, b: Tensor, cores: int, hf32: bool = False) -> Tile:
     """The tile that a first-order count favours, for operands with one batch shape."""
-    product, size = plan.product, a.dtype.size_bytes
+    product, size = build.product, a.dtype.size_bytes
     cube, load, hertz = product.cube, product.dma["gm_to_l1"], product.clock_mhz * 1e6
     rates = _Rates(
         cube.edge,
@@ -75,7 +75,7 @@ def quickest_tile(plan: Plan, a: Tensor, b: Tensor, cores: int, hf32: bool = Fal
     )
     extent = prod(a.shape[:-2]), a.shape[-2], b.shape[-1], a.shape[-1]
     return _quickest(
-        _tiles(plan, a, b), extent, (a.strides[-1] != 1, b.strides[-1] == 1), cores, rates
+        _tiles(build, a, b), extent, (a.strides[-1] != 1, b.strides[-1] == 1), cores, rates
     )
 
 

@@ -5,34 +5,44 @@ from typing import Any
 
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
-from npusim.kernels.builder import Plan
+from npusim.kernels.builder import Builder
 from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.matmul.cube_core import CubeBuffers, CubeCore, cube_buffers
-from npusim.kernels.matmul.matmul_tiler import Terms
+from npusim.kernels.matmul.matmul_tiler import Terms, require_cube_dtype
 from npusim.kernels.matmul.result_tiles import quickest_tile
 from npusim.kernels.partition import partition_tiles
 from npusim.kernels.pipeline import Pipeline
+from npusim.kernels.spec import kernel
 from npusim.product import Product
-from npusim.program import Buffer, BufferAllocator, Copy, Instruction, Program, Ring, Stream
+from npusim.program import Buffer, BufferAllocator, Copy, Instruction, Ring, Stream
 from npusim.program.pipes import CUBE_MTE2, MTE3
 
-_NAME = "WeightQuantBatchMatmulV2"
 _SLOTS = 2
 # Two weights, two results and a float32 between them, with room to spare.
 _BYTES_PER_ELEMENT = 12
 
 
-def weight_quant_kernel(plan: Plan, terms: Terms, scale: Tensor, offset: Tensor | None) -> None:
+@kernel("WeightQuantBatchMatmulV2")
+def weight_quant_matmul(
+    build: Builder,
+    left: Tensor,
+    right: Tensor,
+    scale: Tensor,
+    offset: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> None:
     """`left @ ((right + offset) * scale) + bias` on matrices, with a scale for each column."""
-    product, allocator, (left, right, out, bias) = plan.product, BufferAllocator(), terms[:4]
-    cores = plan.cores(min(product.cube.cores, product.vector.cores))
-    rows, columns = tile = quickest_tile(plan, left, right, cores)
+    product, allocator, out = build.product, BufferAllocator(), build.out
+    require_cube_dtype(product, left.dtype)
+    terms = Terms(left, right, out, bias)
+    cores = build.cores("mixed")
+    rows, columns = tile = quickest_tile(build, left, right, cores)
     partition = partition_tiles(out.shape, tile, cores)
     cube = cube_buffers(
         allocator, product, left.dtype, rows * columns, 2, bias and bias.view(tile[1:])
     )
     slot_elements = cube.right_l1.size_bytes // left.dtype.size_bytes
-    workspace = plan.temporary((len(partition.runs), _SLOTS, slot_elements), left.dtype)
+    workspace = build.temporary((len(partition.runs), _SLOTS, slot_elements), left.dtype)
     chunk = max(columns, product.vector.unified_buffer_bytes // _BYTES_PER_ELEMENT)
     by_column = [t for t in (scale, offset) if t]
     inputs = [allocator.add("weight", Space.UB, right.dtype, chunk, 2)]
@@ -49,13 +59,8 @@ def weight_quant_kernel(plan: Plan, terms: Terms, scale: Tensor, offset: Tensor 
         yield from block.open()
         yield from partition.loops(core, body)
 
-    operands, key = [*terms.inputs, *by_column], (tile, cores, bool(offset))
-    groups, outputs = partition.groups(stream), [out, workspace]
-    plan.kernels.append(
-        Program(
-            _NAME, "mixed", groups, operands, outputs, allocator.buffers, key, tiles=partition.tiles
-        )
-    )
+    operands, groups = [*terms.inputs, *by_column], partition.groups(stream)
+    build.add("mixed", groups, operands, [out, workspace], allocator.buffers, partition.tiles)
 
 
 class _WideningCore(CubeCore):
@@ -93,7 +98,7 @@ class _WideningCore(CubeCore):
             # The pipe that has just been given this tile of L1 passes it on.
             slot = tile
             yield from (ring.release for ring in self._filled)
-        formula = Formula(_NAME, _widen, "add " * (len(self.by_column) - 1) + "mul", half=True)
+        formula = Formula(_widen, "add " * (len(self.by_column) - 1) + "mul", half=True)
         working = formula.working_dtype(self._product, [slot.dtype])
         step = min(self._chunk_elements // columns, ceil_div(depth, sub_cores))
         yield from (ring.acquire for ring in self._filled)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from npusim.base.dtypes import FLOAT32, Array, DType
 from npusim.base.tensor import Shape, ceil_div, round_up
-from npusim.kernels.elementwise.formula import cast_steps, chain
 from npusim.product.fields import Vector
 from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.steps import cast_steps, chain
 
 State = tuple[Array, ...]
 # An instruction's repeat count, and its stride in blocks, are 8-bit fields.
@@ -52,7 +54,6 @@ class RowFormula:
     does not overlap the work on the row before.
     """
 
-    kernel: str
     chains: Chains
     gather: Callable[..., State]
     merge: Callable[[State, State], State]
@@ -150,3 +151,27 @@ def _over_lines(
         length if calls == lines else ceil_div(lines * ceil_div(length, lanes), calls) * lanes
     )
     return chain(instructions, dtype, elements, calls)
+
+
+def total(tile: Array) -> Array:
+    summed: Array = np.add.reduce(tile, axis=1, keepdims=True, dtype=tile.dtype)
+    return summed
+
+
+def add_states(left: State, right: State) -> State:
+    return tuple(a + b for a, b in zip(left, right, strict=True))
+
+
+def moments(tile: Array) -> State:
+    """Each row's length, mean, and sum of squared deviations."""
+    mean = total(tile) / tile.shape[1]
+    return np.full_like(mean, tile.shape[1]), mean, total(np.square(tile - mean))
+
+
+def merge_moments(left: State, right: State) -> State:
+    """Chan's update, which does not cancel as a sum of squares would."""
+    (count_a, mean_a, squares_a), (count_b, mean_b, squares_b) = left, right
+    count, gap = count_a + count_b, mean_b - mean_a
+    share = count_b / count
+    mean = np.where(np.isfinite(gap), mean_a + gap * share, mean_a + mean_b)
+    return count, mean, squares_a + squares_b + gap * gap * count_a * share

@@ -8,31 +8,23 @@ from typing import Any
 
 from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div
-from npusim.kernels.builder import Plan, Tiling
-from npusim.kernels.elementwise.formula import chain
+from npusim.kernels.builder import Builder
 from npusim.kernels.elementwise.line_tiler import rejoined
 from npusim.kernels.partition import cut, loop_over, partition_tiles, span_runs
 from npusim.kernels.pipeline import Pipeline
 from npusim.kernels.reduction.row_formula import Chains, RowFormula, State, row_steps
 from npusim.kernels.reduction.row_tiles import Slot, choose_cut
-from npusim.program import BufferAllocator, Copy, Program, SetFlag, Step, Stream, WaitFlag
+from npusim.kernels.spec import Tiling
+from npusim.program import BufferAllocator, Copy, SetFlag, Step, Stream, WaitFlag
 from npusim.program.buffers import Buffer
 from npusim.program.pipes import MTE3, V
-
-__all__ = ["Chains", "RowFormula", "State", "as_rows", "rowwise", "rowwise_with_sums"]
+from npusim.program.steps import chain
 
 _FULL, _PER_ROW = (True, True, True), (True, False, True)
 
 
-def as_rows(tensor: Tensor, first: int, end: int | None = None) -> Tensor:
-    """A contiguous tensor as [outer, axis, inner], where the axis is `shape[first:end]`."""
-    shape = tensor.shape
-    end = len(shape) if end is None else end
-    return tensor.view((prod(shape[:first]), prod(shape[first:end]), prod(shape[end:])))
-
-
 def rowwise(
-    plan: Plan,
+    build: Builder,
     formula: RowFormula,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor] = (),
@@ -46,17 +38,19 @@ def rowwise(
     """
     if not inputs[0].elements:
         return
-    plan.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
-    program = _Program(plan, formula, inputs, outputs, row_outputs, may_split=not outputs)
-    plan.kernels.append(program.kernel())
+    build.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
+    program = _RowProgram(build, formula, inputs, outputs, row_outputs, may_split=not outputs)
+    program.add()
     if program.is_split:
-        plan.note("Long rows are split over the cores, and a second kernel joins the parts.")
-        join = _Program(plan, _joining(formula), program.results, (), row_outputs, may_split=False)
-        plan.kernels.append(join.kernel())
+        build.note("Long rows are split over the cores, and a second kernel joins the parts.")
+        join = _RowProgram(
+            build, _joining(formula), program.results, (), row_outputs, may_split=False
+        )
+        join.add()
 
 
 def rowwise_with_sums(
-    plan: Plan, formula: RowFormula, inputs: Sequence[Tensor], output: Tensor, sums: Tensor
+    build: Builder, formula: RowFormula, inputs: Sequence[Tensor], output: Tensor, sums: Tensor
 ) -> bool:
     """As `rowwise`, and in the same pass total `formula.down` over all the rows into `sums`.
 
@@ -64,11 +58,11 @@ def rowwise_with_sums(
     """
     if not inputs[0].elements:
         return False
-    program = _Program(plan, formula, inputs, [output], (), may_split=False, sums_down=True)
+    program = _RowProgram(build, formula, inputs, [output], (), may_split=False, sums_down=True)
     if not program.sums:
         return False
-    plan.kernels.append(program.kernel())
-    plan.note("Each core sums its own rows, and one core then adds up those sums.")
+    program.add()
+    build.note("Each core sums its own rows, and one core then adds up those sums.")
     adding = replace(
         formula,
         chains=Chains(folds="add"),
@@ -79,7 +73,7 @@ def rowwise_with_sums(
         temporaries=1,
     )
     parts = program.sums[0].permute(2, 0, 1)
-    rowwise(replace(plan, tiling=Tiling(cores=1)), adding, [parts], row_outputs=[sums])
+    rowwise(replace(build, tiling=Tiling(cores=1)), adding, [parts], row_outputs=[sums])
     return True
 
 
@@ -94,12 +88,12 @@ def _joining(formula: RowFormula) -> RowFormula:
     return replace(formula, gather=gather, chains=chains)
 
 
-class _Program:
+class _RowProgram:
     """One kernel. If `is_split`, its `results` are the states of parts of rows."""
 
     def __init__(
         self,
-        plan: Plan,
+        build: Builder,
         formula: RowFormula,
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
@@ -107,42 +101,42 @@ class _Program:
         may_split: bool,
         sums_down: bool = False,
     ) -> None:
-        self._product, self._formula = plan.product, formula
+        self._build, self._product, self._formula = build, build.product, formula
         self._shape = outer, axis, inner = inputs[0].shape
         self._inputs, self._outputs = inputs, [t.view(self._shape) for t in outputs]
         self._loads = [tensor.expand(self._shape) for tensor in inputs]
-        vector = plan.product.vector
+        vector = build.product.vector
         slots = self._slots(row_outputs, may_split)
         if sums_down:
             slots += (Slot("sums", formula.working, (False, True, False), 1),)
-        cores = plan.cores(vector.cores)
+        cores = build.cores()
         is_lone = inner == 1 and axis > (formula.longest_joined or axis)
         self._cut = choose_cut(
             self._shape,
             slots,
             vector.unified_buffer_bytes,
             cores,
-            plan.tiling,
-            plan.product.tiling,
+            build.tiling,
+            build.product.tiling,
             may_split,
             lone_rows=is_lone and not vector.register_based,
         )
         parts = ceil_div(axis, self._cut.share[1])
         self.is_split, self._is_whole = parts > 1, self._cut.tile[1] == axis
         self.results = (
-            [plan.temporary((outer, parts, inner), dtype) for dtype in formula.state]
+            [build.temporary((outer, parts, inner), dtype) for dtype in formula.state]
             if self.is_split
             else [tensor.view((outer, 1, inner)) for tensor in row_outputs]
         )
         self._finish = (lambda *state: state) if self.is_split else formula.finish
         self._kept = [n for n, slot in enumerate(slots) if slot.is_weight and self._is_whole]
-        self._layout = BufferAllocator()
+        self._allocator = BufferAllocator()
         for slot, (elements, copies) in zip(slots, self._cut.sizes, strict=True):
-            self._layout.add(slot.name, Space.UB, slot.dtype, elements, copies)
+            self._allocator.add(slot.name, Space.UB, slot.dtype, elements, copies)
         self._partition = partition_tiles(self._shape, self._cut.share, self._cut.cores)
         by_core = len(self._partition.runs), axis, 1
         self.sums = (
-            [plan.temporary(by_core, formula.working)] if sums_down and self._is_whole else []
+            [build.temporary(by_core, formula.working)] if sums_down and self._is_whole else []
         )
         self._costs: dict[tuple[Chains, Shape, bool], tuple[Step, ...]] = {}
 
@@ -163,10 +157,10 @@ class _Program:
         return tuple(slots)
 
     def _buffers(self, role: str) -> list[Buffer]:
-        return [buffer for buffer in self._layout.buffers if buffer.name.startswith(role)]
+        return [buffer for buffer in self._allocator.buffers if buffer.name.startswith(role)]
 
-    def kernel(self) -> Program:
-        formula, chosen = self._formula, self._cut
+    def add(self) -> None:
+        chosen = self._cut
         sweeps: dict[int, float] = {}
         if self._outputs and not self._is_whole:
             item_bytes = sum(t.dtype.size_bytes for t in (*self._inputs, *self._outputs))
@@ -174,17 +168,14 @@ class _Program:
             if between_bytes > self._product.usable_l2_bytes:
                 sweeps = dict.fromkeys(range(len(self._inputs)), 2.0)
         passes = 2 if self._outputs and not self._is_whole else 1
-        habits = formula.transposes_short_rows, formula.row_by_row
-        return Program(
-            formula.kernel,
+        self._build.add(
             "vector",
             self._partition.groups(self._stream),
             rejoined(self._inputs),
             [*self._outputs, *self.results, *self.sums],
-            self._layout.buffers,
-            key=(formula.chains, formula.working, *habits, self._shape, chosen),
-            sweeps=sweeps,
-            tiles=self._partition.tiles * ceil_div(chosen.share[1], chosen.tile[1]) * passes,
+            self._allocator.buffers,
+            self._partition.tiles * ceil_div(chosen.share[1], chosen.tile[1]) * passes,
+            sweeps,
         )
 
     def _steps(self, chains: Chains, size: Shape, stores: bool) -> tuple[Step, ...]:
@@ -210,7 +201,7 @@ class _Program:
         order = [[*moving, *self._kept].index(n) for n in range(len(inputs))]
         weights = [inputs[n].tile((1, self._shape[1], 1)) for n in self._kept]
         rings = [inputs[n] for n in moving], self._buffers("output") + self._buffers("result")
-        pipeline = Pipeline(formula.kernel, *rings)
+        pipeline = Pipeline(self._build.name, *rings)
         sums = [buffer.tile((1, self._shape[1], 1)) for buffer in self._buffers("sums")]
 
         def evaluate(*given: Array) -> Any:
@@ -243,9 +234,9 @@ class _Program:
     def _long_rows(self, core: int) -> Stream:
         """One pass gathers each row's state in the buffer; another, if needed, applies it."""
         formula, chains, count = self._formula, self._formula.chains, len(self._loads)
-        pipeline = Pipeline(formula.kernel, self._buffers("input"), self._buffers("output"))
+        pipeline = Pipeline(self._build.name, self._buffers("input"), self._buffers("output"))
         ending = Pipeline(
-            f"{formula.kernel} rows", [], self._buffers("part" if self.is_split else "result")
+            f"{self._build.name} rows", [], self._buffers("part" if self.is_split else "result")
         )
         gathering = Chains(chains.gather, chains.folds, f"{chains.folds} {chains.per_row}")
         # What the first pass made of each element is gone, so the second makes it again.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Shape, ceil_div, round_up
-from npusim.kernels.builder import Tiling
 from npusim.kernels.reduction.row_formula import pitch
+from npusim.kernels.spec import Tiling
 from npusim.product.fields import Thresholds
 from npusim.program.buffers import BLOCK_BYTES
 
@@ -28,7 +28,7 @@ class Slot(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """Cores are dealt pieces of shape `share`, and go along each in steps of `tile`."""
+    """Cores get pieces of shape `share`, and go along each in steps of `tile`."""
 
     tile: Shape
     share: Shape

@@ -1,16 +1,22 @@
-"""Convolutions and their gradients as matrix products. They give timing alone."""
+"""Convolutions and their gradients as matmuls. They give timing alone."""
 
 from math import sqrt
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from npusim.base.errors import require
 from npusim.base.tensor import Tensor, ceil_div, round_up
-from npusim.kernels.builder import Plan
-from npusim.kernels.matmul.matmul_tiler import Reading, Schedule, Terms, matmul_program
+from npusim.kernels.builder import Builder
+from npusim.kernels.matmul.matmul_tiler import (
+    Reading,
+    Schedule,
+    Terms,
+    matmul_program,
+    require_cube_dtype,
+)
 from npusim.kernels.matmul.result_tiles import quickest_tile
 from npusim.kernels.partition import partition_tiles
+from npusim.kernels.spec import kernel
 from npusim.program.buffers import BLOCK_BYTES
-
-Pass = Literal["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
 
 
 class Convolution(NamedTuple):
@@ -25,15 +31,22 @@ class Convolution(NamedTuple):
     groups: int = 1
 
 
-def convolution_kernel(
-    plan: Plan, name: Pass, sizes: Convolution, first: Tensor, second: Tensor, out: Tensor
-) -> None:
-    """Add a kernel on (image, filter), (gradient, filter) or (gradient, image), by its `name`.
+@kernel(
+    "Conv2D Conv2DV2 DepthwiseConv2D",
+    "Conv2DBackpropInput Conv2DBackpropInputD",
+    "Conv2DBackpropFilter Conv2DBackpropFilterD",
+    timing_only=True,
+)
+def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -> None:
+    """On (image, filter), (gradient, filter) or (gradient, image). `extents` is a `Convolution`.
 
     An image reaches L1 once, and is spread into its windows on the way to L0.
     """
-    product, dtype = plan.product, first.dtype
-    cores, block = plan.cores(product.cube.cores), BLOCK_BYTES // dtype.size_bytes
+    name, out, sizes = build.name, build.out, Convolution(**extents)
+    require(min(sizes) > 0, "the shapes do not make a convolution")
+    require_cube_dtype(build.product, first.dtype)
+    product, dtype = build.product, first.dtype
+    cores, block = build.cores("cube"), BLOCK_BYTES // dtype.size_bytes
     # Narrow groups are packed side by side until they fill a block.
     packed = min(sizes.groups, max(1, block // sizes.in_channels))
     batches = ceil_div(sizes.groups, packed)
@@ -63,18 +76,17 @@ def convolution_kernel(
     a = first.view((batches, rows, depth), (0, depth, 1))
     b = second.view((batches, depth, columns), (0, 1, depth))
     hf32 = dtype.size_bytes == 4
-    tile = quickest_tile(plan, a, b, cores, hf32)
+    tile = quickest_tile(build, a, b, cores, hf32)
     partition = partition_tiles((batches, rows, columns), (1, *tile), cores)
     # Partial sums and padding have no place of their own in `out`, so each core stores to a tile.
-    stores = plan.temporary((partition.tiles, *tile), out.dtype)
+    stores = build.temporary((partition.tiles, *tile), out.dtype)
     is_exact = batches * rows * columns == out.elements
     c = (out if is_exact else stores).view((batches, rows, columns))
     whole = Terms(first.view((1, first.elements)), second.view((1, second.elements)), c)
-    schedule = Schedule(tile, partition, Terms(a, b, c).tile, sizes)
-    matmul_program(plan, name, whole, schedule, readings, hf32)
-    plan.values = "host"
+    schedule = Schedule(tile, partition, Terms(a, b, c).tile)
+    matmul_program(build, whole, schedule, readings, hf32)
     if hf32:
-        plan.note("A float32 convolution is taken to run in HF32, as it does by default.")
+        build.note("A float32 convolution is taken to run in HF32, as it does by default.")
 
 
 def _overlap(sizes: Convolution, band_pixels: int) -> float:

@@ -8,18 +8,15 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Number, Scalar, Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise import splits
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import launch, require_dtype, with_scalar
-from npusim.ops.movement import as_dtype, cast_into, contiguous, produce
+from npusim.ops.aclnn.dtype_rules import require_dtype, with_scalar
+from npusim.ops.call_plan import Plan
+from npusim.ops.movement import as_dtype, contiguous, move, produce
 from npusim.ops.promotion import HALVES, converted, promote, rank, torch_result
 from npusim.ops.registry import op
 
 
-@op("aclnnAdd")
+@op("aclnnAdd", aten="add.Tensor", in_c=True)
 def add(
     plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -54,7 +51,7 @@ def add(
     return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
 
 
-@op("aclnnAdds")
+@op("aclnnAdds", aten="add.Scalar", in_c=True)
 def adds(
     plan: Plan,
     self: Tensor,
@@ -80,16 +77,16 @@ def adds(
         total = plan.temporary(out.shape, dt.BOOL)
         _add(plan, x, y, alpha, total)
         again = as_dtype(plan, as_dtype(plan, total, out.dtype), dt.BOOL)
-        return produce(plan, out, out.dtype, lambda result: cast_into(plan, again, result))
+        return produce(plan, out, out.dtype, lambda result: move(plan, "Cast", again, result))
     return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
 
 
-@op("aclnnInplaceAdd")
+@op("aclnnInplaceAdd", in_c=True)
 def inplace_add(plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1) -> Tensor:
     return add(plan, self, other, alpha, self)
 
 
-@op("aclnnInplaceAdds")
+@op("aclnnInplaceAdds", in_c=True)
 def inplace_adds(
     plan: Plan, self: Tensor, other: Scalar | Number, alpha: Scalar | Number = 1
 ) -> Tensor:
@@ -133,38 +130,27 @@ def _is_one(plan: Plan, alpha: Scalar, dtype: DType) -> bool:
 
 def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -> None:
     """`y` is a tensor, or a scalar that travels with the kernel."""
-    dtype, on_950 = out.dtype, plan.product.vector.register_based
+    dtype, runs_on_core = out.dtype, plan.product.runs_on_core
 
-    def run(kernel: str, function: Callable[[Array, Array], Any], instructions: str) -> None:
-        half = kernel == "Add"
+    def run(kernel: str, function: Callable[[Array, Array], Any]) -> None:
         if isinstance(y, Tensor):
-            formula, inputs = Formula(kernel, function, instructions, half), [x, y]
+            plan.launch(kernel, [x, y], [out], function)
         else:
             addend = widened(y)
-            formula, inputs = (
-                Formula(kernel, lambda tile: function(tile, addend), "adds", half),
-                [x],
-            )
-        if on_950 and plan.product.runs_on_core(kernel, dtype):
-            elementwise(plan, formula, inputs, [out], splits.binary_950)
-        else:
-            launch(plan, formula, inputs, out)
+            plan.launch(kernel, [x], [out], lambda tile: function(tile, addend))
 
-    summing = "add maxs" if dtype is dt.BOOL else "add"
     if _is_one(plan, alpha, dtype):
-        run("Add", np.add, summing)
-    elif plan.product.runs_on_core("Axpy", dtype):
+        run("Add", np.add)
+    elif runs_on_core("Axpy", dtype):
         scale = converted(alpha, dt.FLOAT32)
-        if dtype is dt.INT32:
-            run("Axpy", lambda a, b: _axpy_through_float(a, b, scale), "cast*3 axpy")
-        else:
-            run("Axpy", lambda a, b: a + scale * b, "axpy")
-    elif plan.product.runs_on_core("AxpyV2", dtype):
+        is_whole = dtype is dt.INT32
+        run("Axpy", lambda a, b: _axpy_through_float(a, b, scale) if is_whole else a + scale * b)
+    elif runs_on_core("AxpyV2", dtype):
         scale = converted(alpha, dtype)
-        run("AxpyV2", lambda a, b: a + scale * b, "muls add")
+        run("AxpyV2", lambda a, b: a + scale * b)
     else:
         y = _scaled(plan, y, widened(converted(alpha, dtype)), dtype)
-        run("Add", np.add, summing)
+        run("Add", np.add)
 
 
 def _axpy_through_float(x: Array, y: Array, scale: Array) -> Array:
@@ -175,9 +161,9 @@ def _axpy_through_float(x: Array, y: Array, scale: Array) -> Array:
 
 def _scaled(plan: Plan, y: Tensor | Array, scale: Array, dtype: DType) -> Tensor:
     if isinstance(y, Tensor):
-        product = plan.temporary(y.shape, dtype)
-        launch(plan, Formula("Mul", lambda tile: tile * scale, "muls", half=True), [y], product)
+        scaled = plan.temporary(y.shape, dtype)
+        plan.launch("Mul", [y], [scaled], lambda tile: tile * scale)
     else:
-        product = plan.temporary((), dtype)
-        launch(plan, Formula("Mul", lambda: widened(y) * scale, "muls", half=True), [], product)
-    return product
+        scaled = plan.temporary((), dtype)
+        plan.launch("Mul", [], [scaled], lambda: widened(y) * scale)
+    return scaled

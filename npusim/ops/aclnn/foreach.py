@@ -1,16 +1,15 @@
 """aclnnForeachAddcdivScalar: `x1 + scalar * (x2 / x3)` over lists of tensors."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.tensor import Number, Scalar, Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.list_tiler import foreach
 from npusim.ops import checks
+from npusim.ops.call_plan import Plan
 from npusim.ops.movement import contiguous, copy_into
 from npusim.ops.promotion import CORE_FLOATS, converted
 from npusim.ops.registry import op
@@ -19,7 +18,7 @@ MAX_TENSORS = 256
 _KERNEL = "ForeachAddcdivScalar"
 
 
-@op("aclnnForeachAddcdivScalar")
+@op("aclnnForeachAddcdivScalar", aten="_foreach_addcdiv.Scalar", in_c=True)
 def foreach_addcdiv_scalar(
     plan: Plan,
     x1: Sequence[Tensor],
@@ -42,19 +41,31 @@ def foreach_addcdiv_scalar(
         checks.require(not plan.product.library.checks_ranges, cause, checks.INNER_NULLPTR)
         warnings.warn(f"{cause}: {name} leaves the other outputs unwritten", NpusimWarning, 2)
 
-    inputs = [[contiguous(plan, t) for t in tensors[:MAX_TENSORS]] for tensors in (x1, x2, x3)]
-    written = results[:MAX_TENSORS]
-    dense = [t if t.is_contiguous else plan.temporary(t.shape, t.dtype) for t in written]
+    inputs, written = [x[:MAX_TENSORS] for x in (x1, x2, x3)], results[:MAX_TENSORS]
     if isinstance(scalar, Tensor):
-        foreach(plan, Formula(_KERNEL, _addcdiv, "div axpy"), inputs, dense, [scalar])
+        launch_lists(plan, _KERNEL, inputs, written, [_addcdiv] * len(written), scalar)
     else:
         scale = widened(converted(scalar, scalar_dtype))
-        foreach(
-            plan, Formula(_KERNEL, lambda *x: _addcdiv(*x[:3], scale), "div axpy"), inputs, dense
+        launch_lists(
+            plan, _KERNEL, inputs, written, [lambda *x: _addcdiv(*x, scale)] * len(written)
         )
-    for source, target in zip(dense, written, strict=True):
-        copy_into(plan, source, target)
     return results
+
+
+def launch_lists(
+    plan: Plan,
+    kernel: str,
+    inputs: Sequence[Sequence[Tensor]],
+    outputs: Sequence[Tensor],
+    meanings: Sequence[Callable[..., Any]],
+    *scalars: Tensor,
+) -> None:
+    """A Foreach kernel, with the copies that its strided members need."""
+    flat = [contiguous(plan, tensor) for members in inputs for tensor in members]
+    dense = [t if t.is_contiguous else plan.temporary(t.shape, t.dtype) for t in outputs]
+    plan.launch(kernel, [*flat, *scalars], dense, meanings, lists=len(inputs))
+    for source, target in zip(dense, outputs, strict=True):
+        copy_into(plan, source, target)
 
 
 def _addcdiv(*operands: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,36 +10,26 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
 from npusim.base.tensor import Number, Scalar, Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise import splits
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import launch, require_dtype, with_scalar
+from npusim.ops.aclnn.dtype_rules import require_dtype, with_scalar
+from npusim.ops.call_plan import Plan
 from npusim.ops.movement import as_dtype, copy_into, produce
 from npusim.ops.promotion import CORE_FLOATS, converted, promote, torch_result
 from npusim.ops.registry import op
 from npusim.program.meanings.rounding import limits_of
 
-_SHORT: dict[complex, tuple[Callable[[Array], Any], str]] = {
-    0.5: (np.sqrt, "sqrt"),
-    2: (lambda x: x * x, "mul"),
-    3: (lambda x: x * (x * x), "mul*2"),
-    -0.5: (lambda x: 1 / np.sqrt(x), "sqrt duplicate div"),
-    -1: (lambda x: 1 / x, "duplicate div"),
-    -2: (lambda x: 1 / (x * x), "mul duplicate div"),
+_SHORT: dict[complex, Callable[[Array], Any]] = {
+    0.5: np.sqrt,
+    2: lambda x: x * x,
+    3: lambda x: x * (x * x),
+    -0.5: lambda x: 1 / np.sqrt(x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
 }
-_TRIVIAL: dict[complex, tuple[Callable[[Array], Any], str]] = {
-    0: (np.ones_like, "duplicate"),
-    1: (lambda x: x, "move"),
-}
-# The extended-precision power of 950: about 85 instructions, a div and an exp among them.
-_POWER_950 = "div exp mul*40 add*43"
-# Assumed: exp(exponent * ln|x|), then the signs and the special cases.
-_POWER = "abs ln muls exp compares*4 select*4"
+_TRIVIAL: dict[complex, Callable[[Array], Any]] = {0: np.ones_like, 1: lambda x: x}
 
 
-@op("aclnnPowTensorScalar")
+@op("aclnnPowTensorScalar", aten="pow.Tensor_Scalar", in_c=True)
 def pow_tensor_scalar(
     plan: Plan, self: Tensor, exponent: Scalar | Number, out: Tensor | None = None
 ) -> Tensor:
@@ -60,22 +49,19 @@ def pow_tensor_scalar(
     power = complex(converted(exponent, dt.COMPLEX64))
     x, in_registers = as_dtype(plan, self, dtype), plan.product.vector.register_based
     if power in _SHORT and dtype in CORE_FLOATS and "Pows" in library.kernels:
-        pows = Formula("Pows", *_SHORT[power])
-        return produce(
-            plan, out, dtype, lambda y: elementwise(plan, pows, [x], [y], splits.pows, (2, 1))
-        )
+        return _launch(plan, "Pows", _SHORT[power], x, out, exponent=power)
     if power == 2 and (
         not in_registers or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
     ):
         wide = as_dtype(plan, x, dt.INT32) if dtype in (dt.INT8, dt.UINT8, dt.INT16) else x
-        square = Formula("Square", *_SHORT[2], half=True)
-        return produce(plan, out, wide.dtype, partial(_launch, plan, square, wide))
+        return _launch(plan, "Square", _SHORT[2], wide, out)
     if power == 1 and not in_registers:
         return copy_into(plan, x, out)
-    return produce(plan, out, dtype, partial(_launch, plan, _power(plan, exponent, dtype), x))
+    held = widened(converted(exponent, dtype))
+    return _launch(plan, "Pow", _power(held, dtype), x, out, exponent=complex(held))
 
 
-@op("aclnnInplacePowTensorScalar")
+@op("aclnnInplacePowTensorScalar", in_c=True)
 def inplace_pow_tensor_scalar(plan: Plan, self: Tensor, exponent: Scalar | Number) -> Tensor:
     return pow_tensor_scalar(plan, self, exponent, self)
 
@@ -106,16 +92,10 @@ def _check_exponent_950(exponent: Scalar, dtype: DType) -> None:
     checks.require(fits, f"the exponent {value} lies outside the range of {dtype}")
 
 
-def _power(plan: Plan, exponent: Scalar, dtype: DType) -> Formula:
-    power = widened(converted(exponent, dtype))
+def _power(power: Array, dtype: DType) -> Callable[[Array], Any]:
     if dtype.kind == "int":
-        # By squaring: up to two products for each bit of the exponent.
-        products = max(1, 2 * int(power).bit_length() - 2)
-        return Formula("Pow", partial(_integer_power, power), f"mul*{products}", temporaries=1)
-    on_950 = plan.product.vector.register_based
-    general = (lambda x: np.power(x, power)), _POWER_950 if on_950 else _POWER
-    function, instructions = (_SHORT | _TRIVIAL).get(complex(power), general)
-    return Formula("Pow", function, instructions if on_950 else _POWER, temporaries=2)
+        return partial(_integer_power, power)
+    return (_SHORT | _TRIVIAL).get(complex(power), lambda x: np.power(x, power))
 
 
 def _integer_power(power: Array, x: Array) -> Any:
@@ -124,14 +104,19 @@ def _integer_power(power: Array, x: Array) -> Any:
     return np.where(x == -1, -1 if power % 2 else 1, x == 1)
 
 
-def _launch(plan: Plan, formula: Formula, x: Tensor, out: Tensor) -> None:
-    on_core = plan.product.runs_on_core(formula.kernel, out.dtype)
-    if on_core and plan.product.vector.register_based and formula.kernel == "Pow":
-        elementwise(plan, formula, [x], [out], splits.pow_950, (2, 1))
-        return
-    if on_core and plan.product.library.saturates_pow:
-        formula = replace(formula, function=partial(_saturating, formula.function, out.dtype))
-    launch(plan, formula, [x], out)
+def _launch(
+    plan: Plan,
+    kernel: str,
+    function: Callable[[Array], Any],
+    x: Tensor,
+    out: Tensor,
+    **attributes: complex,
+) -> Tensor:
+    if plan.product.library.saturates_pow and plan.product.runs_on_core(kernel, x.dtype):
+        function = partial(_saturating, function, x.dtype)
+    return produce(
+        plan, out, x.dtype, lambda y: plan.launch(kernel, [x], [y], function, **attributes)
+    )
 
 
 def _saturating(function: Callable[[Array], Any], dtype: DType, x: Array) -> Any:

@@ -8,53 +8,40 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise
 from npusim.ops.atb import rules
 from npusim.ops.atb.rules import ElewiseError, Status
-from npusim.ops.movement import cast_into, contiguous, produce
+from npusim.ops.call_plan import Plan
+from npusim.ops.movement import contiguous, launch_into
 from npusim.ops.promotion import CORE_FLOATS, HALVES
 from npusim.ops.registry import op
 
-_SERIES = "muls cast*2 axpy*3 mul*6 adds*4 select"
-_UNTILED_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
-
 
 class _Type(NamedTuple):
-    formula: Formula
+    kernel: str
+    function: Callable[..., Any]
     dtypes: tuple[DType, ...]
     # None keeps the dtype of the inputs.
     result: DType | None = None
 
 
-def _arithmetic(kernel: str, function: Callable[..., Any], step: str, *dtypes: DType) -> _Type:
-    return _Type(Formula(kernel, function, step, half=True), dtypes)
-
-
-def _comparison(kernel: str, function: Callable[..., Any], *dtypes: DType) -> _Type:
-    return _Type(Formula(kernel, function, "compare select", True, temporaries=1), dtypes, dt.INT8)
-
-
 _UNARY = {
-    "COS": _Type(Formula("Cos", np.cos, _SERIES, temporaries=2), CORE_FLOATS),
-    "SIN": _Type(Formula("Sin", np.sin, _SERIES, temporaries=2), CORE_FLOATS),
-    "TANH": _Type(Formula("Tanh", np.tanh, "maxs*2 muls exp adds*2 div", temporaries=1), HALVES),
-    "NEG": _arithmetic("Neg", np.negative, "muls", *HALVES),
-    "LOGICAL_NOT": _arithmetic("LogicalNot", np.logical_not, "compares", dt.INT8),
+    "COS": _Type("Cos", np.cos, CORE_FLOATS),
+    "SIN": _Type("Sin", np.sin, CORE_FLOATS),
+    "TANH": _Type("Tanh", np.tanh, HALVES),
+    "NEG": _Type("Neg", np.negative, HALVES),
+    "LOGICAL_NOT": _Type("LogicalNot", np.logical_not, (dt.INT8,)),
 }
 _BINARY = {
-    "ADD": _arithmetic("Add", np.add, "add", *CORE_FLOATS, dt.INT32, dt.INT64),
-    "SUB": _arithmetic("Sub", np.subtract, "sub", *HALVES, dt.INT64),
-    "MUL": _arithmetic("Mul", np.multiply, "mul", *HALVES),
-    "REALDIV": _arithmetic("RealDiv", np.divide, "div", *CORE_FLOATS),
-    "LOGICAL_AND": _arithmetic("LogicalAnd", np.logical_and, "mul", dt.INT8),
-    "LOGICAL_OR": _arithmetic("LogicalOr", np.logical_or, "max", dt.INT8),
-    "LESS": _comparison("Less", np.less, *CORE_FLOATS, dt.INT64),
-    "GREATER": _comparison("Greater", np.greater, *CORE_FLOATS, dt.INT64),
-    "EQUAL": _comparison("Equal", np.equal, *CORE_FLOATS),
+    "ADD": _Type("Add", np.add, (*CORE_FLOATS, dt.INT32, dt.INT64)),
+    "SUB": _Type("Sub", np.subtract, (*HALVES, dt.INT64)),
+    "MUL": _Type("Mul", np.multiply, HALVES),
+    "REALDIV": _Type("RealDiv", np.divide, CORE_FLOATS),
+    "LOGICAL_AND": _Type("LogicalAnd", np.logical_and, (dt.INT8,)),
+    "LOGICAL_OR": _Type("LogicalOr", np.logical_or, (dt.INT8,)),
+    "LESS": _Type("Less", np.less, (*CORE_FLOATS, dt.INT64), dt.INT8),
+    "GREATER": _Type("Greater", np.greater, (*CORE_FLOATS, dt.INT64), dt.INT8),
+    "EQUAL": _Type("Equal", np.equal, CORE_FLOATS, dt.INT8),
 }
-_ASSUMED_INSTRUCTIONS = ("COS", "SIN", "TANH")
 _NO_ROUTE_ON_950 = ("NEG", "TANH", "EQUAL", "LOGICAL_AND", "LOGICAL_OR")
 _CASTS = {
     dt.FLOAT16: (dt.FLOAT32,),
@@ -70,14 +57,10 @@ def _run(plan: Plan, short: str, kind: _Type, out: Tensor | None, **inputs: Tens
     rules.check_inputs(plan, name, [(dtype,) * len(inputs) for dtype in kind.dtypes], **inputs)
     shape, dtype = rules.broadcast_shape(*inputs.values()), kind.result or inputs["x"].dtype
     out = rules.output(plan, out, shape, dtype)
-    if not rules.uses_aclnn(plan.product):
-        plan.note(_UNTILED_NOTE)
-    elif short in _NO_ROUTE_ON_950:
+    if rules.uses_aclnn(plan.product) and short in _NO_ROUTE_ON_950:
         rules.warn(plan, f"{name} has no known route on 950, so that it runs there is unconfirmed.")
-    if short in _ASSUMED_INSTRUCTIONS:
-        plan.note("The instructions of this kernel are not published; a usual series is assumed.")
     dense = [contiguous(plan, tensor) for tensor in inputs.values()]
-    return produce(plan, out, dtype, lambda y: elementwise(plan, kind.formula, dense, [y]))
+    return launch_into(plan, kind.kernel, dense, out, kind.function)
 
 
 def _register(short: str) -> None:
@@ -97,8 +80,7 @@ for _short in (*_UNARY, *_BINARY):
 @op("ELEWISE_MULS")
 def muls(plan: Plan, x: Tensor, var_attr: float = 0.0, out: Tensor | None = None) -> Tensor:
     factor = np.float32(rules.number("var_attr", var_attr, float))
-    formula = Formula("Muls", lambda tile: tile * factor, "muls")
-    return _run(plan, "MULS", _Type(formula, CORE_FLOATS), out, x=x)
+    return _run(plan, "MULS", _Type("Muls", lambda tile: tile * factor, CORE_FLOATS), out, x=x)
 
 
 @op("ELEWISE_CAST")
@@ -121,7 +103,4 @@ def cast(
     rules.require(wanted in targets, "setup", Status.INVALID_TENSOR_INI_MATCH, cause)
     out = rules.output(plan, out, x.shape, wanted)
     rules.check_bfloat16(plan, "setup", [wanted])
-    if not rules.uses_aclnn(plan.product):
-        plan.note(_UNTILED_NOTE)
-    dense = contiguous(plan, x)
-    return produce(plan, out, wanted, lambda y: cast_into(plan, dense, y))
+    return launch_into(plan, "Cast", [contiguous(plan, x)], out)

@@ -7,23 +7,17 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, widened
-from npusim.base.tensor import Tensor, ceil_div
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise import splits
-from npusim.kernels.elementwise.channel_tiler import per_channel
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise
+from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.atb import rules
-from npusim.ops.atb.rules import ElewiseError, Row, Status
-from npusim.ops.movement import as_dtype, contiguous, produce
+from npusim.ops.atb.rules import Combination, ElewiseError, Status
+from npusim.ops.call_plan import Plan
+from npusim.ops.movement import as_dtype, contiguous, launch_into
 from npusim.ops.promotion import HALVES, converted
 from npusim.ops.registry import op
 from npusim.program.meanings.saturation import half, lowest_int8, saturate_even
 
 _ALIGNMENT = 32
-_KERNEL_950 = "AscendQuantV3"
-_NOTE_950 = f"The tiling of {_KERNEL_950} is not modelled; that of other kernels stands in."
 
 
 @op("ELEWISE_QUANT")
@@ -54,15 +48,8 @@ def quant(
     def in_float16(tile: Array) -> Array:
         return saturate_even(half(half(tile * factor) + addend), dtype, lowest)
 
-    def launch(y: Tensor) -> None:
-        if on_950:
-            plan.note(_NOTE_950)
-            elementwise(plan, Formula(_KERNEL_950, in_float32, "muls adds"), [dense], [y])
-        else:
-            formula = Formula("Quant", in_float16, "muls adds maxs*2", half=True)
-            elementwise(plan, formula, [dense], [y], _whole_rows(x.shape[-1]), copies=(1, 1))
-
-    return produce(plan, out, dtype, launch)
+    kernel, meaning = ("AscendQuantV3", in_float32) if on_950 else ("Quant", in_float16)
+    return launch_into(plan, kernel, [dense], out, meaning)
 
 
 def _check_pair_950(x: Tensor, wanted: dt.DType | str, dtype: dt.DType) -> None:
@@ -83,21 +70,12 @@ def _check_rows(plan: Plan, x: Tensor) -> None:
     rules.require(row <= longest, "setup", Status.INVALID_PARAM, f"{cause} at most {longest}")
 
 
-def _whole_rows(row: int) -> splits.Rule:
-    def rule(job: splits.Job) -> splits.Split:
-        share = ceil_div(job.elements // row, job.cores) * row
-        tile = splits.round_down(job.buffer_bytes // max(4, job.bytes_per_element), row)
-        return splits.Split(min(tile, share), ceil_div(job.elements, share), share)
-
-    return rule
-
-
 @op("ELEWISE_QUANT_PER_CHANNEL")
 def quant_per_channel(
     plan: Plan, x: Tensor, scale: Tensor, offset: Tensor | None = None, out: Tensor | None = None
 ) -> Tensor:
-    rows = [(dtype, dtype, dt.INT8) for dtype in HALVES]
-    inputs = _channel_inputs(plan, "ELEWISE_QUANT_PER_CHANNEL", rows, x, scale, offset)
+    combinations = [(dtype, dtype, dt.INT8) for dtype in HALVES]
+    inputs = _channel_inputs(plan, "ELEWISE_QUANT_PER_CHANNEL", combinations, x, scale, offset)
     out = rules.output(plan, out, x.shape, dt.INT8)
     is_single, lowest = scale.elements == 1, lowest_int8(plan.product)
     if plan.product.library.needs_aligned_channels:
@@ -112,48 +90,47 @@ def quant_per_channel(
     scaled: Callable[[Array, Array], Any]
     if rules.uses_aclnn(plan.product):
         inverse = plan.temporary(scale.shape, scale.dtype)
-        elementwise(plan, Formula("Reciprocal", np.reciprocal, "div"), parameters[:1], [inverse])
+        plan.launch("Reciprocal", parameters[:1], [inverse], np.reciprocal)
         parameters = [inverse, *(as_dtype(plan, offsets, x.dtype) for offsets in parameters[1:])]
-        kernel, scaled, step = _KERNEL_950, np.multiply, "mul"
-        plan.note(_NOTE_950)
+        kernel, scaled = "AscendQuantV3", np.multiply
     else:
-        kernel = "QuantPerChannel"
-        scaled, step = (by_reciprocal, "muls") if is_single else (np.divide, "div")
+        kernel, scaled = "QuantPerChannel", by_reciprocal if is_single else np.divide
 
     def function(tile: Array, scales: Array, offsets: Array | int = 0) -> Array:
         return saturate_even(half(half(scaled(tile, scales)) + offsets), lowest=lowest)
 
-    adding = ("adds" if is_single else "add") if parameters[1:] else ""
-    formula = Formula(kernel, function, f"{step} {adding} maxs*2", half=True)
-    return produce(plan, out, dt.INT8, lambda y: per_channel(plan, formula, dense, parameters, y))
+    return launch_into(plan, kernel, [dense, *parameters], out, function)
 
 
 @op("ELEWISE_DEQUANT_PER_CHANNEL")
 def dequant_per_channel(
     plan: Plan, x: Tensor, scale: Tensor, offset: Tensor | None = None, out: Tensor | None = None
 ) -> Tensor:
-    rows = [(dt.INT8, dt.FLOAT16, dt.INT8)]
-    inputs = _channel_inputs(plan, "ELEWISE_DEQUANT_PER_CHANNEL", rows, x, scale, offset)
+    combinations = [(dt.INT8, dt.FLOAT16, dt.INT8)]
+    inputs = _channel_inputs(plan, "ELEWISE_DEQUANT_PER_CHANNEL", combinations, x, scale, offset)
     out = rules.output(plan, out, x.shape, dt.FLOAT16)
     dense, *parameters = (contiguous(plan, tensor) for tensor in inputs)
 
     def function(tile: Array, scales: Array, offsets: Array | int = 0) -> Any:
         return (tile.astype(np.float32) - offsets) * scales
 
-    steps = ("adds", "muls") if scale.elements == 1 else ("sub", "mul")
-    formula = Formula("DequantPerChannel", function, " ".join(steps[-len(parameters) :]), half=True)
-    return produce(plan, out, out.dtype, lambda y: per_channel(plan, formula, dense, parameters, y))
+    return launch_into(plan, "DequantPerChannel", [dense, *parameters], out, function)
 
 
 def _channel_inputs(
-    plan: Plan, name: str, rows: Sequence[Row], x: Tensor, scale: Tensor, offset: Tensor | None
+    plan: Plan,
+    name: str,
+    combinations: Sequence[Combination],
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor | None,
 ) -> list[Tensor]:
     """The checked inputs, without an offset that has no elements."""
     inputs = {"x": x, "scale": scale}
     if offset is not None:
         checks.require_tensors(offset=offset)
         inputs |= {"offset": offset} if offset.elements else {}
-    rules.check_inputs(plan, name, rows, **inputs)
+    rules.check_inputs(plan, name, combinations, **inputs)
     status = Status.INVALID_TENSOR_DIM
     if scale.elements > 1 and scale.shape != x.shape[-scale.ndim :]:
         cause = (

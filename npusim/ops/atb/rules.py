@@ -9,13 +9,13 @@ from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType, dtype_of
 from npusim.base.errors import InputError, NpusimWarning, RefusedError
 from npusim.base.tensor import Shape, Tensor
-from npusim.kernels.builder import Plan
 from npusim.ops import checks
+from npusim.ops.call_plan import Plan
 from npusim.ops.promotion import converted
 from npusim.product import Product
 
 Stage = Literal["create", "conversion", "infer_shape", "setup"]
-Row = tuple[DType, ...]
+Combination = tuple[DType, ...]
 
 _MAX_TENSOR_BYTES = 256 << 30
 # The types that need one of some kernels, and the shipped products that have one.
@@ -78,8 +78,10 @@ def check_rank(rank: int) -> None:
     require(rank <= checks.MAX_RANK, "conversion", Status.INVALID_TENSOR_DIM_NUM, cause)
 
 
-def check_inputs(plan: Plan, name: str, rows: Sequence[Row], **inputs: Tensor) -> None:
-    """All that comes before a type's own rules. `rows` holds the dtypes that go together."""
+def check_inputs(
+    plan: Plan, name: str, combinations: Sequence[Combination], **inputs: Tensor
+) -> None:
+    """All that comes before a type's own rules. `combinations` lists the dtypes it takes."""
     checks.require_tensors(**inputs)
     check_product(plan.product, name)
     for tensor in inputs.values():
@@ -91,14 +93,14 @@ def check_inputs(plan: Plan, name: str, rows: Sequence[Row], **inputs: Tensor) -
         fits = 0 < tensor.size_bytes <= _MAX_TENSOR_BYTES
         require(fits, "infer_shape", Status.INVALID_TENSOR_SIZE, cause)
     given = tuple(tensor.dtype for tensor in inputs.values())
-    if given not in (row[: len(given)] for row in rows):
-        cause = f"{name} takes {' or '.join(map(_listed, rows))}, not {_listed(given)}"
+    if given not in (dtypes[: len(given)] for dtypes in combinations):
+        cause = f"{name} takes {' or '.join(map(_listed, combinations))}, not {_listed(given)}"
         raise ElewiseError(cause, Status.INVALID_TENSOR_INI_MATCH, "infer_shape")
     check_bfloat16(plan, "infer_shape", given)
 
 
-def _listed(row: Row) -> str:
-    return str(row[0]) if len(row) == 1 else f"({', '.join(map(str, row))})"
+def _listed(dtypes: Combination) -> str:
+    return str(dtypes[0]) if len(dtypes) == 1 else f"({', '.join(map(str, dtypes))})"
 
 
 def check_bfloat16(plan: Plan, stage: Stage, dtypes: Sequence[DType]) -> None:

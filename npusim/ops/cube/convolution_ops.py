@@ -3,26 +3,27 @@
 from math import prod
 
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.window.convolution import Convolution, convolution_kernel
+from npusim.kernels.matmul.matmul_tiler import require_cube_dtype
 from npusim.ops import checks
-from npusim.ops.cube.matmul import require_cube_dtype
+from npusim.ops.call_plan import Plan
 from npusim.ops.movement import contiguous
 from npusim.ops.registry import op
 
 _NOTE = "The bias, and the layout conversions around a convolution, are not timed."
 
 
-@op("aclnnConvolution")
-def convolution(plan: Plan, input: Tensor, weight: Tensor, result: Tensor) -> Tensor:
+@op("aclnnConvolution", aten="convolution", results="result")
+def convolution(
+    plan: Plan, input: Tensor, weight: Tensor, result: Tensor, transposed: bool = False
+) -> Tensor:
     """The shapes of the three tensors give the strides and the groups."""
-    sizes = _sizes(plan, input, weight, result)
+    sizes = _sizes(plan, input, weight, result, transposed)
     input, weight = contiguous(plan, input), contiguous(plan, weight)
-    convolution_kernel(plan, "Conv2D", sizes, input, weight, result)
+    plan.launch("Conv2D", [input, weight], [result], **sizes)
     return result
 
 
-@op("aclnnConvolutionBackward")
+@op("aclnnConvolutionBackward", aten="convolution_backward", results="grad_input grad_weight")
 def convolution_backward(
     plan: Plan,
     grad_output: Tensor,
@@ -30,19 +31,23 @@ def convolution_backward(
     weight: Tensor,
     grad_input: Tensor | None = None,
     grad_weight: Tensor | None = None,
+    transposed: bool = False,
 ) -> list[Tensor]:
-    sizes = _sizes(plan, input, weight, grad_output)
+    sizes = _sizes(plan, input, weight, grad_output, transposed)
     grad_output, input, weight = (contiguous(plan, t) for t in (grad_output, input, weight))
     if grad_input:
         checks.require_shape("grad_input", grad_input, input.shape)
-        convolution_kernel(plan, "Conv2DBackpropInput", sizes, grad_output, weight, grad_input)
+        plan.launch("Conv2DBackpropInput", [grad_output, weight], [grad_input], **sizes)
     if grad_weight:
         checks.require_shape("grad_weight", grad_weight, weight.shape)
-        convolution_kernel(plan, "Conv2DBackpropFilter", sizes, grad_output, input, grad_weight)
+        plan.launch("Conv2DBackpropFilter", [grad_output, input], [grad_weight], **sizes)
     return [gradient for gradient in (grad_input, grad_weight) if gradient]
 
 
-def _sizes(plan: Plan, image: Tensor, weight: Tensor, result: Tensor) -> Convolution:
+def _sizes(
+    plan: Plan, image: Tensor, weight: Tensor, result: Tensor, transposed: bool
+) -> dict[str, int]:
+    checks.require(not transposed, "a transposed convolution has no model")
     checks.require_tensors(input=image, weight=weight, result=result)
     require_cube_dtype(plan.product, image.dtype)
     alike = all(
@@ -59,8 +64,12 @@ def _sizes(plan: Plan, image: Tensor, weight: Tensor, result: Tensor) -> Convolu
     checks.require(fits and result.shape[:2] == (image.shape[0], weight.shape[0]), cause)
     plan.values = "host"
     plan.note(_NOTE)
-    pixels = (tensor.elements // tensor.shape[1] for tensor in (image, result))
-    channels = weight.shape[1], weight.shape[0] // groups
-    return Convolution(
-        image.shape[0], next(pixels), next(pixels), *channels, prod(weight.shape[2:]), groups
-    )
+    return {
+        "images": image.shape[0],
+        "in_pixels": image.elements // image.shape[1],
+        "out_pixels": result.elements // result.shape[1],
+        "in_channels": weight.shape[1],
+        "out_channels": weight.shape[0] // groups,
+        "taps": prod(weight.shape[2:]),
+        "groups": groups,
+    }

@@ -1,21 +1,19 @@
 """Planning an elementwise op on lists of tensors: the `aclnnForeach` forms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.list_tiler import foreach
+from npusim.kernels.elementwise.table import Form
 from npusim.ops import checks
-from npusim.ops.aclnn.foreach import MAX_TENSORS
-from npusim.ops.movement import contiguous, copy_into
-from npusim.ops.pointwise.entry import CHAIN_NOTE, Entry, scalar_of
+from npusim.ops.aclnn.foreach import MAX_TENSORS, launch_lists
+from npusim.ops.call_plan import Plan
+from npusim.ops.pointwise.operand_rules import meaning_of, scalar_of
 from npusim.ops.promotion import CORE_FLOATS
 
 
-def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[Tensor]:
+def plan_lists(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> list[Tensor]:
     """An argument is a list of tensors, a list of numbers, a number, or a tensor of one."""
     name = plan.product.name
     checks.require(
@@ -25,16 +23,16 @@ def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[T
     given = {key: value for key, value in arguments.items() if value is not None}
     lists = {key: value for key, value in given.items() if type(value) in (list, tuple)}
     tensors = {key: value for key, value in lists.items() if _holds_tensors(value)}
-    for key in (entry.operands[0], "out"):
+    for key in (form.operands[0], "out"):
         if key in given and key not in tensors:
             raise InputError(f"{key} must be a list of tensors")
-    first = tensors[entry.operands[0]]
-    _check_lists(lists, tensors, entry.operands[0])
+    first = tensors[form.operands[0]]
+    _check_lists(lists, tensors, form.operands[0])
     if not first:
         return []
-    dtype, tiled = first[0].dtype, [key for key in entry.operands if key in tensors]
+    dtype, tiled = first[0].dtype, [key for key in form.operands if key in tensors]
     numbers = {key: value for key, value in lists.items() if key not in tensors}
-    held = {key: given[key] for key in entry.operands if isinstance(given[key], Tensor)}
+    held = {key: given[key] for key in form.operands if isinstance(given[key], Tensor)}
     for key, tensor in held.items():
         checks.require(tensor.elements == 1, f"{key} has {tensor.elements} elements, not one")
         checks.require(tensor.dtype in CORE_FLOATS, f"{key} is {tensor.dtype}; use float32")
@@ -42,22 +40,17 @@ def plan_lists(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> list[T
         for number in numbers.get(key, [given[key]]):
             checks.require_cast(key, scalar_of(key, number).dtype, "the lists' dtype", dtype)
 
-    rows = [given | {k: v[n] for k, v in numbers.items()} for n in range(len(first))]
-    formulas = [
-        entry.formula(row, [*tiled, *held], dtype) for row in (rows if numbers else rows[:1])
+    members = [
+        given | {k: v[n] for k, v in numbers.items()} for n in range(len(first) if numbers else 1)
     ]
-    kernel = f"Foreach{entry.names[0]}{_form(entry, len(tiled), bool(numbers))}"
-    formula = replace(formulas[0], kernel=kernel)
+    meanings = [meaning_of(form, each, [*tiled, *held], dtype) for each in members]
+    meanings *= len(first) // len(meanings)
+    kernel = f"Foreach{form.name}{_ending(form, len(tiled), bool(numbers))}"
     results = list(tensors.get("out") or [plan.output(t.shape, dtype) for t in first])
     for start in range(0, len(first), MAX_TENSORS):
         part = slice(start, start + MAX_TENSORS)
-        inputs = [[contiguous(plan, tensor) for tensor in tensors[key][part]] for key in tiled]
-        dense = [t if t.is_contiguous else plan.temporary(t.shape, dtype) for t in results[part]]
-        own = [each.evaluate for each in formulas[part]] if numbers else ()
-        foreach(plan, formula, inputs, dense, list(held.values()), own)
-        for source, target in zip(dense, results[part], strict=True):
-            copy_into(plan, source, target)
-    plan.note(CHAIN_NOTE)
+        inputs = [tensors[key][part] for key in tiled]
+        launch_lists(plan, kernel, inputs, results[part], meanings[part], *held.values())
     return results
 
 
@@ -65,13 +58,13 @@ def _holds_tensors(items: Sequence[Any]) -> bool:
     return all(isinstance(item, Tensor) for item in items)
 
 
-def _form(entry: Entry, lists: int, has_numbers: bool) -> str:
+def _ending(form: Form, lists: int, has_numbers: bool) -> str:
     """The ending of the vendor's name for the kernel."""
     if has_numbers:
         return "ScalarList"
-    if len(entry.operands) == 1:
+    if len(form.operands) == 1:
         return ""
-    return "List" if lists == len(entry.operands) and "value" not in entry.settings else "Scalar"
+    return "List" if lists == len(form.operands) and "value" not in form.settings else "Scalar"
 
 
 def _check_lists(

@@ -1,36 +1,35 @@
 """Planning an elementwise op on single tensors."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
-from npusim.kernels.builder import Plan
-from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
+from npusim.kernels.elementwise.table import Form
 from npusim.ops import checks
 from npusim.ops.aclnn.dtype_rules import require_dtype
+from npusim.ops.call_plan import Plan
 from npusim.ops.movement import as_dtype, clashes, copy_into
-from npusim.ops.pointwise import rules
-from npusim.ops.pointwise.entry import CHAIN_NOTE, MASKS, Entry, scalar_of
+from npusim.ops.pointwise import operand_rules as rules
+from npusim.ops.pointwise.operand_rules import MASKS, meaning_of, scalar_of
 
 _ON_BOOL = {"BitwiseAnd": "LogicalAnd", "BitwiseOr": "LogicalOr", "Invert": "LogicalNot"}
 
 
-def plan_single(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> Tensor:
-    tensors = {n: t for n in entry.operands if isinstance(t := arguments[n], Tensor)}
+def plan_single(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> Tensor:
+    tensors = {n: t for n in form.operands if isinstance(t := arguments[n], Tensor)}
     if not tensors:
-        checks.require_tensors(**{entry.operands[0]: arguments[entry.operands[0]]})
+        checks.require_tensors(**{form.operands[0]: arguments[form.operands[0]]})
     for name, tensor in tensors.items():
         require_dtype(plan.product, name, tensor.dtype)
         checks.require_rank(name, tensor)
         if name in MASKS:
             checks.require(tensor.dtype is dt.BOOL, f"{name} is {tensor.dtype}, but must be bool")
-    tiers = tuple(_tier(name, arguments[name]) for name in entry.operands if name not in MASKS)
-    dtype = rules.computing_dtype(entry.rule, tiers)
-    gives = dt.BOOL if entry.rule.gives_bool else dtype
-    formula = entry.formula(arguments, tuple(tensors), dtype)
+    tiers = tuple(_tier(name, arguments[name]) for name in form.operands if name not in MASKS)
+    dtype = rules.computing_dtype(form.rule, tiers)
+    gives = dt.BOOL if form.rule.gives_bool else dtype
+    meaning = meaning_of(form, arguments, tuple(tensors), dtype)
     shape = checks.broadcast_shape(*tensors.values())
     out: Tensor = arguments.get("out") or plan.output(shape, gives)
     checks.require_tensors(out=out)
@@ -44,13 +43,8 @@ def plan_single(plan: Plan, entry: Entry, arguments: Mapping[str, Any]) -> Tenso
         out.dtype is gives and out.is_contiguous and not any(clashes(t, out) for t in inputs)
     )
     result = out if is_direct else plan.temporary(shape, gives)
-    if dtype is dt.BOOL and entry.kernel in _ON_BOOL:
-        formula = replace(formula, kernel=_ON_BOOL[entry.kernel])
-    if plan.product.runs_on_core(entry.kernel, dtype):
-        elementwise(plan, formula, inputs, [result])
-        plan.note(CHAIN_NOTE)
-    else:
-        on_aicpu(plan, formula, inputs, [result])
+    kernel = _ON_BOOL.get(form.kernel, form.kernel) if dtype is dt.BOOL else form.kernel
+    plan.launch(kernel, inputs, [result], meaning)
     return out if is_direct else copy_into(plan, result, out)
 
 

@@ -55,7 +55,7 @@ class Blocks:
         @cache
         def timed(*sizes: int) -> Times:
             self._times = Times()
-            self._device.engine.l2.clear()
+            self._device.evict_all()
             block(*sizes)
             self._device.trace.calls.clear()
             return self._times

@@ -5,7 +5,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 import npusim
-from npusim.ops.pointwise.table import entries
+from npusim.ops.pointwise.forms import forms
 from tests.ops.test_pointwise import SINGLE, arguments_for, given_in_order, label
 from tests.oracle import sample
 
@@ -34,17 +34,17 @@ def assert_modelled(function, *args, **kwargs):
 def test_each_entry_answers_to_its_aten_op(entry):
     dtype = torch.float32 if "float" in entry.rule.kinds else torch.int32
     args, kwargs = given_in_order(entry, arguments_for(entry, dtype))
-    ops = assert_modelled(getattr(torch.ops.aten, entry.aten[0]), *args, **kwargs)
-    assert ops == [f"aclnn{entry.names[0]}"]
+    ops = assert_modelled(getattr(torch.ops.aten, entry.aten.split()[0]), *args, **kwargs)
+    assert ops == [f"aclnn{entry.name}"]
 
 
-@pytest.mark.parametrize("entry", [entry for entry in entries() if entry.foreach], ids=label)
+@pytest.mark.parametrize("entry", [entry for entry in forms() if entry.foreach], ids=label)
 def test_each_foreach_form(entry):
     lists = [
         [sample(shape, torch.float32, seed) for shape in [(4, 5), (300,)]]
         for seed in range(len(entry.operands))
     ]
-    name = f"_foreach_{entry.aten[0]}"
+    name = f"_foreach_{entry.aten.split()[0]}"
     assert len(assert_modelled(getattr(torch, name), *lists)) == 1
     assert len(assert_modelled(lambda *a: (getattr(torch, f"{name}_")(*a), a[0])[1], *lists)) == 1
 

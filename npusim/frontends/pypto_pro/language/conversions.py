@@ -8,10 +8,10 @@ from npusim.base.tensor import Tensor
 from npusim.frontends.pypto_pro.namespace import export
 from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over
 from npusim.frontends.pypto_pro.tiles import Tile
-from npusim.kernels.elementwise.formula import cast_steps
 from npusim.program import Compute
 from npusim.program.meanings import tile_arithmetic as arithmetic
 from npusim.program.meanings.rounding import convert
+from npusim.program.steps import cast_steps
 
 RoundMode = Enum(
     "RoundMode",

@@ -20,11 +20,12 @@ from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
     npu_trans_quant_param,
 )
 from npusim.frontends.pytorch.torch_npu.fused_functions import (  # noqa: E402
+    declared_function,
     npu_add_rms_norm,
-    npu_dynamic_quant,
     npu_rotary_mul,
     npu_swiglu,
 )
+from npusim.ops.registry import all_ops  # noqa: E402
 
 __all__ = [
     "get_npu_format",
@@ -32,7 +33,6 @@ __all__ = [
     "npu",
     "npu_add_rms_norm",
     "npu_dtype_cast",
-    "npu_dynamic_quant",
     "npu_format_cast",
     "npu_fusion_attention",
     "npu_rms_norm",
@@ -40,6 +40,8 @@ __all__ = [
     "npu_swiglu",
     "npu_trans_quant_param",
 ]
+__all__ += [op.npu for op in all_ops().values() if op.npu and op.npu not in __all__]
+__getattr__ = declared_function
 __version__ = torch.__version__.partition("+")[0]
 
 # For `import torch_npu.npu`, and `from torch_npu.npu.amp import autocast`.

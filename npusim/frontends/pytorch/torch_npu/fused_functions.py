@@ -1,5 +1,6 @@
 """The vendor's fused row-wise functions, each of which launches one op."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from npusim.base.errors import NpusimError
 from npusim.frontends.pytorch.labels import labels
+from npusim.frontends.pytorch.operands import mapped
 from npusim.frontends.pytorch.tensor_storage import (
     block_of,
     from_descriptor,
@@ -14,21 +16,41 @@ from npusim.frontends.pytorch.tensor_storage import (
     torch_error,
 )
 from npusim.frontends.pytorch.torch_npu.composites import npu_rms_norm
+from npusim.ops.registry import all_ops
 
 _MODES = ("half", "interleave")
 
 
-def _launch(name: str, *args: Any) -> tuple[Tensor, ...]:
-    tensors = [arg for arg in args if isinstance(arg, Tensor)]
+def _launch(name: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+    tensors = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Tensor)]
     if any(tensor.device.type != "npu" for tensor in tensors):
         raise RuntimeError(f"{name} takes tensors on the npu device; move them with .npu()")
     device = block_of(tensors[0]).device
-    lowered = [to_descriptor(arg)[1] if isinstance(arg, Tensor) else arg for arg in args]
+    args, kwargs = mapped(
+        lambda t: to_descriptor(t)[1] if isinstance(t, Tensor) else t, (args, kwargs)
+    )
     try:
-        device.call(name, *lowered, **labels())
+        device.call(name, *args, **kwargs, **labels())
     except NpusimError as error:
         raise torch_error(error) from None
     return tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
+
+
+def declared_function(name: str) -> Callable[..., Any]:
+    """The function of the op that declares this name, for one that needs nothing more."""
+    op = next((op for op in all_ops().values() if op.npu == name), None)
+    if op is None:
+        raise AttributeError(f"module 'torch_npu' has no attribute '{name}'")
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        results = _launch(op.name, *args, **kwargs)
+        return results[0] if len(results) == 1 else results
+
+    given = (p for p in op.signature.parameters.values() if p.name != "out")
+    parameters = [p if p.default is p.empty else p.replace(kind=p.KEYWORD_ONLY) for p in given]
+    function.__name__ = name
+    function.__signature__ = op.signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function
 
 
 def _needs_grad(*tensors: Tensor) -> bool:
@@ -74,11 +96,6 @@ def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "hal
     mode = _MODES.index(rotary_mode)
     result: Tensor = _Rotary.apply(self, r1, r2, mode)  # type: ignore[no-untyped-call]
     return result
-
-
-def npu_dynamic_quant(x: Tensor, *, smooth_scales: Tensor | None = None) -> tuple[Tensor, ...]:
-    """The int8 values, and each row's scale."""
-    return _launch("aclnnDynamicQuant", x, smooth_scales)
 
 
 def npu_add_rms_norm(

@@ -1,0 +1,98 @@
+"""Reductions, softmax and norms."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import DType
+from npusim.base.tensor import Number, Tensor
+from npusim.frontends.pytorch.translation import Launcher, Translation, translates
+from npusim.ops.axis.axes import Dims
+
+
+def _accumulate(name: str, launch: Launcher, /, *args: Any, dtype: DType | None = None) -> Any:
+    """An `out=` tensor sets the dtype to accumulate in."""
+    return launch.attempt(name, *args, dtype=dtype or (launch.out and launch.out.dtype))
+
+
+def _truth(name: str, launch: Launcher, self: Tensor, dim: Dims = None, *rest: bool) -> Any:
+    # Here alone, an empty list means no axis.
+    return NotImplemented if dim in ([], ()) else launch.attempt(name, self, dim, *rest)
+
+
+def _variance(
+    name: str,
+    launch: Launcher,
+    self: Tensor,
+    dim: Dims = None,
+    correction: float | None = None,
+    keepdim: bool = False,
+) -> Any:
+    return launch.attempt(name, self, dim, 1 if correction is None else correction, keepdim)
+
+
+def _softmax(name: str, launch: Launcher, self: Tensor, dim: int, half_to_float: bool) -> Any:
+    return NotImplemented if half_to_float else launch.attempt(name, self, dim)
+
+
+def _softmax_backward(
+    name: str, launch: Launcher, grad: Tensor, output: Tensor, dim: int, input_dtype: DType
+) -> Any:
+    return launch.attempt(name, grad, output, dim) if input_dtype is grad.dtype else NotImplemented
+
+
+def _share(translation: Translation, *names: str) -> None:
+    for name in names:
+        translates(name)(partial(translation, name))
+
+
+_share(_accumulate, "aclnnReduceSum", "aclnnMean", "aclnnProd", "aclnnProdDim")
+_share(_truth, "aclnnAny", "aclnnAll")
+_share(_variance, "aclnnVarCorrection", "aclnnStd", "aclnnVarMean", "aclnnStdMeanCorrection")
+_share(_softmax, "aclnnSoftmax", "aclnnLogSoftmax")
+_share(_softmax_backward, "aclnnSoftmaxBackward", "aclnnLogSoftmaxBackward")
+
+
+@translates("SafeSoftmax")
+def safe_softmax(launch: Launcher, self: Tensor, dim: int, dtype: DType | None = None) -> Any:
+    if dtype not in (None, self.dtype):
+        return NotImplemented
+    return launch.attempt("SafeSoftmax", self, dim)
+
+
+@translates("aclnnLayerNormBackward")
+def layer_norm_backward(
+    launch: Launcher,
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    mean: Tensor,
+    rstd: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    wanted: Sequence[bool],
+) -> Any:
+    return launch.attempt("aclnnLayerNormBackward", grad, x, shape, mean, rstd, weight, wanted)
+
+
+@translates("aclnnRmsNorm")
+def rms_norm(
+    launch: Launcher, x: Tensor, shape: Sequence[int], weight: Tensor | None, eps: Number | None
+) -> Any:
+    if eps is None:
+        eps = 2.0**-52 if x.dtype is dt.FLOAT64 else 2.0**-23
+    return launch.attempt("aclnnRmsNorm", x, weight, eps, shape) if shape else NotImplemented
+
+
+@translates("aclnnRmsNormGrad")
+def rms_norm_backward(
+    launch: Launcher,
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    rstd: Tensor,
+    weight: Tensor | None,
+    wanted: Sequence[bool],
+) -> Any:
+    return launch("aclnnRmsNormGrad", grad, x, rstd, weight, shape, wanted)

@@ -1,0 +1,1 @@
+"""Ops that work along an axis: reductions, softmax, norms and gates."""

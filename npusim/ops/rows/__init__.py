@@ -1,1 +1,0 @@
-"""Ops that work along an axis: reductions, softmax and norms."""
