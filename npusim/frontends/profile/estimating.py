@@ -79,7 +79,9 @@ class _Replay:
         note = "With no model of its own, it is timed as one pass over its operands."
         if kernel := all_kernels().get(row.type):
             try:
-                reader_of(kernel)(Placed(row, plan := self._new_plan(), inputs, outputs))
+                plan = self._new_plan()
+                if row.size_bytes:
+                    reader_of(kernel)(Placed(row, plan, inputs, outputs))
                 return Estimate(row, self._device.run_plan(row.type, plan, {}, "", ""))
             except NpusimError as error:
                 note = f"The model of {row.type} does not fit this row: {error}"
