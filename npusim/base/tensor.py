@@ -129,6 +129,18 @@ class Tensor(NamedTuple):
         return self.address + low * size, self.address + high * size
 
     @property
+    def packed_address(self) -> int:
+        """Where it would start if its tensor were stored tile by tile, in tiles like this one."""
+        offset, packed = self.address - self.origin, self.origin
+        _, outer = bursts(self.shape, self.strides)
+        repeats = 1
+        for stride, count in reversed(outer):
+            inside = offset % (stride * self.dtype.size_bytes)
+            packed += (offset - inside) * repeats
+            offset, repeats = inside, repeats * count
+        return packed + offset * repeats
+
+    @property
     def is_contiguous(self) -> bool:
         axes = zip(self.shape, self.strides, row_major(self.shape), strict=True)
         return 0 in self.shape or all(n == 1 or stride == dense for n, stride, dense in axes)

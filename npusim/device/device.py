@@ -42,7 +42,8 @@ class Device:
     """One chip. As a context manager it makes itself current.
 
     With `timing_only` no values are computed. Such a run simulates one core for all that are alike
-    and skips steady loops, unless `shortcuts` is false.
+    and skips steady loops, unless `shortcuts` is false. Without `settle_l2`, library kernels meet
+    L2 transfer by transfer, as users' own do, and nothing is skipped.
     """
 
     def __init__(
@@ -52,10 +53,11 @@ class Device:
         overrides: Overrides = (),
         timing_only: bool = False,
         shortcuts: bool = True,
+        settle_l2: bool = True,
     ) -> None:
         self.product = load_product(product, overrides)
         self.timing_only = timing_only
-        self.engine = Engine(self.product, shortcuts)
+        self.engine = Engine(self.product, shortcuts, settle_l2)
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
         self.clock_us = 0.0

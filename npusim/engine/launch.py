@@ -73,7 +73,7 @@ class Launch:
 
         self.physical_blocks = costs.product.blocks(program.unit)
         self.cores_used = min(program.block_dim, self.physical_blocks)
-        shorten = shorten and self.keyed and self.cores_used == program.block_dim
+        shorten = shorten and self.cores_used == program.block_dim
         self.skipper = Skipper(self) if shorten else None
         self.blocks: dict[int, Block] = {}
         for group in program.groups:

@@ -1,62 +1,22 @@
 """What each transfer of a kernel meets in L2: how much misses, and how much it pushes out."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import pairwise
 
-from npusim.base.tensor import Space, Tensor, bursts
+from npusim.base.tensor import Tensor
+from npusim.engine.demand import Demand, operand_indices
 from npusim.engine.l2 import L2Cache
-from npusim.program import Compute, Copy, Loop, Program, Stream
+from npusim.program import Program
 
 # L2 is walked in steps of this share of its size, for a little more than one fill at either end.
 _STEPS_PER_FILL = 8
 _EDGE_STEPS = 10
 # Shares are rounded up to this grid, so that launches that meet nearly the same L2 share a result.
 _GRID = 512
-
-
-@dataclass
-class Demand:
-    """Bytes that a kernel asks of L2 over all its cores, by operand (its index in the kernel)."""
-
-    read_bytes: Counter[int] = field(default_factory=Counter)
-    written_bytes: Counter[int] = field(default_factory=Counter)
-
-
-def operand_indices(program: Program) -> dict[int, int]:
-    """Each operand's index by its origin. Operands that start at one address count as one."""
-    indices: dict[int, int] = {}
-    for index, operand in enumerate((*program.inputs, *program.outputs)):
-        indices.setdefault(operand.origin, index)
-    return indices
-
-
-def measure_demand(program: Program) -> Demand:
-    """Count a keyed kernel's traffic from one block of each group and one turn of each loop."""
-    demand, indices = Demand(), operand_indices(program)
-
-    def walk(stream: Stream, times: int) -> None:
-        for item in stream:
-            if isinstance(item, Loop):
-                if item.count > 0:
-                    walk(item.body(0), times * item.count)
-            elif isinstance(item, Copy) and not item.bypass_l2:
-                count((item.src,), demand.read_bytes, times)
-                count((item.dst,), demand.written_bytes, times)
-            elif isinstance(item, Compute):
-                count(item.srcs, demand.read_bytes, times)
-                count(item.dsts, demand.written_bytes, times)
-
-    def count(views: tuple[Tensor, ...], totals: Counter[int], times: int) -> None:
-        for view in views:
-            if view.space is Space.GM:
-                totals[indices[view.origin]] += times * view.footprint_bytes
-
-    for group in program.groups:
-        walk(group.stream(group.blocks[0]), len(group.blocks))
-    return demand
+_REFETCHED = -1
+# A live run spreads each write-back over this share of L2.
+_SPREAD_SHARE = 1 / 64
 
 
 class SettledTraffic:
@@ -98,30 +58,32 @@ def _sweep(
     cache: L2Cache, program: Program, demand: Demand, moves: Mapping[int, int]
 ) -> tuple[dict[int, float], float]:
     operands = (*program.inputs, *program.outputs)
-    touched = {}
-    for index in sorted(demand.read_bytes.keys() | demand.written_bytes.keys()):
-        asked_bytes = max(demand.read_bytes[index], demand.written_bytes[index])
+    ranges = {}
+    for index, size_bytes in sorted(demand.touched_bytes.items()):
         origin = operands[index].origin
         widest = max((o for o in operands if o.origin == origin), key=lambda o: o.footprint_bytes)
-        span = tuple(end + moves.get(origin, 0) for end in widest.span)
-        touched[index] = span, min(asked_bytes, widest.footprint_bytes)
-    missed = dict.fromkeys(touched, 0.0)
-    evicted_bytes = 0.0
-    total_bytes = sum(size_bytes for _, size_bytes in touched.values())
-    for begin, end in pairwise(_cuts(total_bytes, cache.capacity_bytes)):
-        for index, ((low, high), size_bytes) in touched.items():
+        ranges[index] = *(end + moves.get(origin, 0) for end in widest.span), size_bytes
+    missed = {index: float(demand.refetched_bytes[index]) for index in ranges}
+    evicted_bytes = demand.rewritten_bytes
+    # What is fetched again pushes other data out, as a stream from below all addresses would.
+    if again_bytes := demand.refetched_bytes.total():
+        ranges[_REFETCHED] = -again_bytes, 0, again_bytes
+    total_bytes = sum(size_bytes for *_, size_bytes in ranges.values())
+    # Each core stores a tile later than it loads.
+    lag = min(0.5, program.block_dim / (program.tiles or math.inf))
+    for step in pairwise(_cuts(total_bytes, cache.capacity_bytes)):
+        for index, (low, high, size_bytes) in ranges.items():
+            behind = lag * (index >= len(program.inputs))
+            begin, end = (min(1.0, max(0.0, (at - behind) / (1 - lag))) for at in step)
             start = low + int(begin * (high - low))
             length = int(end * size_bytes) - int(begin * size_bytes)
-            hit_bytes, pushed_bytes = cache.touch(
-                start, start + length, demand.written_bytes[index] > 0
-            )
+            write = demand.written_bytes[index] > 0
+            hit_bytes, pushed_bytes = cache.touch(start, start + length, write)
             evicted_bytes += pushed_bytes
             # An operand that is only an output is read, if at all, after it was written.
-            if index < len(program.inputs):
+            if 0 <= index < len(program.inputs):
                 missed[index] += length - hit_bytes
-    for index, sweeps in program.sweeps.items():
-        if index in touched:
-            missed[index] += (sweeps - 1) * touched[index][1]
+    cache.drop(-again_bytes, 0)
     return missed, evicted_bytes
 
 
@@ -135,31 +97,19 @@ def _cuts(total_bytes: int, capacity_bytes: int) -> list[float]:
 class LiveTraffic:
     """L2 for a kernel whose transfers are known only as they are issued.
 
-    Write-backs are spread evenly, as for a keyed kernel, at the rate of the latest step through L2.
-    Charging each to the transfer that happens to cause it would time one program in two ways.
+    Write-backs are owed, and paid off by the transfers that follow in proportion to what they bring
+    in. Charging each to the transfer that happens to cause it would time one program in two ways.
     """
 
-    def __init__(self, cache: L2Cache) -> None:
-        self._cache = cache
-        self._evicted_per_byte: float | None = None
-        self._step_filled_bytes = self._step_evicted_bytes = 0.0
-
-    def _spread(self, filled_bytes: int, evicted_bytes: float) -> float:
-        rate = self._evicted_per_byte
-        self._step_filled_bytes += filled_bytes
-        self._step_evicted_bytes += evicted_bytes
-        if self._step_filled_bytes > self._cache.capacity_bytes / _STEPS_PER_FILL:
-            self._evicted_per_byte = self._step_evicted_bytes / self._step_filled_bytes
-            self._step_filled_bytes = self._step_evicted_bytes = 0.0
-        return evicted_bytes if rate is None else rate * filled_bytes
+    def __init__(self, cache: L2Cache, moves: Mapping[int, int] = {}) -> None:
+        self._cache, self._moves, self._owed_bytes = cache, moves, 0.0
 
     def access(self, view: Tensor, size_bytes: int, write: bool) -> tuple[float, float]:
-        start = view.address
-        _, outer = bursts(view.shape, view.strides)
-        if outer:
-            # Pack a band of rows tile by tile, so that a tile is one range and not one per row.
-            pitch, rows = outer[0]
-            start += (start - view.origin) % (pitch * view.dtype.size_bytes) * (rows - 1)
+        start = view.packed_address + self._moves.get(view.origin, 0)
         hit_bytes, evicted_bytes = self._cache.touch(start, start + size_bytes, write)
-        evicted_bytes = self._spread(size_bytes - (0 if write else hit_bytes), evicted_bytes)
-        return 0.0 if write or not size_bytes else 1 - hit_bytes / size_bytes, evicted_bytes
+        self._owed_bytes += evicted_bytes
+        filled_bytes = size_bytes - (0 if write else hit_bytes)
+        share = filled_bytes / max(1, filled_bytes, self._cache.capacity_bytes * _SPREAD_SHARE)
+        paid_bytes = self._owed_bytes * share
+        self._owed_bytes -= paid_bytes
+        return 0.0 if write or not size_bytes else 1 - hit_bytes / size_bytes, paid_bytes

@@ -93,7 +93,6 @@ class Builder:
         outputs: Sequence[Tensor],
         buffers: Sequence[Buffer] = (),
         tiles: int = 0,
-        sweeps: Any = None,
     ) -> None:
         key = self.spec, len(self.programs)
         self.programs.append(
@@ -105,7 +104,6 @@ class Builder:
                 outputs,
                 buffers,
                 key,
-                sweeps or {},
                 tiles,
                 self.name,
             )

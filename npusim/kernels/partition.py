@@ -10,6 +10,9 @@ from typing import NamedTuple
 from npusim.base.tensor import Shape, Tensor, ceil_div, round_up
 from npusim.program import BlockGroup, Loop, Stream
 
+# One of the last two axes, and the tiles along it that are all taken before the other advances.
+Band = tuple[int, int]
+
 
 class TileRun(NamedTuple):
     """`count` tiles of one shape: those from `first` on, in a grid that starts at `corner`."""
@@ -21,15 +24,31 @@ class TileRun(NamedTuple):
     count: int  # type: ignore[assignment]
     # Which part of the work they are, for a kernel that has several, such as a list of tensors.
     piece: tuple[int, ...] = ()
+    # Where cores take tiles in turn: how far apart this core's are, and the order of them all.
+    step: int = 1
+    band: Band | None = None
 
     def start(self, turn: int) -> Shape:
+        index = self.first + turn * self.step
         if len(self.shape) == 1:
-            return (self.corner[0] + (self.first + turn) * self.shape[0],)
-        index, start = self.first + turn, list(self.corner)
+            return (self.corner[0] + index * self.shape[0],)
+        index, start = (
+            _in_bands(index, self.grid, *self.band) if self.band else index,
+            list(self.corner),
+        )
         for axis in range(len(start) - 1, -1, -1):
             index, step = divmod(index, self.grid[axis])
             start[axis] += step * self.shape[axis]
         return tuple(start)
+
+
+def _in_bands(index: int, grid: Shape, axis: int, length: int) -> int:
+    """The row-major index of the tile that comes at `index` when the grid is taken in bands."""
+    matrix, index = divmod(index, grid[-2] * grid[-1])
+    band, index = divmod(index, length * grid[-3 - axis])
+    across, along = divmod(index, min(length, grid[axis] - band * length))
+    row, column = (band * length + along, across)[:: 1 if axis == -2 else -1]
+    return (matrix * grid[-2] + row) * grid[-1] + column
 
 
 class Partition(NamedTuple):
@@ -73,8 +92,12 @@ def join_pieces(pieces: Iterable[Partition], cores: int, in_turn: bool = True) -
 
 
 @lru_cache(maxsize=2048)
-def partition_tiles(shape: Shape, tile: Shape, cores: int) -> Partition:
-    """Whole tiles first, then each kind of tail, which goes to the cores that have had least."""
+def partition_tiles(shape: Shape, tile: Shape, cores: int, band: Band | None = None) -> Partition:
+    """Whole tiles first, then each kind of tail, which goes to the cores that have had least.
+
+    A core takes a stretch of tiles. With a `band` the cores take them in turn, so that those which
+    read the same data run at the same time.
+    """
     axes = [
         [part for part in ((step, 0, n // step), (n % step, n - n % step, 1)) if part[0] * part[2]]
         for n, step in zip(shape, tile, strict=True)
@@ -87,8 +110,9 @@ def partition_tiles(shape: Shape, tile: Shape, cores: int) -> Partition:
         first = 0
         for rank in range(cores if each else extra):
             count = each + (rank < extra)
-            runs[(next_core + rank) % cores].append(TileRun(size, corner, grid, first, count))
-            first += count
+            run = TileRun(size, corner, grid, first, count, (), cores if band else 1, band)
+            runs[(next_core + rank) % cores].append(run)
+            first += 1 if band else count
         next_core = (next_core + extra) % cores
     return partition_of(runs)
 

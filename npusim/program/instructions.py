@@ -188,6 +188,10 @@ class Loop:
 
     count: int
     body: Callable[[int], "Stream"]
+    # Promises that make the program's traffic quick to count: the loop does not touch GM; each
+    # iteration reads bytes of its own.
+    is_on_chip: bool = False
+    is_sweep: bool = False
 
 
 Work = Copy | Compute | Matmul

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from npusim.base.tensor import Space, Tensor
@@ -49,13 +50,10 @@ class Program:
     """One launch. Every GM view in its streams is cut from one of `inputs` or `outputs`.
 
     `key` holds all that decides the timing, other than the name and the operands' layouts. With a
-    key the program is fixed in advance: L2 is planned for the whole launch, and a timing-only run
+    key the program is fixed in advance: L2 is settled for the whole launch, and a timing-only run
     may fold cores, skip iterations and remember the result. Without one (a user's kernel), every
     instruction runs and meets L2 at its own address; several groups may then name one block, to
     give each of its cores a stream.
-
-    Bytes that a keyed kernel reads again are taken to hit L2. Where they are too far apart for
-    that, `sweeps` says how many times an input (by index) is fetched from HBM.
     """
 
     name: str
@@ -65,7 +63,6 @@ class Program:
     outputs: Sequence[Tensor]
     buffers: Sequence[Buffer] = ()
     key: Hashable | None = None
-    sweeps: Mapping[int, float] = field(default_factory=dict)
     # Tiles over all cores, for the trace.
     tiles: int = 0
     # The library kernel that built it, whose constants it takes. Empty for a user's own.
@@ -75,7 +72,7 @@ class Program:
     # What the user calls the operands, by origin, for messages.
     operand_names: Mapping[int, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def block_dim(self) -> int:
         return len({block for group in self.groups for block in group.blocks})
 

@@ -20,6 +20,8 @@ from npusim.program import BufferAllocator, Stream, group_blocks
 
 # With this many pairs of causal blocks a core, the small differences between pairs even out.
 _EVEN_FROM_PAIRS = 8
+# The cores share out the blocks of one head before the next, so its keys are fetched once.
+_HEAD_BY_HEAD = (-2, 1)
 
 
 @kernel("FlashAttentionScore", "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention")
@@ -46,9 +48,13 @@ def attention(
     blocks = ceil_div(extent[3], tiling.queries)
     paired = diagonal is not None and blocks > 1 and extent[0] * query.shape[1] * blocks > cores
     if paired:
-        partition = partition_tiles((*extent[:3], blocks), (1, 1, tiling.heads, 2), cores)
+        partition = partition_tiles(
+            (*extent[:3], blocks), (1, 1, tiling.heads, 2), cores, _HEAD_BY_HEAD
+        )
     else:
-        partition = partition_tiles(extent, (1, 1, tiling.heads, tiling.queries), cores)
+        partition = partition_tiles(
+            extent, (1, 1, tiling.heads, tiling.queries), cores, _HEAD_BY_HEAD
+        )
 
     parts = 1 if paired else _key_parts(partition, cores, length, tiling, diagonal)
     parts = min(parts, product.tiling.most_key_parts)

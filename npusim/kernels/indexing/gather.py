@@ -104,7 +104,8 @@ def _gather(build: Builder, table: Tensor, indices: Tensor) -> None:
             index, rows = chosen.tile(size[1:2], slot), picked.tile(size, slot)
             # Every other row stands for the chosen ones: the same bytes, one burst for each row.
             plane, row, column = source.strides
-            priced = source.view(size, (plane, 2 * row, column))
+            first = start[1] % max(1, length - 2 * size[1] + 2) // 2 * 2
+            priced = source.view(size, (plane, 2 * row, column), first * row)
             yield ring.acquire
             yield Copy(index, indices.narrow(0, start[1], size[1]))
             yield Copy(rows, priced, convert=lambda _, *x: _picked(*x), extras=(source, index))

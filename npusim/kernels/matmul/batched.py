@@ -18,7 +18,7 @@ from npusim.kernels.matmul.matmul_tiler import (
     matmul_program,
     require_cube_dtype,
 )
-from npusim.kernels.matmul.result_tiles import quickest_tile, sweeps
+from npusim.kernels.matmul.result_tiles import band_of, quickest_tile
 from npusim.kernels.partition import partition_tiles
 from npusim.kernels.spec import kernel
 from npusim.product import Product
@@ -81,13 +81,9 @@ def batched(build: Builder, terms: Terms, readings: Sequence[Reading], hf32: boo
     # Blocks can be cut anywhere, like a matrix that is stored by columns.
     weighed = b.view(b.shape, (*b.strides[:-2], 1, b.shape[-2])) if readings[1].fractal else b
     tile = quickest_tile(build, a, weighed, cores, hf32)
-    partition = partition_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores)
-    schedule = Schedule(
-        tile, partition, folded.tile, sweeps=sweeps(build.product, a, b, tile, cores)
-    )
-    if len(schedule.sweeps) > 1:
-        build.note("The inner axis is too long for L2, so tiles are taken to share few reads.")
-    matmul_program(build, terms, schedule, readings, hf32)
+    band = band_of(build.product, a, b, tile, cores)
+    partition = partition_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores, band)
+    matmul_program(build, terms, Schedule(tile, partition, folded.tile), readings, hf32)
 
 
 def _folded(terms: Terms) -> Terms:

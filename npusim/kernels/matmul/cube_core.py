@@ -149,7 +149,7 @@ class CubeCore:
         l1_depth, l0_depth = self._depths(rows, columns, depth)
         step = partial(self._step, left, right, result, addend, l0_depth)
         whole, tail = divmod(depth, l1_depth)
-        yield Loop(whole, lambda turn: step(turn * l1_depth, l1_depth))
+        yield Loop(whole, lambda turn: step(turn * l1_depth, l1_depth), is_sweep=True)
         if tail:
             yield from step(depth - tail, tail)
         if addend:
@@ -193,7 +193,7 @@ class CubeCore:
         start: int,
         depth: int,
     ) -> Stream:
-        buffers, l1, l0 = self._buffers, self._l1, self._l0
+        buffers, l1 = self._buffers, self._l1
         (rows, columns), slot = result.shape, l1.next()
         a, b = (
             buffers.left_l1.tile((rows, depth), slot),
@@ -202,15 +202,25 @@ class CubeCore:
         yield from (l1.acquire, self._loaders[0](a, left.narrow(-1, start, depth)))
         yield from self.fetch(b, right.narrow(0, start, depth))
         yield from (l1.publish, l1.receive)
+        yield Loop(
+            1,
+            lambda _: self._from_l1(a, b, result, result if start else addend, l0_depth),
+            is_on_chip=True,
+        )
+        yield l1.release
+
+    def _from_l1(
+        self, a: Tensor, b: Tensor, result: Tensor, addend: Tensor | None, l0_depth: int
+    ) -> Stream:
+        (rows, depth), columns, buffers, l0 = a.shape, b.shape[1], self._buffers, self._l0
         to_left, to_right = self._moves
         for at in range(0, depth, l0_depth):
             length, slot = min(l0_depth, depth - at), l0.next()
             x = buffers.left_l0.tile((rows, length), slot)
             y = buffers.right_l0.tile((length, columns), slot)
             moves = to_left(x, a.narrow(1, at, length)), to_right(y, b.narrow(0, at, length))
-            product = Matmul(result, x, y, result if start or at else addend, hf32=self._hf32)
-            yield from (l0.acquire, *moves, l0.publish, l0.receive, product, l0.release)
-        yield l1.release
+            matmul = Matmul(result, x, y, result if at else addend, hf32=self._hf32)
+            yield from (l0.acquire, *moves, l0.publish, l0.receive, matmul, l0.release)
 
 
 def _stage(ring: Ring, buffer: Buffer, row: Tensor, used: Tensor, *before: Instruction) -> Stream:

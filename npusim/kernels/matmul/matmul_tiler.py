@@ -1,6 +1,6 @@
 """The program that every matmul shares: result tiles, partitioned among the cube cores."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import gcd
 from typing import NamedTuple
@@ -86,8 +86,9 @@ def loader(product: Product, stored: Tensor, reading: Reading, shared: bool) -> 
 
 def _load_blocks(stored: Tensor, overlap: float, tile: Tensor, view: Tensor) -> Copy:
     elements = min(stored.elements, tile.elements, max(1, round(view.elements / overlap)))
-    # A keyed kernel is timed by how much it reads of an operand, and not by where.
-    return Copy(tile, stored.view((elements,)))
+    at = (view.packed_address - view.origin) // view.dtype.size_bytes
+    first = min(int(at / overlap) % stored.elements, stored.elements - elements)
+    return Copy(tile, stored.view((elements,), None, first))
 
 
 class Schedule(NamedTuple):
@@ -96,7 +97,6 @@ class Schedule(NamedTuple):
     tile: Tile
     partition: Partition
     terms_of: Callable[[Shape, Shape], Terms]
-    sweeps: Mapping[int, float] = {}
 
 
 def matmul_program(
@@ -144,9 +144,7 @@ def matmul_program(
     outputs = [whole.out, epilogue.workspace] if epilogue else [whole.out]
     unit: Unit = "mixed" if epilogue else "cube"
     groups = partition.groups(stream)
-    build.add(
-        unit, groups, whole.inputs, outputs, allocator.buffers, partition.tiles, schedule.sweeps
-    )
+    build.add(unit, groups, whole.inputs, outputs, allocator.buffers, partition.tiles)
 
 
 def cube_cores(build: Builder, terms: Terms) -> int:

@@ -1,4 +1,4 @@
-"""Choosing the result tile of a matrix product, and what that choice asks of L2."""
+"""Choosing the result tile of a matrix product, and the order of the tiles."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -110,23 +110,13 @@ def _quickest(
     return min(tiles, key=cycles)
 
 
-def sweeps(product: Product, a: Tensor, b: Tensor, tile: Tile, cores: int) -> dict[int, float]:
-    """How often each matrix comes from HBM, where that is more than once."""
-    (rows, depth), columns, room_bytes = a.shape[-2:], b.shape[-1], product.usable_l2_bytes
-    reads = ceil_div(columns, tile[1]), ceil_div(rows, tile[0])
-    # The cores work on a square patch of the result. What L2 cannot hold of the rows and columns
-    # that the patch reads, each tile fetches for itself.
-    area = min(cores * prod(tile), rows * columns)
-    height = min(rows, max(sqrt(area), area / columns))
-    patch_bytes = (height + area / height) * depth * a.dtype.size_bytes
-    spilled = max(0.0, 1 - room_bytes / patch_bytes) if min(reads) > 1 else 0.0
-    counts = [1 + spilled * (n - 1) for n in reads]
-    # If neither matrix stays in L2, the larger is read once for each band of the smaller.
-    bands = ceil_div(min(rows, columns) * depth * a.dtype.size_bytes, _kept_bytes(product))
-    larger = int(columns > rows)
-    counts[larger] = max(counts[larger], min(bands, reads[larger]))
-    return {index: count for index, count in enumerate(counts) if count > 1}
+def band_of(product: Product, a: Tensor, b: Tensor, tile: Tile, cores: int) -> tuple[int, int]:
+    """The axis of the result, and the tiles along it, that the cores finish before they move on.
 
-
-def _kept_bytes(product: Product) -> int:
-    return max(1, int(product.usable_l2_bytes * product.tiling.kept_matrix_share))
+    L2 keeps that band of the smaller matrix while the larger streams past. Where it cannot, the
+    cores still work on a square patch, and share what they read.
+    """
+    axis = int(b.shape[-1] < a.shape[-2])
+    panel_bytes = tile[axis] * a.shape[-1] * a.dtype.size_bytes
+    kept = int(product.usable_l2_bytes * product.tiling.kept_matrix_share / panel_bytes)
+    return axis - 2, max(1, kept, round(sqrt(cores * tile[1 - axis] / tile[axis])))

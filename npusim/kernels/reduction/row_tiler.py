@@ -161,12 +161,6 @@ class _RowProgram:
 
     def add(self) -> None:
         chosen = self._cut
-        sweeps: dict[int, float] = {}
-        if self._outputs and not self._is_whole:
-            item_bytes = sum(t.dtype.size_bytes for t in (*self._inputs, *self._outputs))
-            between_bytes = prod(chosen.share) * item_bytes * len(self._partition.runs)
-            if between_bytes > self._product.usable_l2_bytes:
-                sweeps = dict.fromkeys(range(len(self._inputs)), 2.0)
         passes = 2 if self._outputs and not self._is_whole else 1
         self._build.add(
             "vector",
@@ -175,7 +169,6 @@ class _RowProgram:
             [*self._outputs, *self.results, *self.sums],
             self._allocator.buffers,
             self._partition.tiles * ceil_div(chosen.share[1], chosen.tile[1]) * passes,
-            sweeps,
         )
 
     def _steps(self, chains: Chains, size: Shape, stores: bool) -> tuple[Step, ...]:

@@ -73,8 +73,8 @@ def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -
         batches *= slices
         readings.reverse()
 
-    a = first.view((batches, rows, depth), (0, depth, 1))
-    b = second.view((batches, depth, columns), (0, 1, depth))
+    a = first.view((batches, rows, depth))
+    b = second.view((batches, depth, columns), (depth * columns, 1, depth))
     hf32 = dtype.size_bytes == 4
     tile = quickest_tile(build, a, b, cores, hf32)
     partition = partition_tiles((batches, rows, columns), (1, *tile), cores)
