@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
@@ -14,7 +15,7 @@ from npusim.calibration.constants import (
     kernel_keys,
 )
 from npusim.calibration.measurements import Measured
-from npusim.calibration.surrogate import SCALE_STEPS, Surrogate, probe
+from npusim.calibration.surrogate import Surrogate, probe
 from npusim.product import Product
 
 FOLDS = 10
@@ -24,12 +25,11 @@ _KNEE = 0.05
 # The slopes were measured nearby, so one round moves a chip's constant by at most this logarithm.
 _MOST_SHIFT = 0.3
 _SCALE_RANGE = 0.25, 16.0
-_STARTUP_RANGE_US = 0.1, 40.0
+_LONGEST_STARTUP_US = 40.0
 # Weights that keep a constant where it is, or a kernel plain, unless measurements say otherwise.
-_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.25, 0.01
+_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.5, 0.001
 # With less weight than this behind a kernel, a scale cannot be told from a start-up.
 _LEAST_SCALE_WEIGHT = 2.5
-_SWEEPS = 8
 
 
 class Calibration(NamedTuple):
@@ -70,7 +70,7 @@ def calibrate(
 
 
 def _held_out_us(surrogate: Surrogate) -> Array:
-    """Each op's cases are dealt to the folds in turn, so every fold leaves it some to fit to."""
+    """Each op's cases go to the folds in turn, so every fold leaves it some to fit to."""
     next_folds: dict[str, int] = {}
     folds = np.zeros(len(surrogate.cases), int)
     for index, (_, case) in enumerate(surrogate.cases):
@@ -86,49 +86,32 @@ def _held_out_us(surrogate: Surrogate) -> Array:
 
 
 def _fit(surrogate: Surrogate, weights: Array) -> tuple[Array, dict[str, KernelFit]]:
-    """The kernels' constants and the chip's, each in turn with the others fixed."""
-    shifts = np.zeros(len(surrogate.constants))
-    highest = [
-        min(_MOST_SHIFT, -np.log(c.value)) if c.is_share else _MOST_SHIFT
-        for c in surrogate.constants
-    ]
+    """The chip's constants and each measured kernel's two, all at once."""
+    names = [name for name in surrogate.fits if weights[surrogate.kernels == name].any()]
+    owners = np.array([surrogate.kernels == name for name in names]).reshape(-1, len(weights))
+    count, is_free = len(surrogate.constants), owners @ weights >= _LEAST_SCALE_WEIGHT
     # The examples are programs known to the byte, so none of their errors is an odd case.
     is_exact = np.array([suite.kind == "example" for suite, _ in surrogate.cases])
-    for _ in range(_SWEEPS):
-        factors = np.exp(surrogate.slopes @ shifts)
-        fits = {name: _fit_kernel(surrogate, name, weights, factors) for name in surrogate.fits}
-        times_us, core_us = surrogate.predict(shifts, fits)
-        errors = np.log(times_us / surrogate.measured_us)
-        slopes = surrogate.slopes * (core_us / times_us)[:, None]
-        pulls = weights / np.where(is_exact, _KNEE, np.hypot(errors, _KNEE))
-        for _ in range(_SWEEPS):
-            for index, slope in enumerate(slopes.T):
-                gradient = pulls * slope @ errors + _CHIP_PRIOR * shifts[index]
-                step = -gradient / (pulls @ slope**2 + _CHIP_PRIOR)
-                moved = np.clip(shifts[index] + step, -_MOST_SHIFT, highest[index]) - shifts[index]
-                shifts[index] += moved
-                errors += slope * moved
-    return shifts, fits
 
+    def unpacked(x: Array) -> tuple[Array, dict[str, KernelFit]]:
+        pairs = map(KernelFit, x[count::2].tolist(), np.exp(x[count + 1 :: 2] * is_free).tolist())
+        plain = dict.fromkeys(surrogate.fits, KernelFit())
+        return x[:count], plain | dict(zip(names, pairs, strict=True))
 
-def _fit_kernel(surrogate: Surrogate, name: str, weights: Array, factors: Array) -> KernelFit:
-    own = (surrogate.kernels == name) & (weights > 0)
-    if not own.any():
-        return KernelFit()
-    present = surrogate.fits[name].instruction_scale
-    reach = np.clip(present * SCALE_STEPS[[0, -1]], *_SCALE_RANGE)
-    scales = np.append(np.geomspace(reach[0], reach[1], 48), np.clip(1.0, *reach))
-    if weights[own].sum() < _LEAST_SCALE_WEIGHT:
-        scales = scales[-1:]
-    # The axes are case, scale and start-up.
-    measured_us = surrogate.measured_us[own, None, None]
-    shares = surrogate.startup_shares[own, None, None]
-    # No start-up is longer than the kernel's shortest run.
-    longest_us = np.clip((measured_us / shares).min(), *_STARTUP_RANGE_US)
-    startups_us = np.append(0.0, np.geomspace(_STARTUP_RANGE_US[0], longest_us, 64))
-    core_us = surrogate.at_scales(own, scales / present) * factors[own, None]
-    errors = np.log((core_us[:, :, None] + startups_us * shares) / measured_us)
-    loss = np.tensordot(weights[own], np.hypot(errors, _KNEE), 1)
-    loss += _SCALE_PRIOR * abs(np.log(scales))[:, None] + _STARTUP_PRIOR * startups_us
-    scale, startup = np.unravel_index(loss.argmin(), loss.shape)
-    return KernelFit(float(startups_us[startup]), float(scales[scale]))
+    def residuals(x: Array) -> Array:
+        errors = np.log(surrogate.predict(*unpacked(x))[0] / surrogate.measured_us)
+        softened = errors / np.where(is_exact, _KNEE, (np.hypot(errors, _KNEE) + _KNEE) / 2) ** 0.5
+        return np.concatenate([softened * weights**0.5, x * priors**0.5])
+
+    priors = np.array([_CHIP_PRIOR] * count + [_STARTUP_PRIOR, _SCALE_PRIOR] * len(names))
+    highest = [min(_MOST_SHIFT, -np.log(c.value) if c.is_share else 1) for c in surrogate.constants]
+    low = [-_MOST_SHIFT] * count + [0, np.log(_SCALE_RANGE[0])] * len(names)
+    high = highest + [_LONGEST_STARTUP_US, np.log(_SCALE_RANGE[1])] * len(names)
+    depends = np.hstack([np.ones((len(weights), count)), owners.T.repeat(2, 1)])
+    sparsity = np.vstack([depends, np.eye(len(priors))])
+    # Below some scale a kernel is bound by memory and has no slope, so the search starts above.
+    above = ([1.0, np.log(2 * surrogate.fits[name].instruction_scale)] for name in names)
+    start = np.clip([0.0] * count + [x for pair in above for x in pair], low, high)
+    return unpacked(
+        least_squares(residuals, start, bounds=(low, high), jac_sparsity=sparsity, x_scale="jac").x
+    )

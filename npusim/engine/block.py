@@ -102,5 +102,5 @@ class Issuer:
                     yield from self._unroll(item.body(index))
             else:
                 state = skipper.enter(self.block, item.count)
-                while (turn := skipper.next_iteration(self.block, state)) is not None:
-                    yield from self._unroll(item.body(turn))
+                while (iteration := skipper.next_iteration(self.block, state)) is not None:
+                    yield from self._unroll(item.body(iteration))

@@ -106,7 +106,7 @@ class Skipper:
             loop.left -= count
             block.skipped_us += count * period_us
             self.skips.append(Skip(block.index, first_row, end_row, 1 + count / window))
-            # The skip falls inside the current turn of this loop and of any loop within it.
+            # The skip falls inside the current iteration of this loop and of any loop within it.
             for stale in block.loops[block.loops.index(loop) :]:
                 stale.samples, stale.pace = [], None
 

@@ -28,8 +28,8 @@ class TileRun(NamedTuple):
     step: int = 1
     band: Band | None = None
 
-    def start(self, turn: int) -> Shape:
-        index = self.first + turn * self.step
+    def start(self, iteration: int) -> Shape:
+        index = self.first + iteration * self.step
         if len(self.shape) == 1:
             return (self.corner[0] + index * self.shape[0],)
         index, start = (
@@ -67,7 +67,7 @@ class Partition(NamedTuple):
 
 
 def loop_over(run: TileRun, body: Callable[..., Stream]) -> Loop:
-    return Loop(run.count, lambda turn: body(run.start(turn), run.shape, *run.piece))
+    return Loop(run.count, lambda iteration: body(run.start(iteration), run.shape, *run.piece))
 
 
 def partition_of(runs: Iterable[Sequence[TileRun]], keeps_idle: bool = False) -> Partition:

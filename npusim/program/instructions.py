@@ -144,7 +144,7 @@ class Matmul:
 
     def execute(self, resolve: Resolve) -> None:
         dst = resolve(self.dst)
-        # Integer products are exact in float64, which has a BLAS routine where int32 has none.
+        # Integer sums are exact in float64, which has a BLAS routine where int32 has none.
         wide: Any = np.float64 if self.dst.dtype.kind == "int" else np.float32
         operands = map(self.decode or np.asarray, (resolve(self.left), resolve(self.right)))
         left, right = (operand.astype(wide, copy=False) for operand in operands)

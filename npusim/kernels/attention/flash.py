@@ -85,7 +85,7 @@ class FlashBlock(ABC):
         ]
         self._scored = [Ring("scores", WORKSPACE_SLOTS, FIX, vector.on(n)) for n in sub_cores]
         self._weighted = [Ring("weights", WORKSPACE_SLOTS, MTE3.on(n), cube) for n in sub_cores]
-        self._multiplied = [Ring("products", WORKSPACE_SLOTS, FIX, vector.on(n)) for n in sub_cores]
+        self._multiplied = [Ring("partials", WORKSPACE_SLOTS, FIX, vector.on(n)) for n in sub_cores]
         self._flight: deque[FlashStep | None] = deque([None] * _LAG, _LAG + 1)
         self._steps = 0
         self._is_split = False
@@ -97,12 +97,12 @@ class FlashBlock(ABC):
             yield from ring.open()
 
     def loop(self, count: int, body: Callable[[int], Stream]) -> Stream:
-        """A loop whose first turns are peeled off while they still finish earlier steps."""
+        """A loop whose first iterations are peeled off while they still finish earlier steps."""
         peeled, settled = 0, self._steps + _LAG
         while peeled < count and self._steps < settled:
             yield from body(peeled)
             peeled += 1
-        yield Loop(count - peeled, lambda turn: body(turn + peeled))
+        yield Loop(count - peeled, lambda iteration: body(iteration + peeled))
 
     def attend(self, start: Shape, size: Shape) -> Stream:
         """One block of queries, at [batch, key head, head, position], over all the keys it sees."""
@@ -148,11 +148,11 @@ class FlashBlock(ABC):
         keys = self._tiling.keys
         inner = ceil_div(length, keys) - 1
 
-        def step(turn: int) -> Stream:
+        def step(iteration: int) -> Stream:
             self._steps += 1
-            span = first_key + turn * keys, min(keys, length - turn * keys)
+            span = first_key + iteration * keys, min(keys, length - iteration * keys)
             return self._advance(
-                FlashStep(start, size, *span, turn == 0, turn == inner, self._steps)
+                FlashStep(start, size, *span, iteration == 0, iteration == inner, self._steps)
             )
 
         yield from self.loop(inner, step)
@@ -199,9 +199,9 @@ class FlashBlock(ABC):
         for number, chunks in enumerate(self._chunks_of(step.size)):
             yield self._multiplied[number].receive
             for index, chunk in enumerate(chunks):
-                products = self._products(step, number, *chunk)
+                partials = self._partials(step, number, *chunk)
                 yield from self._sub_cores[number].update(
-                    index, step.number, step.is_first, products, out and _part(out, *chunk)
+                    index, step.number, step.is_first, partials, out and _part(out, *chunk)
                 )
             yield self._multiplied[number].release
 
@@ -215,7 +215,7 @@ class FlashBlock(ABC):
     def _weights(self, step: FlashStep, start: Shape, size: Shape) -> Tensor: ...
 
     @abstractmethod
-    def _products(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor: ...
+    def _partials(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor: ...
 
     @abstractmethod
     def _score(self, step: FlashStep) -> Stream: ...

@@ -93,9 +93,9 @@ class DirectBlock(FlashBlock):
             self._softmax_buffers.scores[0], step, sub_core, (*size, step.keys)
         )
 
-    def _products(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor:
+    def _partials(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor:
         shape = (*size, self._operands.out.shape[4])
-        return self._in_sub_core(self._softmax_buffers.products, step, sub_core, shape)
+        return self._in_sub_core(self._softmax_buffers.partials, step, sub_core, shape)
 
     def _weights(self, step: FlashStep, start: Shape, size: Shape) -> Tensor:
         tile = self._buffers.weights.tile((), step.number % WORKSPACE_SLOTS)
@@ -119,7 +119,7 @@ class DirectBlock(FlashBlock):
         weights = self._weights(step, (0, 0), (prod(step.size),))
         values = self._keyed(self._operands.value, step)
         yield from (ring.receive for ring in self._weighted)
-        yield from self._multiply(step, weights, values, self._products, self._multiplied)
+        yield from self._multiply(step, weights, values, self._partials, self._multiplied)
         yield from (ring.release for ring in self._weighted)
 
     def _multiply(
@@ -147,8 +147,8 @@ class DirectBlock(FlashBlock):
                 buffers.right.tile((length, columns), slot),
             )
             moves = Copy(x, left.narrow(1, at, length)), Copy(y, staged.narrow(0, at, length))
-            product = Matmul(result, x, y, result if at else None)
-            yield from (l0.acquire, *moves, l0.publish, l0.receive, product, l0.release)
+            matmul = Matmul(result, x, y, result if at else None)
+            yield from (l0.acquire, *moves, l0.publish, l0.receive, matmul, l0.release)
         yield from (l1.release, done.publish, done.receive)
         for sub_core, chunks in enumerate(self._chunks_of(step.size)):
             yield rings[sub_core].acquire

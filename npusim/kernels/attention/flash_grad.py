@@ -1,7 +1,7 @@
 """The timing of fused attention's backward pass.
 
 A step takes a block of queries and a block of keys. The cube makes the scores and the gradient of
-the weights, the vector cores turn these into the weights and the gradient of the scores, and the
+the weights, the vector cores make the weights and the gradient of the scores from these, and the
 cube makes three float32 gradients from those. Vector passes before and after clear and cast them.
 """
 
@@ -64,8 +64,8 @@ def attention_grad(
             length = tensor.footprint_bytes // tensor.dtype.size_bytes // cores
             return tensor.view((length,), None, core * length)
 
-        def blocks(turn: int) -> list[Tensor]:
-            head, pair = divmod(turn * cores + core, len(pairs))
+        def blocks(iteration: int) -> list[Tensor]:
+            head, pair = divmod(iteration * cores + core, len(pairs))
             (q, k), (item, head) = pairs[pair], divmod(head, heads)
             return [
                 t.select(0, item).select(0, head * t.shape[1] // heads).narrow(0, at * n, n)
@@ -85,26 +85,28 @@ def attention_grad(
                     tile = out.narrow(0, *tall).narrow(1, *span)
                     yield from cube.multiply(left.narrow(0, *tall), right.narrow(1, *span), tile)
 
-        def slots(space: Tensor, turn: int) -> list[Tensor]:
-            return [space.select(0, core).select(0, turn % _SLOTS).select(0, n) for n in (0, 1)]
+        def slots(space: Tensor, iteration: int) -> list[Tensor]:
+            return [
+                space.select(0, core).select(0, iteration % _SLOTS).select(0, n) for n in (0, 1)
+            ]
 
-        def score(turn: int) -> Stream:
-            q, dy, k, v = blocks(turn)
+        def score(iteration: int) -> Stream:
+            q, dy, k, v = blocks(iteration)
             yield from (ring.acquire for ring in scored)
-            for left, right, out in zip((q, dy), (k, v), slots(wide, turn), strict=True):
+            for left, right, out in zip((q, dy), (k, v), slots(wide, iteration), strict=True):
                 yield from multiply(left, right.permute(1, 0), out)
             yield from (ring.publish for ring in scored)
 
-        def weigh(turn: int) -> Stream:
+        def weigh(iteration: int) -> Stream:
             loads, stores = (
-                [t.view((t.elements,)) for t in slots(s, turn)] for s in (wide, narrow)
+                [t.view((t.elements,)) for t in slots(s, iteration)] for s in (wide, narrow)
             )
             yield from (*(r.receive for r in scored), *(r.acquire for r in weighted))
             yield from passes.run(pipelines, loads, stores, "muls sub exp div sub mul cast*2")
             yield from (*(r.release for r in scored), *(r.publish for r in weighted))
 
-        def add(turn: int) -> Stream:
-            (q, dy, k, _), (weights, slopes) = blocks(turn), slots(narrow, turn)
+        def add(iteration: int) -> Stream:
+            (q, dy, k, _), (weights, slopes) = blocks(iteration), slots(narrow, iteration)
             yield from (ring.receive for ring in weighted)
             for left, right in (
                 (slopes, k),
@@ -114,10 +116,10 @@ def attention_grad(
                 yield from multiply(left, right, added.select(0, core))
             yield from (ring.release for ring in weighted)
 
-        def step(turn: int) -> Stream:
-            yield from score(turn + 1)
-            yield from weigh(turn)
-            yield from add(turn)
+        def step(iteration: int) -> Stream:
+            yield from score(iteration + 1)
+            yield from weigh(iteration)
+            yield from add(iteration)
 
         yield from cube.open()
         for part in (*pipelines, *scored, *weighted):

@@ -98,8 +98,8 @@ def attention(
             workspace = Workspace(*(space.select(0, core) for space in spaces))
             block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace)
 
-        def body(run: TileRun, turn: int) -> Stream:
-            start = run.start(turn)
+        def body(run: TileRun, iteration: int) -> Stream:
+            start = run.start(iteration)
             if not paired:
                 yield from block.attend(start, run.shape)
                 return
@@ -186,6 +186,6 @@ def _signatures(partition: Partition, is_even: bool) -> list[object]:
     def positions(run: TileRun) -> object:
         if is_even or run.count >= _EVEN_FROM_PAIRS:
             return run.count
-        return tuple(run.start(turn)[3] for turn in range(run.count))
+        return tuple(run.start(iteration)[3] for iteration in range(run.count))
 
     return [tuple((run.shape, positions(run)) for run in runs) for runs in partition.runs]

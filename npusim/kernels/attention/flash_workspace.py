@@ -24,7 +24,7 @@ class Workspace(NamedTuple):
 
     scores: Tensor
     weights: Tensor
-    products: Tensor
+    partials: Tensor
 
 
 @cache
@@ -67,8 +67,8 @@ class WorkspaceBlock(FlashBlock):
     def _weights(self, step: FlashStep, start: Shape, size: Shape) -> Tensor:
         return _slot(self._workspace.weights, step, start, size, step.keys)
 
-    def _products(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor:
-        return _slot(self._workspace.products, step, start, size, self._operands.out.shape[4])
+    def _partials(self, step: FlashStep, sub_core: int, start: Shape, size: Shape) -> Tensor:
+        return _slot(self._workspace.partials, step, start, size, self._operands.out.shape[4])
 
     def _score(self, step: FlashStep) -> Stream:
         on, scores = self._operands, self._scores(step, 0, (0, 0), step.size[2:])
@@ -77,10 +77,10 @@ class WorkspaceBlock(FlashBlock):
 
     def _weigh(self, step: FlashStep) -> Stream:
         whole = (0, 0), step.size[2:]
-        weights, products = self._weights(step, *whole), self._products(step, 0, *whole)
+        weights, partials = self._weights(step, *whole), self._partials(step, 0, *whole)
         values = self._keyed(self._operands.value, step)
         yield from (ring.receive for ring in self._weighted)
-        yield from self._multiply(weights, values, products, self._multiplied)
+        yield from self._multiply(weights, values, partials, self._multiplied)
         yield from (ring.release for ring in self._weighted)
 
     def _multiply(self, left: Tensor, right: Tensor, out: Tensor, rings: list[Ring]) -> Stream:

@@ -45,7 +45,7 @@ def mla_prolog(
     widest = min(max(shares), most_columns(product, 2 * rows, up.dtype, 2))
     buffers = cube_buffers(allocator, product, up.dtype, rows * widest)
     passes = VectorPasses(allocator, product, per_head.dtype)
-    # Stands for what all the cores have made, which the later products read.
+    # Stands for what all the cores have made, which the later matmuls read.
     gathered = build.temporary((count, max(stages[2][1], features)), up.dtype)
     raw, finished = (
         [build.temporary((cores, count, share), dtype) for share in shares]
@@ -75,7 +75,7 @@ def mla_prolog(
 
             if source is not None:
                 yield from (ring.receive for ring in done[source])
-            yield Loop(count // rows, lambda turn: band(turn * rows, rows))
+            yield Loop(count // rows, lambda iteration: band(iteration * rows, rows))
             if tail := count % rows:
                 yield from band(count - tail, tail)
             yield from (flag for ring in made for flag in (ring.publish, ring.receive))

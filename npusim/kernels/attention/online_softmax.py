@@ -1,4 +1,4 @@
-"""The vector half of flash attention: an online softmax, and the running sum of its products."""
+"""The vector half of flash attention: an online softmax, and the running sum of partial outputs."""
 
 from functools import cache, partial
 from typing import NamedTuple
@@ -21,7 +21,7 @@ STATISTICS = 3
 class SoftmaxBuffers(NamedTuple):
     scores: list[Buffer]
     weights: Buffer
-    products: Buffer
+    partials: Buffer
     output: Buffer
     sums: Buffer
     statistics: Buffer
@@ -45,7 +45,7 @@ def softmax_buffers(
     return SoftmaxBuffers(
         [ring("scores", FLOAT32, keys), *([ring("mask", mask, keys)] if mask else [])],
         ring("weights", dtype, keys),
-        ring("products", FLOAT32, width),
+        ring("partials", FLOAT32, width),
         ring("output", dtype, width),
         ring("sums", FLOAT32, width, chunks),
         ring("statistics", FLOAT32, STATISTICS, chunks * STATISTIC_SLOTS),
@@ -71,7 +71,7 @@ class SoftmaxSubCore:
         self._in_registers = in_registers
         self._softmax = Pipeline("softmax", buffers.scores, [buffers.weights], sub_core=sub_core)
         self._update = Pipeline(
-            "update", [buffers.products, buffers.merged], [buffers.output], sub_core=sub_core
+            "update", [buffers.partials, buffers.merged], [buffers.output], sub_core=sub_core
         )
 
     def open(self) -> Stream:
@@ -100,14 +100,14 @@ class SoftmaxSubCore:
         return self._softmax.tile(scores, [weights], function, steps, before, after)
 
     def update(
-        self, index: int, slot: int, is_first: bool, products: Tensor, out: Tensor | None
+        self, index: int, slot: int, is_first: bool, partials: Tensor, out: Tensor | None
     ) -> Stream:
-        """Add a step's products to the sums; with `out`, finish the rows."""
-        sums = self._buffers.sums.tile(products.shape, index, self._sub_core)
-        reads = [self._statistics(index, slot, products.shape[:2]), *([] if is_first else [sums])]
-        steps = _update_steps(products.elements, out.dtype if out else None)
+        """Add a step's partial outputs to the sums; with `out`, finish the rows."""
+        sums = self._buffers.sums.tile(partials.shape, index, self._sub_core)
+        reads = [self._statistics(index, slot, partials.shape[:2]), *([] if is_first else [sums])]
+        steps = _update_steps(partials.elements, out.dtype if out else None)
         loads, reads = (
-            ([], [products, *reads]) if products.space is Space.UB else ([products], reads)
+            ([], [partials, *reads]) if partials.space is Space.UB else ([partials], reads)
         )
         if out:
             return self._update.tile(loads, [out], _finished, steps, reads)
@@ -167,13 +167,13 @@ def _online_softmax(
     return weights, np.stack([peak, total, rescale])
 
 
-def _summed(products: Array, statistics: Array, sums: Array | None = None) -> Array:
-    return products if sums is None else sums * statistics[2] + products
+def _summed(partials: Array, statistics: Array, sums: Array | None = None) -> Array:
+    return partials if sums is None else sums * statistics[2] + partials
 
 
-def _finished(products: Array, statistics: Array, sums: Array | None = None) -> Array:
+def _finished(partials: Array, statistics: Array, sums: Array | None = None) -> Array:
     total = statistics[1]
-    return _summed(products, statistics, sums) / np.where(total == 0, 1, total)
+    return _summed(partials, statistics, sums) / np.where(total == 0, 1, total)
 
 
 def _merged(theirs: Array, other: Array, ours: Array, own: Array) -> tuple[Array, Array]:

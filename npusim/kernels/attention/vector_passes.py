@@ -43,17 +43,17 @@ class VectorPasses:
     ) -> Stream:
         """The tensors are flat and of one length."""
         length = (*loads, *stores)[0].elements
-        turn_length = self._tile * self._sub_cores
+        stride = self._tile * self._sub_cores
 
-        def turn(size: int, index: int) -> Stream:
+        def iteration(size: int, index: int) -> Stream:
             share = ceil_div(size, self._sub_cores)
             for pipeline, at in zip(pipelines, range(0, size, share), strict=False):
-                span = index * turn_length + at, min(share, size - at)
+                span = index * stride + at, min(share, size - at)
                 ins, outs = ([t.narrow(0, *span) for t in side] for side in (loads, stores))
                 steps = tuple(chain(instructions, FLOAT32, span[1]))
                 yield from pipeline.tile(ins, outs, no_values, steps)
 
-        whole, tail = divmod(length, turn_length)
-        yield Loop(whole, partial(turn, turn_length))
+        whole, tail = divmod(length, stride)
+        yield Loop(whole, partial(iteration, stride))
         if tail:
-            yield from turn(tail, whole)
+            yield from iteration(tail, whole)

@@ -20,7 +20,7 @@ class Job(NamedTuple):
 
 
 class Split(NamedTuple):
-    """With a `share`, each core tiles that many elements; without, whole tiles are dealt out."""
+    """With a `share`, each core tiles that many elements; without, whole tiles go to the cores."""
 
     tile_elements: int
     cores: int

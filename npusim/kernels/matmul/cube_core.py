@@ -1,4 +1,4 @@
-"""Matrix products on a cube core: from GM through L1 and L0, and out through the FIX pipe."""
+"""Matmuls on a cube core: from GM through L1 and L0, and out through the FIX pipe."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -88,7 +88,7 @@ def cube_buffers(
 
 
 class CubeCore:
-    """Emits products one after another. It counts slots, so make one per stream."""
+    """Emits matmuls one after another. It counts slots, so make one per stream."""
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class CubeCore:
         l1_depth, l0_depth = self._depths(rows, columns, depth)
         step = partial(self._step, left, right, result, addend, l0_depth)
         whole, tail = divmod(depth, l1_depth)
-        yield Loop(whole, lambda turn: step(turn * l1_depth, l1_depth), is_sweep=True)
+        yield Loop(whole, lambda iteration: step(iteration * l1_depth, l1_depth), is_sweep=True)
         if tail:
             yield from step(depth - tail, tail)
         if addend:
@@ -166,7 +166,7 @@ class CubeCore:
         return (self._loaders[1](tile, weights),)
 
     def _depths(self, rows: int, columns: int, depth: int) -> tuple[int, int]:
-        """How much of the inner axis one load brings to L1, and one product takes from L0."""
+        """How much of the inner axis one load brings to L1, and one matmul takes from L0."""
         buffers, item_bytes = self._buffers, self._buffers.left_l1.dtype.size_bytes
 
         def room(left: Buffer, right: Buffer) -> int:

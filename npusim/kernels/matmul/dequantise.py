@@ -1,4 +1,4 @@
-"""The vector cores' part of a quantised product: scaling the sums that their cube gives."""
+"""The vector cores' part of a quantised matmul: scaling the sums that their cube gives."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -84,7 +84,7 @@ class Dequantiser:
         function = partial(_dequantised, len(factors))
         rows, columns = out.shape
         step = min(self._chunk_rows, ceil_div(rows, len(self._rings)))
-        for turn, top in enumerate(range(0, rows, step)):
+        for iteration, top in enumerate(range(0, rows, step)):
             start, size = (top, 0), (min(step, rows - top), columns)
             elements = size[0] * columns
             steps = (
@@ -92,7 +92,7 @@ class Dequantiser:
                 *cast_steps(FLOAT32, out.dtype, elements),
             )
             loads = [cut(view, start, size) for view in (sums, *terms)]
-            pipeline = self._pipelines[turn % len(self._pipelines)]
+            pipeline = self._pipelines[iteration % len(self._pipelines)]
             yield from pipeline.tile(loads, [cut(out, start, size)], function, steps)
         yield from (ring.release for ring in self._rings)
 

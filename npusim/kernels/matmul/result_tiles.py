@@ -1,4 +1,4 @@
-"""Choosing the result tile of a matrix product, and the order of the tiles."""
+"""Choosing the result tile of a matmul, and the order of the tiles."""
 
 from collections.abc import Sequence
 from functools import lru_cache

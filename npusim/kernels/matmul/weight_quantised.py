@@ -102,10 +102,10 @@ class _WideningCore(CubeCore):
         working = formula.working_dtype(self._product, [slot.dtype])
         step = min(self._chunk_elements // columns, ceil_div(depth, sub_cores))
         yield from (ring.acquire for ring in self._filled)
-        for turn, top in enumerate(range(0, depth, step)):
+        for iteration, top in enumerate(range(0, depth, step)):
             source, target = (t.narrow(0, top, min(step, depth - top)) for t in (weights, slot))
             steps = tuple(formula.steps(working, [source.dtype], [slot.dtype], source.elements))
-            pipeline = self._pipelines[turn % sub_cores]
+            pipeline = self._pipelines[iteration % sub_cores]
             yield from pipeline.tile([source, *self.by_column], [target], formula.evaluate, steps)
         for ring in self._filled:
             yield from (ring.publish, ring.receive)

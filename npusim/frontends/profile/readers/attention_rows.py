@@ -149,7 +149,7 @@ def _paged(
     require(key_heads and query.elements >= batch * features, "the pages do not fit the query")
     length = page * max(1, min(pages, key.shape[0] // batch))
     plan.note(f"Sequence lengths are not recorded: each is taken to fill its pages, {length} keys.")
-    # Heads that share a key head make one block with their positions, so only the product counts.
+    # Heads that share a key head make one block with their positions, so only their number counts.
     rows = query.elements // batch // features
     query = query.view((batch, rows, 1, features))
 
