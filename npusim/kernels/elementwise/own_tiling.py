@@ -6,6 +6,7 @@ from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
+from npusim.base.errors import require
 from npusim.base.tensor import Tensor
 from npusim.kernels.builder import Builder
 from npusim.kernels.elementwise import splits
@@ -48,6 +49,7 @@ def short_power(
     if exponent is None:
         # Of the exponents that this kernel takes, 2 is by far the most used.
         build.note("The exponent is not recorded; it is taken to be 2.")
+    require(exponent in (None, *_SHORT_POWERS), f"the kernel has no exponent {exponent}")
     formula = Formula(formula.function, _SHORT_POWERS[exponent or 2])
     rule = splits.pow_950 if build.product.vector.register_based else splits.pows
     elementwise(build, formula, inputs[:1], [build.out], rule, (2, 1))
