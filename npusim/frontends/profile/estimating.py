@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from npusim.base.errors import NpusimError
+from npusim.base.errors import NpusimError, require
 from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.profile.placing import Placed, reader_of
@@ -82,6 +82,7 @@ class _Replay:
                 plan = self._new_plan()
                 if row.size_bytes:
                     reader_of(kernel)(Placed(row, plan, inputs, outputs))
+                    require(plan.programs, "it leaves the kernel nothing to do")
                 return Estimate(row, self._device.run_plan(row.type, plan, {}, "", ""))
             except NpusimError as error:
                 note = f"The model of {row.type} does not fit this row: {error}"

@@ -12,10 +12,10 @@ _LEAST_SHARE_ELEMENTS = 2048
 
 
 @kernel("Generic", timing_only=True)
-def streaming(build: Builder, *inputs: Tensor, label: str = "Generic") -> None:
+def streaming(build: Builder, *inputs: Tensor | None, label: str = "Generic") -> None:
     """Reads each input once and writes each output once. The trace calls it `label`."""
     stores = list(dict.fromkeys(_words(tensor) for tensor in build.outputs if tensor.elements))
-    loads = list(dict.fromkeys(_words(tensor) for tensor in inputs if tensor.elements))
+    loads = list(dict.fromkeys(_words(tensor) for tensor in inputs if tensor and tensor.elements))
     # Cores do not wait for one another, so bytes that are written are read as the same tiles.
     loads = [next((store for store in stores if overlaps(load, store)), load) for load in loads]
     stores = [s for n, s in enumerate(stores) if not any(overlaps(s, t) for t in stores[:n])]

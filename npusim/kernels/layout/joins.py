@@ -59,10 +59,12 @@ def pad(build: Builder, source: Tensor, *, before: Shape = ()) -> None:
     inside, margins = build.out, []
     fits = source.ndim == inside.ndim and all(map(int.__le__, source.shape, inside.shape))
     require(fits, "the output is not the input with padding")
+    require(len(before) in (0, source.ndim), "before must have a length for each axis")
     if not before:
         build.note("Padding is taken to be a constant, all of it after the data.")
     for axis, (ahead, length) in enumerate(zip_longest(before, source.shape, fillvalue=0)):
         end = ahead + length
+        require(ahead >= 0 and end <= inside.shape[axis], "the padded input exceeds the output")
         margins += [
             inside.narrow(axis, 0, ahead),
             inside.narrow(axis, end, inside.shape[axis] - end),

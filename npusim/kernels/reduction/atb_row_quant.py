@@ -6,6 +6,7 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
+from npusim.base.errors import require
 from npusim.base.tensor import Tensor, round_up
 from npusim.kernels.builder import Builder
 from npusim.kernels.reduction.row_formula import Chains, RowFormula, State
@@ -49,6 +50,7 @@ def _stretched(tile: Array, factor: Array, source: DType) -> Array:
 
 
 def _symmetric(source: DType, target: DType, on_950: bool) -> RowFormula:
+    require(target in _PEAKS, f"rows cannot be quantised to {target}")
     peak = _PEAKS[target]
 
     def finish(largest: Array) -> State:
