@@ -8,25 +8,18 @@ from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.base.files import PathLike
 from npusim.device.device import Device, set_default_device
 from npusim.product import Overrides, Product
 from npusim.product.names import DEFAULT_PRODUCT
 
-
-class _Home(NamedTuple):
-    """Our module for a vendor's name. Its submodules answer to the names below that one."""
-
-    module: str
-    needs_torch: bool = False
-
-
+# Our module for each of the vendor's. Its submodules stand for the vendor's submodules.
 _HOMES = {
-    "torch_atb": _Home("npusim.frontends.atb"),
-    "torch_npu": _Home("npusim.frontends.pytorch.torch_npu", needs_torch=True),
-    "pypto_pro": _Home("npusim.frontends.pypto_pro"),
+    "torch_atb": "npusim.frontends.atb",
+    "torch_npu": "npusim.frontends.pytorch.torch_npu",
+    "pypto_pro": "npusim.frontends.pypto_pro",
 }
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
@@ -65,8 +58,8 @@ class _Finder(MetaPathFinder):
             return spec
         if top not in _HOMES:
             return None
-        home = _HOMES[top]._replace(module=_HOMES[top].module + dot + rest)
-        if rest and home.module not in sys.modules and not importlib.util.find_spec(home.module):
+        home = _HOMES[top] + dot + rest
+        if rest and home not in sys.modules and not importlib.util.find_spec(home):
             return None
         return ModuleSpec(name, _Alias(home))
 
@@ -100,14 +93,14 @@ class _Listed(Loader):
 class _Alias(Loader):
     """Gives our module itself, so that its classes are the same under both names."""
 
-    def __init__(self, home: _Home) -> None:
+    def __init__(self, home: str) -> None:
         self._home = home
 
     def exec_module(self, module: ModuleType) -> None:
-        if self._home.needs_torch:
+        if self._home.startswith(_HOMES["torch_npu"]):
             # First, or activation would meet our own package half imported.
             importlib.import_module("torch")
-        sys.modules[module.__name__] = importlib.import_module(self._home.module)
+        sys.modules[module.__name__] = importlib.import_module(self._home)
 
 
 class _TorchLoader(Loader):

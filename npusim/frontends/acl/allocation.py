@@ -5,18 +5,13 @@ import warnings
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import NpusimWarning, RefusedError
+from npusim.base.errors import NpusimWarning, RefusedError, require
 from npusim.base.tensor import Tensor, round_up
 from npusim.device import current_device
 from npusim.frontends.acl import enum_values as c
+from npusim.frontends.acl import state
 from npusim.frontends.acl.pointers import Pointer, device_bytes, host_bytes, is_null
-from npusim.frontends.acl.state import (
-    aclrtStream,
-    check_stream,
-    current_state,
-    report,
-    returns_status,
-)
+from npusim.frontends.acl.state import aclrtStream, returns_status
 
 __all__ = [
     "aclrtFree",
@@ -45,33 +40,28 @@ _SIDES = {
 
 
 def _check_size(size_bytes: int) -> None:
-    if size_bytes <= 0:
-        raise RefusedError(f"size must be above 0, not {size_bytes}", c.ACL_ERROR_INVALID_PARAM)
+    require(size_bytes > 0, f"size must be above 0, not {size_bytes}", c.ACL_ERROR_INVALID_PARAM)
 
 
 def aclrtMalloc(size: int, policy: int = c.ACL_MEM_MALLOC_HUGE_FIRST) -> tuple[int | None, int]:
     """Page sizes are not modelled, so all policies act alike."""
     try:
         _check_size(size)
-        address = current_device().memory.allocate(
-            round_up(int(size), _PADDING_BYTES) + _PADDING_BYTES
-        )
+        padded_bytes = round_up(int(size), _PADDING_BYTES) + _PADDING_BYTES
+        address = current_device().memory.allocate(padded_bytes)
     except RefusedError as error:
-        return None, report("aclrtMalloc", error)
-    current_state().blocks.add(address)
+        return None, state.report("aclrtMalloc", error)
+    state.current_state().blocks.add(address)
     return address, c.ACL_SUCCESS
 
 
 @returns_status
 def aclrtFree(devPtr: Pointer) -> None:
-    if is_null(devPtr):
-        raise RefusedError("the pointer is null", c.ACL_ERROR_INVALID_PARAM)
-    blocks = current_state().blocks
+    require(not is_null(devPtr), "the pointer is null", c.ACL_ERROR_INVALID_PARAM)
+    blocks = state.current_state().blocks
     if not isinstance(devPtr, int | np.integer) or devPtr not in blocks:
-        raise RefusedError(
-            "the pointer did not come from aclrtMalloc, or was already freed",
-            c.ACL_ERROR_RT_PARAM_INVALID,
-        )
+        cause = "the pointer did not come from aclrtMalloc, or was already freed"
+        raise RefusedError(cause, c.ACL_ERROR_RT_PARAM_INVALID)
     blocks.remove(int(devPtr))
     current_device().memory.free(int(devPtr))
 
@@ -81,14 +71,13 @@ def aclrtMallocHost(size: int) -> tuple[Array | None, int]:
     try:
         _check_size(size)
     except RefusedError as error:
-        return None, report("aclrtMallocHost", error)
+        return None, state.report("aclrtMallocHost", error)
     return np.zeros(size, np.uint8), c.ACL_SUCCESS
 
 
 @returns_status
 def aclrtFreeHost(hostPtr: Pointer) -> None:
-    if is_null(hostPtr):
-        raise RefusedError("the pointer is null", c.ACL_ERROR_INVALID_PARAM)
+    require(not is_null(hostPtr), "the pointer is null", c.ACL_ERROR_INVALID_PARAM)
 
 
 def aclrtGetMemInfo(attr: int = c.ACL_HBM_MEM) -> tuple[int, int, int]:
@@ -101,13 +90,10 @@ def _region(name: str, pointer: Pointer, size_bytes: int, side: str | None) -> T
     """The memory behind a pointer, once it is known to hold `size_bytes`."""
     status = c.ACL_ERROR_RT_PARAM_INVALID
     if not isinstance(pointer, np.ndarray):
-        if side == "host":
-            raise RefusedError(f"for this kind, {name} must be host memory: a NumPy array", status)
+        require(side != "host", f"for this kind, {name} must be host memory: a NumPy array", status)
         return device_bytes(name, pointer, size_bytes, status)
-    if side == "device":
-        raise RefusedError(f"for this kind, {name} must be a device address", status)
-    if pointer.dtype.hasobject:
-        raise RefusedError(f"{name} holds Python objects, not bytes", status)
+    require(side != "device", f"for this kind, {name} must be a device address", status)
+    require(not pointer.dtype.hasobject, f"{name} holds Python objects, not bytes", status)
     if size_bytes > pointer.nbytes:
         raise RefusedError(f"count is {size_bytes}, but {name} has {pointer.nbytes} bytes", status)
     return pointer
@@ -115,13 +101,9 @@ def _region(name: str, pointer: Pointer, size_bytes: int, side: str | None) -> T
 
 def _check_count(count_bytes: int, limit_bytes: int, **pointers: Pointer) -> None:
     for name, pointer in pointers.items():
-        if is_null(pointer):
-            raise RefusedError(f"{name} is null", c.ACL_ERROR_INVALID_PARAM)
-    if not 0 <= count_bytes <= limit_bytes:
-        raise RefusedError(
-            f"count is {count_bytes}, but the destination takes {limit_bytes} bytes",
-            c.ACL_ERROR_RT_PARAM_INVALID,
-        )
+        require(not is_null(pointer), f"{name} is null", c.ACL_ERROR_INVALID_PARAM)
+    cause = f"count is {count_bytes}, but the destination takes {limit_bytes} bytes"
+    require(0 <= count_bytes <= limit_bytes, cause, c.ACL_ERROR_RT_PARAM_INVALID)
 
 
 def _store(target: Tensor | Array, values: Array, size_bytes: int) -> None:
@@ -140,8 +122,7 @@ def _copy(dst: Pointer, limit_bytes: int, src: Pointer, count_bytes: int, kind: 
     if count_bytes == 0:
         return
     _check_count(count_bytes, limit_bytes, dst=dst, src=src)
-    if kind not in _SIDES:
-        raise RefusedError(f"{kind} is not an aclrtMemcpyKind", c.ACL_ERROR_INVALID_PARAM)
+    require(kind in _SIDES, f"{kind} is not an aclrtMemcpyKind", c.ACL_ERROR_INVALID_PARAM)
     source = _region("src", src, count_bytes, _SIDES[kind][0])
     target = _region("dst", dst, count_bytes, _SIDES[kind][1])
     device = current_device()
@@ -175,7 +156,7 @@ def aclrtMemcpy(dst: Pointer, destMax: int, src: Pointer, count: int, kind: int)
 def aclrtMemcpyAsync(
     dst: Pointer, destMax: int, src: Pointer, count: int, kind: int, stream: aclrtStream | None
 ) -> None:
-    check_stream(stream)
+    state.check_stream(stream)
     _copy(dst, destMax, src, count, kind)
 
 
@@ -189,5 +170,5 @@ def aclrtMemset(devPtr: Pointer, maxCount: int, value: int, count: int) -> None:
 def aclrtMemsetAsync(
     devPtr: Pointer, maxCount: int, value: int, count: int, stream: aclrtStream | None
 ) -> None:
-    check_stream(stream)
+    state.check_stream(stream)
     _fill(devPtr, maxCount, value, count)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
-from npusim.base.errors import RefusedError
+from npusim.base.errors import RefusedError, require
 from npusim.base.tensor import Scalar, Tensor
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.descriptors import DTYPES, Descriptor, aclScalar, aclTensor, aclTensorList
@@ -44,8 +44,7 @@ class Argument:
 
     def check_not_null(self) -> None:
         for name, given in ((self.name, self.given), *self.members()):
-            if given is None:
-                raise RefusedError(f"{name} is null", c.ACLNN_ERR_PARAM_NULLPTR)
+            require(given is not None, f"{name} is null", c.ACLNN_ERR_PARAM_NULLPTR)
             if isinstance(given, Descriptor) and given.destroyed:
                 raise RefusedError(f"{name} was destroyed", c.ACLNN_ERR_PARAM_NULLPTR)
 
@@ -79,43 +78,36 @@ class Argument:
         view = _view(self.name, self.given, 0)
         strides = [stride * view.dtype.size_bytes for stride in view.strides]
         raw = host_bytes(self.given.data)
-        if view.span[0] < 0 or view.span[1] > raw.size:
-            raise _invalid(f"{self.name} reaches outside its host array of {raw.size} bytes")
+        fits = view.span[0] >= 0 and view.span[1] <= raw.size
+        require(fits, f"{self.name} reaches outside its host array of {raw.size} bytes")
         return np.ndarray(view.shape, view.dtype.numpy, raw, view.address, strides)
 
     def _tensor(self, name: str, given: aclTensor) -> Tensor:
         _check_kind(name, given, (aclTensor,))
-        if self.refuses_private_formats and given.format in _PRIVATE_FORMATS:
-            raise _invalid(f"{name} has the private format {given.format}; use ACL_FORMAT_ND")
+        is_refused = self.refuses_private_formats and given.format in _PRIVATE_FORMATS
+        require(not is_refused, f"{name} has the private format {given.format}; use ACL_FORMAT_ND")
         if isinstance(given.data, int | np.integer):
             return _view(name, given, int(given.data))
         # Phase 1 reads no data, so it takes a null address; phase 2 does not.
-        if given.data is None or (self.may_be_on_host and isinstance(given.data, np.ndarray)):
-            return _view(name, given, 0)
-        raise _invalid(f"the data of {name} must be a device address, from aclrtMalloc")
-
-
-def _invalid(message: str) -> RefusedError:
-    return RefusedError(message, c.ACLNN_ERR_PARAM_INVALID)
+        is_on_host = self.may_be_on_host and isinstance(given.data, np.ndarray)
+        cause = f"the data of {name} must be a device address, from aclrtMalloc"
+        require(given.data is None or is_on_host, cause)
+        return _view(name, given, 0)
 
 
 def _check_kind(name: str, given: object, kinds: tuple[type[Descriptor], ...]) -> None:
-    if not isinstance(given, kinds):
-        wanted = " or an ".join(kind.__name__ for kind in kinds)
-        raise _invalid(f"{name} must be an {wanted}, not {type(given).__name__}")
+    wanted = " or an ".join(kind.__name__ for kind in kinds)
+    require(isinstance(given, kinds), f"{name} must be an {wanted}, not {type(given).__name__}")
 
 
 def _dtype(name: str, data_type: int) -> DType:
-    if data_type not in DTYPES:
-        raise _invalid(f"{name} has the aclDataType {data_type}, which this op does not take")
+    cause = f"{name} has the aclDataType {data_type}, which this op does not take"
+    require(data_type in DTYPES, cause)
     return DTYPES[data_type]
 
 
 def _view(name: str, given: aclTensor, base_address: int) -> Tensor:
-    dtype = _dtype(name, given.data_type)
-    if any(length < 0 for length in given.shape):
-        raise _invalid(f"the shape of {name}, {list(given.shape)}, has a negative length")
-    if len(given.strides) != len(given.shape):
-        raise _invalid(f"{name} has {len(given.shape)} axes but {len(given.strides)} strides")
-    address = base_address + given.offset * dtype.size_bytes
-    return Tensor.at(address, dtype, given.shape, given.strides)
+    dtype, shape, strides = _dtype(name, given.data_type), given.shape, given.strides
+    require(min((0, *shape)) == 0, f"the shape of {name}, {list(shape)}, has a negative length")
+    require(len(strides) == len(shape), f"{name} has {len(shape)} axes but {len(strides)} strides")
+    return Tensor.at(base_address + given.offset * dtype.size_bytes, dtype, shape, strides)

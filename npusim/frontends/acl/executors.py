@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import InputError, ProgramError, RefusedError
+from npusim.base.errors import InputError, ProgramError, RefusedError, require
 from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.descriptor_arguments import Argument
 from npusim.frontends.acl.pointers import Pointer, check_allocated, device_bytes, is_null
-from npusim.frontends.acl.state import aclrtStream, check_stream, report, returns_status
+from npusim.frontends.acl.state import aclrtStream, check_stream, returns_status
 from npusim.ops.dry_run import Arena, dry_run
 
 __all__ = ["aclDestroyAclOpExecutor", "aclOpExecutor", "aclSetAclOpExecutorRepeatable"]
@@ -31,20 +31,8 @@ class aclOpExecutor:
     freed: bool = False
 
 
-# The workspace size in bytes, the executor and the status.
-Prepared = tuple[int, aclOpExecutor | None, int]
-
-
-def prepare(caller: str, op: str, arguments: tuple[Argument, ...]) -> Prepared:
+def prepare(op: str, arguments: tuple[Argument, ...]) -> aclOpExecutor:
     """Phase 1. The arguments come in the op's own order."""
-    try:
-        executor = _plan(op, arguments)
-    except RefusedError as error:
-        return 0, None, report(caller, error)
-    return executor.workspace_bytes, executor, c.ACLNN_SUCCESS
-
-
-def _plan(op: str, arguments: tuple[Argument, ...]) -> aclOpExecutor:
     device = current_device()
     for argument in arguments:
         argument.check_not_null()
@@ -74,11 +62,8 @@ def _tensors(value: Any) -> list[Tensor]:
 def _live(executor: aclOpExecutor | None, status: int) -> aclOpExecutor:
     if executor is None:
         raise RefusedError("the executor is null", status)
-    if executor.freed:
-        raise RefusedError(
-            "the executor was freed; to run one twice, call aclSetAclOpExecutorRepeatable first",
-            status,
-        )
+    cause = "the executor was freed; to run one twice, call aclSetAclOpExecutorRepeatable first"
+    require(not executor.freed, cause, status)
     return executor
 
 
@@ -94,13 +79,9 @@ def execute(
             f"the workspace is null, but its size is {size_bytes}", c.ACLNN_ERR_PARAM_NULLPTR
         )
     device = current_device()
-    if executor.device is not device:
-        raise RefusedError("the executor belongs to another device", c.ACLNN_ERR_PARAM_INVALID)
-    if size_bytes < executor.workspace_bytes:
-        raise RefusedError(
-            f"the workspace has {size_bytes} bytes, but the call needs {executor.workspace_bytes}",
-            c.ACLNN_ERR_PARAM_INVALID,
-        )
+    require(executor.device is device, "the executor belongs to another device")
+    cause = f"the workspace has {size_bytes} bytes, but the call needs {executor.workspace_bytes}"
+    require(size_bytes >= executor.workspace_bytes, cause)
     fault = c.ACLNN_ERR_RUNTIME_ERROR
     check_stream(stream, fault)
     arena = Arena(0)

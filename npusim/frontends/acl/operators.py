@@ -6,12 +6,14 @@ from inspect import Parameter, Signature
 from types import UnionType
 from typing import Any, get_args
 
+from npusim.base.errors import RefusedError
 from npusim.base.tensor import Scalar, Tensor
 from npusim.frontends.acl.descriptor_arguments import Argument
 from npusim.frontends.acl.descriptors import aclScalar, aclTensor, aclTensorList
-from npusim.frontends.acl.executors import Prepared, aclOpExecutor, execute, prepare
+from npusim.frontends.acl.enum_values import ACLNN_SUCCESS
+from npusim.frontends.acl.executors import aclOpExecutor, execute, prepare
 from npusim.frontends.acl.pointers import Pointer
-from npusim.frontends.acl.state import aclrtStream, returns_status
+from npusim.frontends.acl.state import aclrtStream, report, returns_status
 from npusim.ops.registry import Op, all_ops, find_op
 
 _Kind = Callable[[str, Any], Argument]
@@ -40,14 +42,18 @@ def _phases(op: Op, version: str = "", /, **changed: _Kind) -> dict[str, Any]:
     } | changed
     signature = Signature([Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in kinds])
 
-    def first(*args: Any, **kwargs: Any) -> Prepared:
+    def first(*args: Any, **kwargs: Any) -> tuple[int, aclOpExecutor | None, int]:
         """Check the call. Gives the workspace size in bytes, the executor and the status."""
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{first.__name__}{signature}: {error}") from None
         arguments = tuple(kind(each, given[each]) for each, kind in kinds.items())
-        return prepare(first.__name__, op.name, arguments)
+        try:
+            executor = prepare(op.name, arguments)
+        except RefusedError as error:
+            return 0, None, report(first.__name__, error)
+        return executor.workspace_bytes, executor, ACLNN_SUCCESS
 
     def second(
         workspace: Pointer,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from npusim.base.dtypes import UINT8, Array
-from npusim.base.errors import RefusedError
+from npusim.base.errors import RefusedError, require
 from npusim.base.tensor import Tensor
 from npusim.device import current_device
 
@@ -27,8 +27,7 @@ def check_allocated(name: str, tensor: Tensor, status: int) -> None:
     block = current_device().memory.block_of(low)
     if block is None:
         raise RefusedError(f"{name} points at {low:#x}, which is not allocated memory", status)
-    if high > block[1]:
-        raise RefusedError(f"{name} reaches {high - block[1]} bytes past its allocation", status)
+    require(high <= block[1], f"{name} reaches {high - block[1]} bytes past its allocation", status)
 
 
 def device_bytes(name: str, pointer: Pointer, size_bytes: int, status: int) -> Tensor:

@@ -1,16 +1,10 @@
 """Initialisation, devices, contexts and streams."""
 
-from npusim.base.errors import RefusedError
+from npusim.base.errors import RefusedError, require
 from npusim.base.files import PathLike
 from npusim.frontends.acl import enum_values as c
-from npusim.frontends.acl.state import (
-    aclrtContext,
-    aclrtStream,
-    check_stream,
-    current_state,
-    report,
-    returns_status,
-)
+from npusim.frontends.acl import state
+from npusim.frontends.acl.state import aclrtContext, aclrtStream, current_state, returns_status
 
 __all__ = [
     "aclFinalize",
@@ -33,18 +27,16 @@ __all__ = [
 @returns_status
 def aclInit(configPath: PathLike | None = None) -> None:
     """Optional here: every other call works without it. The file is not read."""
-    state = current_state()
-    if state.initialized:
-        raise RefusedError("already initialised", c.ACL_ERROR_REPEAT_INITIALIZE)
-    state.initialized, state.finalized = True, False
+    runtime = current_state()
+    require(not runtime.initialized, "already initialised", c.ACL_ERROR_REPEAT_INITIALIZE)
+    runtime.initialized, runtime.finalized = True, False
 
 
 @returns_status
 def aclFinalize() -> None:
-    state = current_state()
-    if state.finalized:
-        raise RefusedError("already finalised", c.ACL_ERROR_REPEAT_FINALIZE)
-    state.initialized, state.finalized = False, True
+    runtime = current_state()
+    require(not runtime.finalized, "already finalised", c.ACL_ERROR_REPEAT_FINALIZE)
+    runtime.initialized, runtime.finalized = False, True
 
 
 def aclGetRecentErrMsg() -> str | None:
@@ -53,11 +45,8 @@ def aclGetRecentErrMsg() -> str | None:
 
 
 def _check_device_id(device_id: int) -> None:
-    if device_id != 0:
-        raise RefusedError(
-            f"there is no device {device_id}: a Device is one chip, whose id is 0",
-            c.ACL_ERROR_RT_INVALID_DEVICEID,
-        )
+    cause = f"there is no device {device_id}: a Device is one chip, whose id is 0"
+    require(device_id == 0, cause, c.ACL_ERROR_RT_INVALID_DEVICEID)
 
 
 @returns_status
@@ -87,7 +76,7 @@ def aclrtCreateContext(deviceId: int) -> tuple[aclrtContext | None, int]:
     try:
         _check_device_id(deviceId)
     except RefusedError as error:
-        return None, report("aclrtCreateContext", error)
+        return None, state.report("aclrtCreateContext", error)
     context = aclrtContext()
     current_state().contexts.add(context)
     return context, c.ACL_SUCCESS
@@ -96,10 +85,8 @@ def aclrtCreateContext(deviceId: int) -> tuple[aclrtContext | None, int]:
 def _live_context(context: aclrtContext | None) -> aclrtContext:
     if context is None:
         raise RefusedError("the context is null", c.ACL_ERROR_INVALID_PARAM)
-    if context not in current_state().contexts:
-        raise RefusedError(
-            "the context was destroyed, or belongs to another device", c.ACL_ERROR_RT_CONTEXT_NULL
-        )
+    cause = "the context was destroyed, or belongs to another device"
+    require(context in current_state().contexts, cause, c.ACL_ERROR_RT_CONTEXT_NULL)
     return context
 
 
@@ -121,12 +108,12 @@ def aclrtCreateStream() -> tuple[aclrtStream, int]:
 
 @returns_status
 def aclrtSynchronizeStream(stream: aclrtStream | None) -> None:
-    check_stream(stream)
+    state.check_stream(stream)
 
 
 @returns_status
 def aclrtDestroyStream(stream: aclrtStream | None) -> None:
     if stream is None:
         raise RefusedError("the stream is null", c.ACL_ERROR_INVALID_PARAM)
-    check_stream(stream)
+    state.check_stream(stream)
     current_state().streams.remove(stream)

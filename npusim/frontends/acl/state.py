@@ -36,10 +36,7 @@ _states: WeakKeyDictionary[Device, State] = WeakKeyDictionary()
 
 
 def current_state() -> State:
-    device = current_device()
-    if device not in _states:
-        _states[device] = State()
-    return _states[device]
+    return _states.setdefault(current_device(), State())
 
 
 def report(caller: str, error: RefusedError) -> int:

@@ -29,13 +29,10 @@ def read_header(path: Path, wanted: DType | None) -> tuple[Shape, DType]:
         with open(path, "rb") as file:
             header = io.BytesIO(file.read(_MOST_HEADER_BYTES))
             file_bytes = os.fstat(file.fileno()).st_size
-        is_first_version = npy_format.read_magic(header) == (1, 0)
-        read = (
-            npy_format.read_array_header_1_0
-            if is_first_version
-            else npy_format.read_array_header_2_0
-        )
-        shape, _, stored = read(header)
+        if npy_format.read_magic(header) == (1, 0):
+            shape, _, stored = npy_format.read_array_header_1_0(header)
+        else:
+            shape, _, stored = npy_format.read_array_header_2_0(header)
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}. The path is relative to the workload file."

@@ -31,11 +31,7 @@ def parse_input(value: Any, parameter: Parameter, known: Collection[str]) -> Any
 
 
 def parse_argument(value: Any, parameter: Parameter, known: Collection[str]) -> Any:
-    return _parse(value, parameter.annotation, parameter.name, known)
-
-
-def _parse(value: Any, annotation: Any, key: str, known: Collection[str]) -> Any:
-    kinds = _alternatives(annotation)
+    kinds = _alternatives(parameter.annotation)
     anything = any(kind in (Any, object, Parameter.empty) for kind in kinds)
     lists = [kind for kind in kinds if typing.get_origin(kind) in (list, tuple, Sequence)]
 
@@ -47,7 +43,9 @@ def _parse(value: Any, annotation: Any, key: str, known: Collection[str]) -> Any
             return None
         case list() if lists or anything:
             item = typing.get_args(lists[0])[0] if lists else Any
-            return [_parse(each, item, key, known) for each in value]
+            return [
+                parse_argument(each, parameter.replace(annotation=item), known) for each in value
+            ]
         case dict() if takes(Scalar):
             return _typed_scalar(value)
         case str() if takes(Tensor) and value in known:
@@ -57,7 +55,7 @@ def _parse(value: Any, annotation: Any, key: str, known: Collection[str]) -> Any
         case str() if str in kinds:
             return value
         case str() if (number := parse_number(value)) is not None:
-            return _parse(number, annotation, key, known)
+            return parse_argument(number, parameter, known)
         case str() if anything:
             return value
         case str() if Tensor in kinds:
@@ -70,7 +68,7 @@ def _parse(value: Any, annotation: Any, key: str, known: Collection[str]) -> Any
             return value
         case complex() if takes(complex, Scalar):
             return value
-    raise InputError(f"'{key}' takes {_describe(annotation)}, not {value!r}")
+    raise InputError(f"'{parameter.name}' takes {_describe(parameter.annotation)}, not {value!r}")
 
 
 def _alternatives(annotation: Any) -> list[Any]:

@@ -46,7 +46,9 @@ def encoded(values: Array, dtype: DType, mode: str, saturate: bool) -> Array:
         exponents = (widened(values).view(np.uint32) >> 23).astype(np.uint8)
         return np.where(np.isinf(values), 254, exponents)
     if dtype is hifloat8.HIFLOAT8:
-        return _hifloat8(widened(values), saturate)
+        if saturate:
+            return hifloat8.encode(np.nan_to_num(widened(values)))
+        return hifloat8.encode_overflowing(widened(values))
     result = convert(values, dtype, mode, saturate)
     if dtype.kind == "int" and values.dtype.kind not in "iu" and np.isinf(values).any():
         # An infinity saturates in either mode.
@@ -62,9 +64,3 @@ def _nibbles(values: Array, dtype: DType, mode: str, saturate: bool) -> Array:
         return convert(values, _E2M1, mode, saturate=True).view(np.uint8)
     quarters = convert(convert(values, FLOAT32) * 4, INT16, mode, saturate=True).clip(-7, 7)
     return np.where(np.signbit(values) & ~np.isnan(values), 8, 0) | np.abs(quarters)  # type: ignore[no-any-return]
-
-
-def _hifloat8(values: Array, saturate: bool) -> Array:
-    if saturate:
-        return hifloat8.encode(np.nan_to_num(values))
-    return hifloat8.encode_overflowing(values)
