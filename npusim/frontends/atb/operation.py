@@ -114,7 +114,7 @@ class Operation:
         if len(tensors) == 3 and not tensors[2].numel():
             tensors = tensors[:2]
         device = storage.common_device([storage.block_of(tensor) for tensor in tensors])
-        inputs = [storage.to_descriptor(tensor)[1] for tensor in tensors]
+        inputs = [storage.describe(tensor) for tensor in tensors]
         try:
             results = labels.call(device, self._op, *inputs, **self._settings)
         except OutOfMemoryError as error:

@@ -14,13 +14,14 @@ from npusim.frontends.pypto_pro.namespace import NAMES
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
 from npusim.frontends.pypto_pro.rewriting import Rewriter
 
+_Function = Callable[..., Any]
 # Present in the globals of every recompiled function, which marks its frames as the user's.
 COMPILER = "__compiler__"
 _LIBRARY = sysconfig.get_path("stdlib")
 _SITE = sysconfig.get_path("purelib")
 
 
-def outer_names(function: Callable[..., Any]) -> dict[str, Any]:
+def outer_names(function: _Function) -> dict[str, Any]:
     """What a function sees of the scopes that it is nested in, as they are now."""
     names = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -29,7 +30,7 @@ def outer_names(function: Callable[..., Any]) -> dict[str, Any]:
     return names
 
 
-def parse(function: Callable[..., Any]) -> ast.FunctionDef:
+def parse(function: _Function) -> ast.FunctionDef:
     try:
         lines, first = inspect.getsourcelines(function.__code__)
     except OSError:
@@ -48,15 +49,15 @@ class Compiler:
 
     def __init__(self, constants: Mapping[str, Any]) -> None:
         self._constants = constants
-        self._compiled: dict[object, Callable[..., Any]] = {}
+        self._compiled: dict[object, _Function] = {}
 
     def compile(
         self,
-        function: Callable[..., Any],
+        function: _Function,
         captured: Mapping[str, Any] | None = None,
         rewriter: type[Rewriter] = Rewriter,
         extra_names: Mapping[str, Any] | None = None,
-    ) -> Callable[..., Any]:
+    ) -> _Function:
         if function not in self._compiled:
             filename = function.__code__.co_filename
             tree = rewriter(parse(function), filename).rewritten()
@@ -68,17 +69,14 @@ class Compiler:
             self._compiled[function] = compiled
         return self._compiled[function]
 
-    def sections(self, function: Callable[..., Any], captured: Mapping[str, Any]) -> set[str]:
+    def sections(self, function: _Function, captured: Mapping[str, Any]) -> set[str]:
         """The kinds of section in a kernel and in all that it may call."""
         kinds, seen = set(), {function}
         pending = [(function, self._names(function, captured))]
         while pending:
             for callee in _mentioned(*pending.pop()):
-                if kind := next(
-                    (k for k in ("vector", "cube") if callee is NAMES[f"section_{k}"]), None
-                ):
-                    kinds.add(kind)
-                elif is_inlined(callee) and callee not in seen:
+                kinds |= {kind for kind in ("vector", "cube") if callee is NAMES[f"section_{kind}"]}
+                if is_inlined(callee) and callee not in seen:
                     seen.add(callee)
                     pending.append((callee, self._names(callee, None)))
         return kinds
@@ -87,9 +85,7 @@ class Compiler:
         callee = getattr(callee, "inlined", callee)
         return self.compile(callee) if is_inlined(callee) else callee
 
-    def _names(
-        self, function: Callable[..., Any], captured: Mapping[str, Any] | None
-    ) -> dict[str, Any]:
+    def _names(self, function: _Function, captured: Mapping[str, Any] | None) -> dict[str, Any]:
         return {
             **function.__globals__,
             **outer_names(function),
@@ -115,7 +111,7 @@ def is_inlined(callee: object) -> bool:
     return not is_pythons and package not in ("npusim", "numpy", "torch") and filename != "<string>"
 
 
-def _mentioned(function: Callable[..., Any], names: Mapping[str, Any]) -> Iterator[Any]:
+def _mentioned(function: _Function, names: Mapping[str, Any]) -> Iterator[Any]:
     """The outer objects that a function names, such as `helper` or `pl.section_cube`."""
     for node in ast.walk(parse(function)):
         if isinstance(node, ast.Name | ast.Attribute):

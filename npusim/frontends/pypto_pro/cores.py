@@ -15,25 +15,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from greenlet import getcurrent, greenlet
 
+from npusim import program
 from npusim.base.dtypes import UINT32, Array
 from npusim.base.errors import NoDataError, NpusimError
-from npusim.base.tensor import Space, Tensor
+from npusim.base.tensor import Shape, Space, Tensor
 from npusim.device import Device
 from npusim.frontends.pypto_pro.compiling import COMPILER, Compiler
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.placements import Placements
 from npusim.frontends.pypto_pro.scalars import typed
-from npusim.program import (
-    Compute,
-    Copy,
-    Deferred,
-    Instruction,
-    SetFlag,
-    Step,
-    Stream,
-    WaitFlag,
-    Work,
-)
+from npusim.program import Compute, Copy, Deferred, SetFlag, Step, WaitFlag, Work
 from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
 from npusim.program.programs import Finding
 
@@ -61,6 +52,12 @@ class KernelLaunch:
     # For ops that keep something across cores, under a key of their own.
     state: dict[Hashable, Any] = field(default_factory=dict)
 
+    def report(self, kind: str, message: str, space: Space, span: Shape, *sources: str) -> None:
+        """List a fault among the hazards, once. The last of `sources` is the line at fault."""
+        text = f"{self.name}: {sources[-1]}: {message}"
+        finding = Finding(kind, text, space.upper(), span[0], span[1], sources)
+        self.findings.setdefault((kind, sources), finding)
+
 
 class Core(greenlet):
     def __init__(
@@ -74,11 +71,11 @@ class Core(greenlet):
         # For ops that keep something from call to call, under a key of their own.
         self.state: dict[Hashable, Any] = {}
         self._body = body
-        self._pending: list[Instruction] = []
+        self._pending: list[program.Instruction] = []
         self._locks: Counter[int] = Counter()
         self._unlocks: Counter[int] = Counter()
 
-    def stream(self) -> Stream:
+    def stream(self) -> program.Stream:
         while not self.dead:
             self.switch()
             pending, self._pending = self._pending, []
@@ -103,7 +100,7 @@ class Core(greenlet):
             frame = frame.f_back
         return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
 
-    def emit(self, *instructions: Instruction) -> None:
+    def emit(self, *instructions: program.Instruction) -> None:
         """Queue instructions as they are, with no lock."""
         source = self.source()
         for instruction in instructions:
@@ -134,16 +131,16 @@ class Core(greenlet):
 
     def lock(self, pipe: Pipe, mutex_id: int) -> list[WaitFlag]:
         """Locks are granted in the order of issue: each waits for the unlock before it."""
-        turn = self._locks[mutex_id]
+        count = self._locks[mutex_id]
         self._locks[mutex_id] += 1
-        return [WaitFlag(pipe, self._mutex_flag(mutex_id, turn))] if turn else []
+        return [WaitFlag(pipe, self._mutex_flag(mutex_id, count))] if count else []
 
     def unlock(self, pipe: Pipe, mutex_id: int) -> SetFlag:
         self._unlocks[mutex_id] += 1
         return SetFlag(pipe, self._mutex_flag(mutex_id, self._unlocks[mutex_id]))
 
-    def _mutex_flag(self, mutex_id: int, turn: int) -> str:
-        return f"'unlock {turn} of mutex {mutex_id} on {self.label}'"
+    def _mutex_flag(self, mutex_id: int, count: int) -> str:
+        return f"'unlock {count} of mutex {mutex_id} on {self.label}'"
 
     @property
     def label(self) -> str:
@@ -153,10 +150,8 @@ class Core(greenlet):
         """The values of a view, read by the scalar pipe. The body waits for them."""
         seen: list[Array] = []
         steps = (Step(name, view.dtype, view.elements),)
-        self.issue(
-            Compute(name, lambda x: seen.append(x.copy()), (), (view,), steps, self.pipe("S")),
-            tiles,
-        )
+        work = Compute(name, lambda x: seen.append(x.copy()), (), (view,), steps, self.pipe("S"))
+        self.issue(work, tiles)
         self._pause()
         if seen:
             return seen[0]
@@ -185,11 +180,9 @@ class Core(greenlet):
 
     def report(self, kind: str, message: str, view: Tensor, *earlier_sources: str) -> None:
         """List a fault of the running line among the hazards, once. The message gives the fix."""
-        sources, findings = (*earlier_sources, self.source()), self.launch.findings
-        if len(findings) < _MAX_FINDINGS:
-            text = f"{self.launch.name}: {sources[-1]}: {message}"
-            finding = Finding(kind, text, view.space.upper(), *view.span, sources)
-            findings.setdefault((kind, sources), finding)
+        if len(self.launch.findings) < _MAX_FINDINGS:
+            sources = *earlier_sources, self.source()
+            self.launch.report(kind, message, view.space, view.span, *sources)
 
     def _pause(self) -> None:
         assert self.parent is not None
@@ -229,10 +222,9 @@ def run_body(body: Callable[[], object], place: str = "kernel") -> None:
 
 def _located(error: Exception, place: str) -> Exception:
     """An error of the body, as one message that starts with the user's line."""
-    frames = [
-        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if COMPILER in f.f_globals
-    ]
-    place = f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else place
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if COMPILER in frame.f_globals:
+            place = f"{frame.f_code.co_filename}:{line}"
     if not isinstance(error, NpusimError):
         return ParserSyntaxError(f"{place}: {error}").with_traceback(error.__traceback__)
     error.args = (f"{place}: {error.args[0]}", *error.args[1:])

@@ -9,22 +9,14 @@ from typing import Any
 
 from npusim.base.dtypes import DType
 from npusim.base.errors import PARAM_INVALID, InputError, RefusedError
+from npusim.frontends.pypto_pro import parameters
 from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
 from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
-from npusim.frontends.pypto_pro.cpu_tensors import dry_run_if_on_cpu
 from npusim.frontends.pypto_pro.keys import key_constants, key_fields
 from npusim.frontends.pypto_pro.namespace import refuse_postponed
-from npusim.frontends.pypto_pro.parameters import (
-    ArgumentError,
-    Maker,
-    as_stored,
-    takes_tensor,
-    tensor_maker,
-    value_maker,
-    warn_if_strided,
-)
+from npusim.frontends.pypto_pro.parameters import ArgumentError, Maker, takes_tensor
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
-from npusim.frontends.pypto_pro.staging import Staging
+from npusim.frontends.pypto_pro.staging import Staging, dry_run_if_on_cpu
 from npusim.program import BlockGroup, Program
 from npusim.program.pipes import CUBE_CORE
 from npusim.program.programs import Unit
@@ -48,10 +40,10 @@ class JitKernel:
             for name, parameter in self._signature.parameters.items()
         }
         self._variants: dict[object, tuple[Compiler, set[str]]] = {}
-        parameters, key = self._annotations.keys(), options["tiling_key"]
-        if key is not None and (both := parameters & key_fields(key).keys()):
+        names, key = self._annotations.keys(), options["tiling_key"]
+        if key is not None and (both := names & key_fields(key).keys()):
             raise InputError(f"{self.__name__}: '{min(both)}' is a parameter and a key; rename one")
-        if unknown := set(options["datatype"] or ()) - parameters:
+        if unknown := set(options["datatype"] or ()) - names:
             raise InputError(f"{self.__name__}: datatype names '{min(unknown)}', not a parameter")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -88,36 +80,32 @@ class JitKernel:
             raise UnsupportedError(f"{self.__name__}: npusim does not support `pipeline=` yet")
         constants, dtypes = self._constants(choices)
         try:
-            arguments = self._signature.bind(*args, **kwargs)
+            bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise ArgumentError(f"{self.__name__}: {error}") from None
-        arguments.apply_defaults()
+        bound.apply_defaults()
+        arguments = bound.arguments
         for dtype in (getattr(a, "dtype", a) for a in self._annotations.values()):
             refuse_postponed(dtype)
-        if any(map(is_dataclass, list(arguments.arguments.values())[:-1])):
+        if any(map(is_dataclass, list(arguments.values())[:-1])):
             raise ArgumentError(f"{self.__name__}: tiling data must be the last argument")
-        tensors = {
-            n: v for n, v in arguments.arguments.items() if takes_tensor(self._annotations[n])
-        }
-        dry_run_if_on_cpu(partial(self._launch, blocks, choices), arguments.arguments)
+        tensors = {n: v for n, v in arguments.items() if takes_tensor(self._annotations[n])}
+        dry_run_if_on_cpu(partial(self._launch, blocks, choices), arguments)
         with Staging(self.__name__, tensors) as staged:
             product = staged.device.product
             if "pypto_pro" not in product.languages:
                 cause = f"pypto_pro exists only for Ascend 950, not {product}; use --product 950"
                 raise RefusedError(f"{self.__name__}: {cause}", PARAM_INVALID)
             for name, value in tensors.items():
-                warn_if_strided(self.__name__, name, self._annotations[name], value)
-            makers = [
-                tensor_maker(
-                    name,
-                    as_stored(self._annotations[name], value),
-                    staged.tensors[name],
-                    dtypes.get(name),
-                )
-                if name in tensors
-                else value_maker(name, self._annotations[name], value)
-                for name, value in arguments.arguments.items()
-            ]
+                parameters.warn_if_strided(self.__name__, name, self._annotations[name], value)
+            makers = []
+            for name, value in arguments.items():
+                annotation = parameters.as_stored(self._annotations[name], value)
+                if name in tensors:
+                    tensor, dtype = staged.tensors[name], dtypes.get(name)
+                    makers.append(parameters.tensor_maker(name, annotation, tensor, dtype))
+                else:
+                    makers.append(parameters.value_maker(name, annotation, value))
             caller = sys._getframe(1)
             while caller.f_globals is globals() and caller.f_back:
                 caller = caller.f_back
@@ -134,24 +122,27 @@ class JitKernel:
         compiler, sections = self._variants[variant]
         body = compiler.compile(self.inlined, self._captured)
         unit: Unit = "mixed" if len(sections) == 2 else "cube" if "cube" in sections else "vector"
-        vector_sub_cores = tuple(range(staged.device.product.sub_cores))
-        sub_cores = {"vector": (0,), "cube": (CUBE_CORE,), "mixed": (CUBE_CORE, *vector_sub_cores)}[
-            unit
-        ]
+        mixed = (CUBE_CORE, *range(staged.device.product.sub_cores))
+        sub_cores = {"vector": (0,), "cube": (CUBE_CORE,), "mixed": mixed}[unit]
+        name, auto_mutex = self.__name__, self._options["auto_mutex"]
         launch = KernelLaunch(
-            self.__name__,
+            name,
             staged.device,
             compiler,
             blocks,
             sub_cores,
-            self._options["auto_mutex"],
+            auto_mutex,
             staged.known,
             staged.written,
         )
-        names = list(self._signature.parameters)
 
         def run() -> None:
-            body(**{name: make() for name, make in zip(names, makers, strict=True)})
+            body(
+                **{
+                    key: make()
+                    for key, make in zip(self._signature.parameters, makers, strict=True)
+                }
+            )
 
         def group(sub_core: int) -> BlockGroup:
             return BlockGroup(
@@ -160,14 +151,10 @@ class JitKernel:
 
         operands = [tensor for tensor in staged.tensors.values() if tensor]
         groups = [group(sub_core) for sub_core in sub_cores]
+        names = {t.origin: n for n, t in staged.tensors.items() if t}
+        findings = launch.findings.values()
         return Program(
-            self.__name__,
-            unit,
-            groups,
-            operands,
-            operands,
-            findings=launch.findings.values(),
-            operand_names={t.origin: n for n, t in staged.tensors.items() if t},
+            name, unit, groups, operands, operands, findings=findings, operand_names=names
         )
 
 

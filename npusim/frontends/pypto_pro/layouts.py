@@ -4,7 +4,6 @@ NZ is a row of strips, each 32 bytes wide and row-major inside. ZN is the NZ of 
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -108,39 +107,29 @@ def copies(
         cuts = [((0, 0), (head, shape[1])), ((head, 0), (shape[0] - head, shape[1]))]
         if axis:
             cuts = [((0, 0), (shape[0], head)), ((0, head), (shape[0], shape[1] - head))]
-        return [
-            copy
-            for cut in cuts
-            for copy in copies(
-                dst.part(*cut), src.part(*cut), convert, columns(per_column, *cut), atomic
-            )
-        ]
+        works = []
+        for cut in cuts:
+            scales = columns(per_column, *cut)
+            works += copies(dst.part(*cut), src.part(*cut), convert, scales, atomic)
+        return works
     (target, padded, _), (source, covered, lead) = dst.cover(), src.cover()
-    if padded != shape or covered != shape or (convert and source.ndim > 2):
-        start = (0, lead) if src.blocked else (lead, 0)
-        convert = partial(_refit, covered, start, shape, padded, convert)
+    start = (0, lead) if src.blocked else (lead, 0)
+
+    def refit(values: Array, *extras: Array) -> Array:
+        """Cut the region out of the source's strips, and zero-pad the destination's last strip."""
+        values = values.reshape(covered)[start[0] :, start[1] :][: shape[0], : shape[1]]
+        if convert is not None:
+            values = convert(values, *extras)
+        result = np.zeros(padded, values.dtype)
+        result[: shape[0], : shape[1]] = values
+        return result
+
+    refits = padded != shape or covered != shape or (convert and source.ndim > 2)
+    function = refit if refits else convert
     extras = (per_column.cover()[0],) if per_column else ()
-    return [Copy(target, source, atomic=atomic, convert=convert, extras=extras)]
+    return [Copy(target, source, atomic=atomic, convert=function, extras=extras)]
 
 
 def columns(row: Matrix | None, start: Shape, shape: Shape) -> Matrix | None:
     """The part of a row that lies over a region."""
     return row and row.part((0, start[1]), (1, shape[1]))
-
-
-def _refit(
-    covered: Shape,
-    start: Shape,
-    shape: Shape,
-    padded: Shape,
-    convert: Convert | None,
-    values: Array,
-    *extras: Array,
-) -> Array:
-    """Cut the region out of the source's strips, and fill the destination's last with zeros."""
-    values = values.reshape(covered)[start[0] :, start[1] :][: shape[0], : shape[1]]
-    if convert is not None:
-        values = convert(values, *extras)
-    result = np.zeros(padded, values.dtype)
-    result[: shape[0], : shape[1]] = values
-    return result

@@ -11,17 +11,11 @@ _T = TypeVar("_T")
 
 # By dotted name below `pl`, such as "load" or "system.bar_all".
 NAMES: dict[str, Any] = {}
-_POSTPONED = {
-    "simt": "SIMT",
-    "matmul_mx": "MX matmul",
-    "matmul_mx_acc": "MX matmul",
-}
+_POSTPONED = {"simt": "SIMT", "matmul_mx": "MX matmul", "matmul_mx_acc": "MX matmul"}
 
 
 # Annotations name these as a file is imported, so they are refused only when a kernel uses them.
-_POSTPONED_DTYPES = [
-    f"DT_{name}" for name in ["FP8E8M0", "FP4", "FP4E2M1", "FP4E1M2", "HF4", "INT4", "UINT4"]
-]
+_POSTPONED_DTYPES = "DT_FP8E8M0 DT_FP4 DT_FP4E2M1 DT_FP4E1M2 DT_HF4 DT_INT4 DT_UINT4"
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,7 @@ def export(*names: str) -> Callable[[_T], _T]:
 def look_up(name: str) -> Any:
     if name in NAMES:
         return NAMES[name]
-    if name in _POSTPONED_DTYPES:
+    if name in _POSTPONED_DTYPES.split():
         return _PostponedType(name)
     if name.rpartition(".")[2].startswith("__"):
         raise AttributeError(name)

@@ -107,10 +107,9 @@ def value_maker(name: str, annotation: Any, value: Any) -> Maker:
     if is_dataclass(value) and not isinstance(value, type):
         if is_dataclass(annotation) and type(value).__name__ != getattr(annotation, "__name__", ""):
             raise ArgumentError(f"'{name}' must be the kernel's own tiling class, not {value!r}")
-        held = {
-            f.name: _field(f"{name}.{f.name}", f.type, getattr(value, f.name))
-            for f in fields(value)
-        }
+        held = {}
+        for each in fields(value):
+            held[each.name] = _field(f"{name}.{each.name}", each.type, getattr(value, each.name))
         return lambda: SimpleNamespace(**held)
     if not isinstance(value, int | float | np.number | np.bool_):
         raise ArgumentError(f"'{name}' must be a number or tiling data, not {type(value).__name__}")

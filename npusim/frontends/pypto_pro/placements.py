@@ -13,6 +13,9 @@ from npusim.base.tensor import Space, Tensor
 from npusim.engine.overlap import shared_bytes
 from npusim.program import Compute, Copy, Deferred, Work
 
+# The destination and the source of the copies that write into another core's buffer.
+_CROSSINGS = ((Space.UB, Space.L0C), (Space.L1, Space.UB))
+
 
 @dataclass(eq=False)
 class _Placement:
@@ -62,10 +65,7 @@ class Placements:
         elif isinstance(work, Compute):
             reads, writes = list(work.srcs), list(work.dsts)
         else:
-            reads, writes = (
-                [view for view in (work.left, work.right, work.addend) if view],
-                [work.dst],
-            )
+            reads, writes = [v for v in (work.left, work.right, work.addend) if v], [work.dst]
         for view in reads:
             if placement := self._shared(view, work):
                 self._read(placement, view)
@@ -75,11 +75,8 @@ class Placements:
 
     def _shared(self, view: Tensor, work: Work) -> _Placement | None:
         """The tile of a view, if it is this core's and overlaps another."""
-        crosses = (
-            isinstance(work, Copy)
-            and view is work.dst
-            and (view.space, work.src.space) in _CROSSINGS
-        )
+        source = work.src.space if isinstance(work, Copy) and view is work.dst else None
+        crosses = (view.space, source) in _CROSSINGS
         if view.space is Space.GM or crosses or view.origin >= len(self._placed):
             return None
         placement = self._placed[view.origin]
@@ -105,6 +102,3 @@ class Placements:
                 other.spoiled_by = tile, source, view
         # A fill is often a background, on which parts are then written through other tiles.
         tile.written, tile.is_used, tile.spoiled_by = view, is_fill, None
-
-
-_CROSSINGS = ((Space.UB, Space.L0C), (Space.L1, Space.UB))

@@ -74,10 +74,8 @@ def _scale_bits(scale: Any) -> int:
     )
     if isinstance(scale, dict):
         raise ParserTypeError("Unsupported closure variable type: dict. Give scale a number")
-    require(
-        isinstance(scale, int | float),
-        f"scale must be a number or a Scaling tile, not a {type(scale).__name__}",
-    )
+    cause = f"scale must be a number or a Scaling tile, not a {type(scale).__name__}"
+    require(isinstance(scale, int | float), cause)
     dtype = getattr(scale, "dtype", None)
     if isinstance(dtype, dt.DType) and dtype not in (dt.FLOAT32, dt.INT32, dt.INT64):
         raise ParserSyntaxError(
@@ -94,19 +92,15 @@ def _scale_row(scale: Tile, src: Tile) -> Matrix:
     require(
         scale.space is Space.SCALING, f"scale must lie in MemorySpace.Scaling, not be a {scale}"
     )
-    require(
-        scale.dtype is not dt.FLOAT32,
-        "scale tile dtype FP32 is not supported; encode it with torch_npu.npu_trans_quant_param",
-    )
+    cause = "scale tile dtype FP32 is not supported; encode it with torch_npu.npu_trans_quant_param"
+    require(scale.dtype is not dt.FLOAT32, cause)
     require(
         scale.dtype in (dt.INT64, dt.UINT64), f"scale tile dtype must be INT64, not {scale.dtype}"
     )
     require(len(shape) == 2, f"a scale tile must be 2D, not {shape}")
     require(shape[0] == 1, f"a scale tile has shape [1, N], with row == 1, not {shape}")
-    require(
-        shape[1] % 16 == 0 and shape[1] <= _MAX_SCALES,
-        f"a scale tile's length must be a multiple of 16 up to {_MAX_SCALES}, not {shape[1]}",
-    )
+    cause = f"a scale tile's length must be a multiple of 16 up to {_MAX_SCALES}, not {shape[1]}"
+    require(shape[1] % 16 == 0 and shape[1] <= _MAX_SCALES, cause)
     require(shape[1] >= src.valid_shape[1], f"the {scale} is too short for the {src}")
     return matrix_of(scale).read_as(dt.INT64)
 

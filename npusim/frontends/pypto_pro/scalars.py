@@ -39,7 +39,7 @@ def typed(value: Any, dtype: DType) -> Any:
     return number
 
 
-def _like(result: Any, a: Any, b: Any) -> Any:
+def promoted(result: Any, a: Any, b: Any) -> Any:
     """A result in the dtype that its operands give it."""
     if isinstance(result, float):
         floats = {getattr(x, "dtype", FLOAT32) for x in (a, b) if isinstance(x, float)}
@@ -63,7 +63,7 @@ def _method(function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[A
         if not isinstance(other, int | float):
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
-        return _like(function(_plain(a), _plain(b)), a, b)
+        return promoted(function(_plain(a), _plain(b)), a, b)
 
     return method
 
@@ -84,20 +84,15 @@ for _kind in (Integer, Real):
 
 def true_divide(a: Any, b: Any) -> Any:
     """`/` at run time, which gives a float, and an infinity for a zero divisor."""
-    return _like(_true_divide(_plain(a), _plain(b)), a, b)
-
-
-def extreme(choose: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    """The `min` or `max` of two numbers, in the dtype that they give together."""
-    return _like(choose(a, b), a, b)
+    return promoted(_true_divide(_plain(a), _plain(b)), a, b)
 
 
 def divide(a: Any, b: Any) -> Any:
     """`//` at run time, which rounds toward zero as C does."""
     quotient = abs(a) // abs(b)
-    return _like(quotient if (a < 0) == (b < 0) else -quotient, a, b)
+    return promoted(quotient if (a < 0) == (b < 0) else -quotient, a, b)
 
 
 def remainder(a: Any, b: Any) -> Any:
     rest = abs(a) % abs(b)
-    return _like(-rest if a < 0 else rest, a, b)
+    return promoted(-rest if a < 0 else rest, a, b)

@@ -1,16 +1,19 @@
 """A launch's tensor arguments, as descriptors on one device."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
 
+from npusim.base.dtypes import dtype_of
+from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor
-from npusim.device import current_device
+from npusim.device import Device, current_device
 from npusim.frontends.arrays.uploads import stage
 from npusim.frontends.pypto_pro.parameters import ArgumentError
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, ParserTypeError
 
 # A timing-only run keeps the values of arrays this small, as kernels read their bounds from them.
 _KNOWN_BYTES = 1 << 20
@@ -48,8 +51,7 @@ class Staging:
         from npusim.frontends.pytorch import tensor_storage as storage
 
         for name, tensor in self._torch.items():
-            block = storage.block_of(tensor)
-            view = storage.describe(tensor, block)
+            block, view = storage.block_of(tensor), storage.describe(tensor)
             self.tensors[name] = Tensor.at(view.address, view.dtype, view.shape)
             self._blocks[view.address] = block
         self.device = storage.common_device(list(self._blocks.values()))
@@ -76,3 +78,26 @@ class Staging:
                     if not array.flags.writeable:
                         raise ArgumentError(f"the kernel writes '{name}', which is read-only")
                     array[...] = self.device.memory.array(tensor).reshape(array.shape)
+
+
+def dry_run_if_on_cpu(launch: Callable[..., None], arguments: Mapping[str, Any]) -> None:
+    """The vendor reports a kernel's own faults before it refuses CPU tensors.
+
+    Here they show only as the body runs, so it is run on a spare device.
+    """
+    torch = sys.modules.get("torch")
+    tensors = {n: v for n, v in arguments.items() if torch and isinstance(v, torch.Tensor)}
+    if torch is None or not any(tensor.is_cpu for tensor in tensors.values()):
+        return
+    try:
+        held = dict(arguments)
+        for name, tensor in tensors.items():
+            raw = tensor.detach().cpu().reshape(-1).clone().view(torch.uint8).numpy()
+            held[name] = raw.view(dtype_of(tensor.dtype).numpy).reshape(tensor.shape)[()]
+        with Device(current_device().product, timing_only=True):
+            launch(**held)
+    except (ParserSyntaxError, ParserTypeError):
+        raise
+    except NpusimError:
+        # The caller goes on to refuse the CPU tensors.
+        return

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from npusim.base.dtypes import DType
@@ -21,9 +21,7 @@ class Pointer:
     dtype: DType
 
     def __add__(self, elements: int) -> "Pointer":
-        return Pointer(
-            self.argument, self.address + int(elements) * self.dtype.size_bytes, self.dtype
-        )
+        return replace(self, address=self.address + int(elements) * self.dtype.size_bytes)
 
 
 class GlobalTensor:
@@ -88,8 +86,7 @@ class GlobalTensor:
         require(len(parts) == len(self.shape), f"the {self} takes {len(self.shape)} indices")
         offset: int = sum(map(operator.mul, map(int, parts), self.strides))
         element = self.view((1,), (1,), offset)
-        if self.holds(element) and not all(
-            0 <= i < n for i, n in zip(parts, self.shape, strict=True)
-        ):
+        is_inside = all(0 <= i < n for i, n in zip(parts, self.shape, strict=True))
+        if self.holds(element) and not is_inside:
             self.report_outside(element, f"the index {list(parts)}", "Check the index.")
         return offset

@@ -6,24 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Shape, Space, Tensor, bursts
+from npusim.base.tensor import Shape, Space, Tensor, bursts, overlaps
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.scalars import typed
+from npusim.frontends.pypto_pro.tile_dtypes import DTypes
 from npusim.frontends.pypto_pro.tiles import MemorySpace, Tile, TileGroup
 from npusim.program import Compute, Step
 
-DTypes = tuple[DType, ...]
-
-INT8S, INT16S = (dt.INT8, dt.UINT8), (dt.INT16, dt.UINT16)
-INT32S, INT64S = (dt.INT32, dt.UINT32), (dt.INT64, dt.UINT64)
-SHORT_INTEGERS = (*INT8S, *INT16S, *INT32S)
-INTEGERS = (*SHORT_INTEGERS, *INT64S)
-IEEE_FLOATS = (dt.FLOAT16, dt.FLOAT32)
-FLOATS = (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32)
-NUMBERS = (*INTEGERS, *FLOATS)
+Function = Callable[..., Any]
 
 
 class Operands:
@@ -86,10 +78,8 @@ class Operands:
         return tile.view(shape)
 
     def apart(self, first: str, *others: str) -> None:
-        start, end = whole(self.tiles[first]).span
         for name in others:
-            low, high = whole(self.tiles[name]).span
-            if start < high and low < end:
+            if overlaps(whole(self.tiles[first]), whole(self.tiles[name])):
                 raise self.error(f"{first} must not overlap {name}; give it its own address")
 
     def scalar(self, name: str, value: Any, dtype: DType) -> Array:
@@ -103,11 +93,7 @@ class Operands:
         return value.name
 
     def work(
-        self,
-        function: Callable[..., Any],
-        dsts: Sequence[Tensor],
-        srcs: Sequence[Tensor],
-        steps: Sequence[Step],
+        self, function: Function, dsts: Sequence[Tensor], srcs: Sequence[Tensor], steps: list[Step]
     ) -> Compute:
         # A cube core has no vector pipe: the pipe that loads L1 also fills it.
         pipe = current_core().pipe("V" if self.space is Space.UB else "MTE2")
@@ -119,11 +105,7 @@ class Operands:
         current_core().issue(kept, self.tiles.values())
 
     def run(
-        self,
-        function: Callable[..., Any],
-        dst: Tensor,
-        srcs: Sequence[Tensor],
-        steps: Sequence[Step],
+        self, function: Function, dst: Tensor, srcs: Sequence[Tensor], steps: list[Step]
     ) -> None:
         self.issue(self.work(function, [dst], srcs, steps))
 
@@ -132,10 +114,7 @@ def whole(tile: Tile) -> Tensor:
     return tile.view(tile.shape)
 
 
-def steps_over(view: Tensor, instructions: str, dtype: DType | None = None) -> list[Step]:
+def steps_over(view: Tensor, instructions: str) -> list[Step]:
     """Rows with a gap between them cannot share a register, so each is a call of its own."""
     rows = view.elements // bursts(view.shape, view.strides)[0] if view.elements else 1
-    return [
-        Step(name, dtype or view.dtype, view.elements // rows, rows)
-        for name in instructions.split()
-    ]
+    return [Step(name, view.dtype, view.elements // rows, rows) for name in instructions.split()]

@@ -95,10 +95,8 @@ class Tile:
         self.dtype, self.layout, self.shape = type.dtype, type.layout, tuple(type.shape)
         rows, columns = self.shape[0], self.shape[-1]
         # L0 tiles are plain matrices, with K outermost as on the device, so narrow ones can join.
-        by_columns = self.layout is TensorLayout.DN or (space, self.layout) == (
-            Space.L0A,
-            TensorLayout.NZ,
-        )
+        is_left_nz = space is Space.L0A and self.layout is TensorLayout.NZ
+        by_columns = is_left_nz or self.layout is TensorLayout.DN
         self.strides = (1, rows) if by_columns else (columns, 1)
         declared = zip(type.valid_shape or self.shape, self.shape, strict=False)
         self.valid_shape = tuple(full if valid < 0 else valid for valid, full in declared)

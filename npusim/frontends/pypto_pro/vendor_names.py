@@ -19,9 +19,8 @@ class PlatformInfo:
 
 def get_platform_info() -> PlatformInfo:
     product = current_device().product
-    return PlatformInfo(
-        product.architecture, product.cube.cores, product.cube.cores, product.vector.cores
-    )
+    cube_cores = product.cube.cores
+    return PlatformInfo(product.architecture, cube_cores, cube_cores, product.vector.cores)
 
 
 def options(**compiler_options: object) -> Callable[[Any], Any]:

@@ -8,19 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from npusim.base.errors import RefusedError
 from npusim.frontends.pytorch import generic
 from npusim.frontends.pytorch.labels import call
-from npusim.frontends.pytorch.tensor_storage import block_of, host_view, to_descriptor
-
-
-def fuses(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None = None,
-    dropout_p: float = 0.0,
-    *_: Any,
-    **__: Any,
-) -> bool:
-    return not dropout_p and not (mask is not None and mask.requires_grad)
+from npusim.frontends.pytorch.tensor_storage import block_of, describe, host_view
 
 
 def differentiable(
@@ -32,6 +20,9 @@ def differentiable(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
+    """The output, or None if the fused kernels cannot give the gradients."""
+    if dropout_p or (mask is not None and mask.requires_grad):
+        return None
     options["is_causal"] = is_causal
     return _Attention.apply(query, key, value, mask, options)  # type: ignore[no-untyped-call]
 
@@ -57,13 +48,12 @@ class _Attention(torch.autograd.Function):
                 values = torch.autograd.grad(output, (query, key, value), host_view(upstream))
             for gradient, value in zip(gradients, values, strict=True):
                 host_view(gradient).copy_(value)
-        views = (to_descriptor(tensor)[1] for tensor in (*inputs, upstream))
+        views = (describe(tensor) for tensor in (*inputs, upstream))
         operands = [view.expand((1,) * (4 - view.ndim) + view.shape) for view in views]
-        written = [to_descriptor(gradient)[1] for gradient in gradients]
+        written = [describe(gradient) for gradient in gradients]
+        is_causal = ctx.options["is_causal"]
         try:
-            call(
-                device, "aclnnFlashAttentionScoreGrad", *operands, written, ctx.options["is_causal"]
-            )
+            call(device, "aclnnFlashAttentionScoreGrad", *operands, written, is_causal)
         except RefusedError:
             read = [upstream, *inputs, *([] if mask is None else [mask])]
             generic.time(device, "aten.scaled_dot_product_attention_backward", read, gradients)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from npusim.frontends.pytorch.operands import mapped, tensors_in
+from npusim.frontends.pytorch.translation import find_overload
 
 _KEY = "AutocastPrivateUse1"
 _KEYS = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, _KEY))
@@ -32,17 +33,13 @@ _WIDEST = """
 
 def register(kernels: Any, fallbacks: Any) -> None:
     fallbacks.fallback(torch.library.fallthrough_kernel, _KEY)
-    for names, choose in ((_LOWER, _lower), (_FLOAT32, _float32), (_WIDEST, _widest)):
+    for names, choose in (
+        (_LOWER, lambda args: torch.get_autocast_dtype("npu")),
+        (_FLOAT32, lambda args: torch.float32),
+        (_WIDEST, _widest),
+    ):
         for name in names.split():
             kernels.impl(name, partial(_cast_and_run, name, choose), _KEY)
-
-
-def _lower(args: Any) -> torch.dtype:
-    return torch.get_autocast_dtype("npu")
-
-
-def _float32(args: Any) -> torch.dtype:
-    return torch.float32
 
 
 def _widest(args: Any) -> torch.dtype:
@@ -61,9 +58,7 @@ def _eligible(value: Any) -> bool:
 def _cast_and_run(
     name: str, choose: Callable[[Any], torch.dtype], /, *args: Any, **kwargs: Any
 ) -> Any:
-    packet, _, overload = name.partition(".")
-    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
-    dtype = choose(args)
+    op, dtype = find_overload(name), choose(args)
     with torch._C._ExcludeDispatchKeyGuard(_KEYS):
         args, kwargs = mapped(lambda v: v.to(dtype) if _eligible(v) else v, (args, kwargs))
         return op(*args, **kwargs)

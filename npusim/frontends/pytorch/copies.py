@@ -8,12 +8,7 @@ import torch
 from npusim.frontends.pytorch import generic, known
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.strides import in_order, memory_order, require_no_overlap
-from npusim.frontends.pytorch.tensor_storage import (
-    block_of,
-    common_device,
-    host_view,
-    to_descriptor,
-)
+from npusim.frontends.pytorch.tensor_storage import block_of, common_device, describe, host_view
 
 aten: Any = torch.ops.aten
 
@@ -32,8 +27,8 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
 
 
 def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
-    block = block_of(target)
-    device, view = to_descriptor(target)
+    block, view = block_of(target), describe(target)
+    device = block.device
     require_no_overlap(view, [])
     call(device, "MemcpyHostToDevice", view)
     block.known = device.timing_only and known.can_keep(target) and known.worth_keeping(source)
@@ -43,15 +38,14 @@ def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
 
 def _download(source: torch.Tensor) -> torch.Tensor:
     known.require_values(source)
-    device, view = to_descriptor(source)
-    call(device, "MemcpyDeviceToHost", view)
+    call(block_of(source).device, "MemcpyDeviceToHost", describe(source))
     return host_view(source)
 
 
 def _within(source: torch.Tensor, target: torch.Tensor) -> None:
     block = block_of(target)
     device = common_device([block_of(source), block])
-    read, written = to_descriptor(source)[1], to_descriptor(target)[1]
+    read, written = describe(source), describe(target)
     require_no_overlap(written, [read])
     plain = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
     if plain:

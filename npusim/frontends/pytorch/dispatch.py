@@ -10,15 +10,9 @@ from npusim.base.errors import NpusimError
 from npusim.device import current_device
 from npusim.frontends.pytorch import attention_autograd as attention
 from npusim.frontends.pytorch import copies, generic, metadata, modelled, recurrent
-from npusim.frontends.pytorch.operands import Operands, signature_of, tensors_in
+from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.tensor_storage import block_of, torch_error
-from npusim.frontends.pytorch.translation import (
-    TRANSLATIONS,
-    Translation,
-    aten,
-    overloads_of,
-    pass_through,
-)
+from npusim.frontends.pytorch.translation import TRANSLATIONS, aten, find_overload, pass_through
 from npusim.ops.registry import all_ops
 
 _KEY = "PrivateUse1"
@@ -42,7 +36,7 @@ def register(kernels: Any, fallbacks: Any) -> None:
     for name in _ALLOCATING:
         table[f"aten::{name}"] = partial(_beside, getattr(aten, name).default)
     for declared in all_ops().values():
-        for op in () if declared.results else overloads_of(declared):
+        for op in () if declared.results else map(find_overload, declared.aten):
             TRANSLATIONS.setdefault(op, partial(pass_through, declared))
     for op, translation in TRANSLATIONS.items():
         for form in (op, *(form for form in _other_forms(op) if form not in TRANSLATIONS)):
@@ -109,14 +103,8 @@ def _decomposes(op: Any) -> bool:
     return bool(has("CompositeImplicitAutograd") and not has("CPU"))
 
 
-@cache
-def _overload(name: str) -> Any:
-    packet, _, overload = name.removeprefix("aten::").partition(".")
-    return getattr(getattr(aten, packet), overload or "default")
-
-
 def _by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return _untranslated(_overload(name), *args, **kwargs)
+    return _untranslated(find_overload(name), *args, **kwargs)
 
 
 def _untranslated(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -151,7 +139,7 @@ def _from_meta(tensor: torch.Tensor, /, **options: Any) -> Any:
 
 
 def _translated(
-    op: Any, translation: Translation, pointwise: bool, /, *args: Any, **kwargs: Any
+    op: Any, translation: Callable[..., Any], pointwise: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
     operands = Operands(op, args, kwargs)
     result = modelled.run(operands, translation, pointwise)
@@ -167,11 +155,10 @@ def _translated(
 
 def _above_autograd(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An op that has no derivative of its own gets one from its pieces."""
-    if torch.is_grad_enabled() and any(
-        t.requires_grad for t in tensors_in([*args, *kwargs.values()])
-    ):
-        if op is aten.scaled_dot_product_attention.default and attention.fuses(*args, **kwargs):
-            return attention.differentiable(*args, **kwargs)
+    if needs_grad([*args, *kwargs.values()]):
+        is_attention = op is aten.scaled_dot_product_attention.default
+        if is_attention and (fused := attention.differentiable(*args, **kwargs)) is not None:
+            return fused
         return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
     with torch._C._AutoDispatchBelowAutograd():
         return op(*args, **kwargs)

@@ -12,8 +12,8 @@ from npusim.frontends.pytorch import known, randomness
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.tensor_storage import allocate, block_of, host_view, to_descriptor
-from npusim.frontends.pytorch.translation import overloads_of
+from npusim.frontends.pytorch.tensor_storage import allocate, block_of, describe, host_view
+from npusim.frontends.pytorch.translation import find_overload
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
@@ -23,7 +23,7 @@ def run(operands: Operands) -> Any:
     device = operands.device
     if not device.timing_only:
         result = _with_values(operands)
-    elif _inputs_known(operands) and _needs_values(operands.op):
+    elif known.is_known(*operands.read) and _needs_values(operands.op):
         result = _with_values(operands)
         for tensor in operands.written + tensors_in(result):
             block_of(tensor).known = known.can_keep(tensor)
@@ -39,9 +39,7 @@ def run(operands: Operands) -> Any:
 
 @cache
 def _timing_only_ops() -> dict[Any, Op]:
-    return {
-        overload: op for op in all_ops().values() if op.results for overload in overloads_of(op)
-    }
+    return {find_overload(name): op for op in all_ops().values() if op.results for name in op.aten}
 
 
 def _time_by_model(operands: Operands, result: Any) -> bool:
@@ -54,7 +52,7 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
     wanted = given.get("output_mask") or [True] * len(results)
     given |= {n: r if w else None for n, r, w in zip(op.results, results, wanted, strict=False)}
     arguments = {name: value for name, value in given.items() if name in op.signature.parameters}
-    lowered = mapped(lambda t: to_descriptor(t)[1] if torch.is_tensor(t) else t, arguments)
+    lowered = mapped(lambda t: describe(t) if torch.is_tensor(t) else t, arguments)
     try:
         call(operands.device, op.name, **lowered)
     except RefusedError:
@@ -65,7 +63,7 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
 def time(
     device: Device, name: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor]
 ) -> None:
-    read, written = ([to_descriptor(t)[1] for t in tensors] for tensors in (inputs, outputs))
+    read, written = ([describe(t) for t in tensors] for tensors in (inputs, outputs))
     call(device, "Generic", read, written, name)
 
 
@@ -74,7 +72,7 @@ def follow(operands: Operands, result: Any) -> None:
     results = tensors_in(result)
     outputs = operands.written + results
     keep = (
-        _inputs_known(operands)
+        known.is_known(*operands.read)
         and all(map(known.can_keep, outputs))
         and (not operands.signature.random or all(map(known.is_index, outputs)))
     )
@@ -87,18 +85,13 @@ def follow(operands: Operands, result: Any) -> None:
         block_of(tensor).known = keep
 
 
-def _inputs_known(operands: Operands) -> bool:
-    return all(map(known.is_known, operands.read))
-
-
 @cache
 def _needs_values(op: Any) -> bool:
     return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(op.tags))
 
 
 def _with_values(operands: Operands) -> Any:
-    values, stand_ins = _elsewhere(operands, _CPU)
-    return _brought_back(operands, values, stand_ins)
+    return _brought_back(operands, *_elsewhere(operands, _CPU))
 
 
 def _shapes_only(operands: Operands) -> Any:
@@ -107,17 +100,13 @@ def _shapes_only(operands: Operands) -> Any:
     except (RuntimeError, NotImplementedError) as error:
         if not (_needs_values(operands.op) or isinstance(error, NotImplementedError)):
             raise
-        if _inputs_known(operands):
+        if known.is_known(*operands.read):
             return _with_values(operands)
         raise NoDataError(
             f"{operands.signature.name} needs the values of its inputs, which a timing-only run "
             "does not hold. Run without --timing-only"
         ) from None
     return _brought_back(operands, shapes, stand_ins)
-
-
-def _meta_view(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=_META)
 
 
 def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, torch.Tensor]]:
@@ -132,7 +121,9 @@ def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, 
             return value
         if id(value) not in stand_ins:
             if place is _META:
-                view = _meta_view(value)
+                view = torch.empty_strided(
+                    value.shape, value.stride(), dtype=value.dtype, device=place
+                )
             elif id(value) in outs:
                 # The op may resize it, which a view of device memory does not allow.
                 view = host_view(value).clone()
@@ -176,11 +167,9 @@ def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Te
     originals = {id(stand_ins[id(tensor)]): tensor for tensor in operands.written}
 
     def back(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
-            return value
-        return (
-            originals[id(value)] if id(value) in originals else _placed_on(operands.device, value)
-        )
+        if id(value) in originals:
+            return originals[id(value)]
+        return _placed_on(operands.device, value) if isinstance(value, torch.Tensor) else value
 
     return mapped(back, result)
 

@@ -126,9 +126,6 @@ def _initialised(original: Any, parameter: torch.Tensor, *args: Any, **kwargs: A
     large = parameter.is_cpu and parameter.numel() >= _LEAST_SKIPPED_ELEMENTS
     if not (large and current_device().timing_only):
         return original(parameter, *args, **kwargs)
-    warnings.warn(
-        "in a timing-only run, large parameters on the CPU are left uninitialised",
-        NpusimWarning,
-        stacklevel=1,
-    )
+    message = "in a timing-only run, large parameters on the CPU are left uninitialised"
+    warnings.warn(message, NpusimWarning, stacklevel=1)
     return parameter

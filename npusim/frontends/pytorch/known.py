@@ -24,8 +24,8 @@ def is_small(tensor: torch.Tensor) -> bool:
     return block_of(tensor).size_bytes <= most * tensor.dtype.itemsize
 
 
-def is_known(tensor: torch.Tensor) -> bool:
-    return block_of(tensor).known or not tensor.numel()
+def is_known(*tensors: torch.Tensor) -> bool:
+    return all(block_of(tensor).known or not tensor.numel() for tensor in tensors)
 
 
 def can_keep(written: torch.Tensor) -> bool:

@@ -38,8 +38,8 @@ def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
     return paths[id(module)]
 
 
-def labels() -> dict[str, Any]:
-    """The `module` and `source` arguments of `Device.call`."""
+def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`Device.call`, labelled with the module and the source line."""
     frame: FrameType | None = sys._getframe(1)
     inner = outer = None
     best, source = 0, ""
@@ -51,9 +51,4 @@ def labels() -> dict[str, Any]:
             best, source = nearness, f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     module = _path(outer.f_locals["self"], inner.f_locals["self"]) if inner and outer else ""
-    return {"module": module, "source": source}
-
-
-def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
-    """`Device.call`, labelled."""
-    return device.call(op, *args, **labels(), **kwargs)
+    return device.call(op, *args, module=module, source=source, **kwargs)

@@ -8,15 +8,8 @@ import torch
 
 from npusim.base.tensor import row_major
 from npusim.device import current_device
-from npusim.frontends.pytorch import known
-from npusim.frontends.pytorch.tensor_storage import (
-    CPU_KERNEL,
-    Block,
-    allocate,
-    block_of,
-    new_storage,
-    reach,
-)
+from npusim.frontends.pytorch import known, tensor_storage
+from npusim.frontends.pytorch.tensor_storage import CPU_KERNEL, Block, block_of, new_storage
 
 aten: Any = torch.ops.aten
 _SET = aten.set_.source_Storage_storage_offset
@@ -47,7 +40,9 @@ def _empty_strided(
     check_index(device)
     if min((0, *shape, *strides)) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension or stride: {shape}")
-    tensor = allocate(current_device(), dtype or torch.get_default_dtype(), shape, strides)
+    tensor = tensor_storage.allocate(
+        current_device(), dtype or torch.get_default_dtype(), shape, strides
+    )
     # An index tensor may be filled a part at a time.
     block_of(tensor).known = known.is_index(tensor) and known.is_small(tensor)
     return tensor
@@ -89,7 +84,7 @@ def _set(
     if min((0, *shape)) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension: {shape}")
     strides = strides or row_major(tuple(shape))
-    elements = reach(shape, strides)
+    elements = tensor_storage.reach(shape, strides)
     if elements and (size_bytes := (offset + elements) * tensor.itemsize) > storage.nbytes():
         resize_storage(storage, size_bytes)
     _SET.redispatch(CPU_KERNEL, tensor, storage, offset, shape, strides)

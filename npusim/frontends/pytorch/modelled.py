@@ -1,20 +1,16 @@
 """Runs a translation: tensors to descriptors, results to their places, and back to tensors."""
 
+from functools import partial
 from typing import Any
 
 import torch
 
 from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Shape, Tensor
-from npusim.frontends.pytorch import strides as layout
+from npusim.frontends.pytorch import strides
+from npusim.frontends.pytorch import tensor_storage as storage
 from npusim.frontends.pytorch.metadata import check_index, resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.tensor_storage import (
-    OUR_DTYPES,
-    TORCH_DTYPES,
-    from_descriptor,
-    to_descriptor,
-)
 from npusim.frontends.pytorch.translation import Launcher, Translation
 
 _DROPPED = ("device", "layout", "pin_memory")
@@ -31,22 +27,23 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
     targets = [_lowered(tensor) for tensor in operands.written]
     inputs = [a for a in args if type(a) is Tensor]
     for target in targets:
-        layout.require_no_overlap(target, inputs if pointwise else [])
+        strides.require_no_overlap(target, inputs if pointwise else [])
     order = None
     if pointwise and not signature.outs:
-        order = layout.memory_order(inputs)
+        order = strides.memory_order(inputs)
         if order and any(target.ndim != len(order) for target in targets):
             order = None
         if order:
-            args = [layout.in_order(a, order) if type(a) is Tensor else a for a in args]
-            targets = [layout.in_order(target, order) for target in targets]
+            args = [strides.in_order(a, order) if type(a) is Tensor else a for a in args]
+            targets = [strides.in_order(target, order) for target in targets]
     listed = len(targets) > 1 or signature.name.startswith("aten._foreach")
     launch = Launcher(operands.device, (targets if listed else targets[0]) if targets else None)
+    translate = partial(translation, launch, *args, **kwargs)
     try:
         if signature.outs:
-            result = _into_out(launch, translation, args, kwargs, targets, inputs, pointwise)
+            result = _into_out(launch, translate, targets, [] if pointwise else inputs)
         else:
-            result = translation(launch, *args, **kwargs)
+            result = translate()
         if result is NotImplemented:
             return result
         if targets:
@@ -72,34 +69,24 @@ def _translatable(operands: Operands, pointwise: bool) -> bool:
 
 def _lowered(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return value.item() if value.is_cpu else to_descriptor(value)[1]
-    if isinstance(value, torch.dtype):
-        if value not in OUR_DTYPES:
-            raise RuntimeError(f"the npu device has no {value}")
-        return OUR_DTYPES[value]
-    return value
+        return value.item() if value.is_cpu else storage.describe(value)
+    return storage.our_dtype(value) if isinstance(value, torch.dtype) else value
 
 
 def _into_out(
-    launch: Launcher,
-    translation: Translation,
-    args: Any,
-    kwargs: dict[str, Any],
-    targets: list[Tensor],
-    inputs: list[Tensor],
-    pointwise: bool,
+    launch: Launcher, translate: Translation, targets: list[Tensor], inputs: list[Tensor]
 ) -> Any:
     """Write straight to `out=` where that works; it may have the wrong shape, or be an input."""
-    shared = not pointwise and any(layout.overlap(t, i) for t in targets for i in inputs)
+    shared = any(strides.overlap(t, i) for t in targets for i in inputs)
     if not shared and all(target.elements for target in targets):
         try:
-            return translation(launch, *args, **kwargs)
+            return translate()
         except OutOfMemoryError:
             raise
         except RefusedError:
             pass
     launch.out = None
-    return translation(launch, *args, **kwargs)
+    return translate()
 
 
 def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | None) -> Any:
@@ -107,7 +94,7 @@ def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | N
     for tensor, view in zip(operands.written, views, strict=True):
         if operands.signature.outs:
             resize(tensor, view.shape)
-        target = layout.in_order(_lowered(tensor), order)
+        target = strides.in_order(_lowered(tensor), order)
         if view == target:
             continue
         if view.shape != target.shape:
@@ -115,7 +102,7 @@ def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | N
                 f"output with shape {list(target.shape)} doesn't match the broadcast shape "
                 f"{list(view.shape)}"
             )
-        if not torch.can_cast(TORCH_DTYPES[view.dtype], tensor.dtype):
+        if not torch.can_cast(storage.TORCH_DTYPES[view.dtype], tensor.dtype):
             raise RuntimeError(
                 f"result type {view.dtype} can't be cast to the desired output type {target.dtype}"
             )
@@ -133,6 +120,6 @@ def _owned(launch: Launcher, result: Any, order: Shape | None) -> Any:
             source, view = view, launch.empty(view.shape, view.dtype)
             launch("aclnnInplaceCopy", view, source)
         launch.loose.remove(view.origin)
-        return from_descriptor(launch.device, layout.restored(view, order))
+        return storage.from_descriptor(launch.device, strides.restored(view, order))
 
     return mapped(own, result)

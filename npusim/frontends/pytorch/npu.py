@@ -97,14 +97,9 @@ def get_device_name(device: _Which = None) -> str:
 
 
 def get_device_properties(device: _Which = None) -> DeviceProperties:
-    product = _chip(device).product
-    return DeviceProperties(
-        get_device_name(device),
-        product.hbm.size_bytes,
-        product.cube.cores,
-        product.vector.cores,
-        product.l2.size_bytes,
-    )
+    product, name = _chip(device).product, get_device_name(device)
+    cores = product.cube.cores, product.vector.cores
+    return DeviceProperties(name, product.hbm.size_bytes, *cores, product.l2.size_bytes)
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:

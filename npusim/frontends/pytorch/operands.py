@@ -60,6 +60,10 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [value] if isinstance(value, torch.Tensor) else []
 
 
+def needs_grad(value: Any) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(value))
+
+
 class Operands:
     """Refuses a mix of devices."""
 

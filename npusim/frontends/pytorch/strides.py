@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from npusim.base.tensor import Shape, Tensor, bursts
+from npusim.base.tensor import Shape, Tensor, bursts, overlaps
 
 
 def memory_order(tensors: Sequence[Tensor]) -> Shape | None:
@@ -10,9 +10,7 @@ def memory_order(tensors: Sequence[Tensor]) -> Shape | None:
     if all(tensor.is_contiguous for tensor in tensors):
         return None
     ndim = max(tensor.ndim for tensor in tensors)
-    strides = [
-        tensor.expand((1,) * (ndim - tensor.ndim) + tensor.shape).strides for tensor in tensors
-    ]
+    strides = [t.expand((1,) * (ndim - t.ndim) + t.shape).strides for t in tensors]
     order = list(reversed(range(ndim)))
     # An insertion sort, as a pair of axes that no tensor has both of must stay as it is.
     for start in range(1, ndim):
@@ -32,9 +30,8 @@ def in_order(tensor: Tensor, order: Shape | None) -> Tensor:
     if order is None or not tensor.ndim:
         return tensor
     missing = len(order) - tensor.ndim
-    return tensor.view((1,) * missing + tensor.shape, (0,) * missing + tensor.strides).permute(
-        *order
-    )
+    padded = tensor.view((1,) * missing + tensor.shape, (0,) * missing + tensor.strides)
+    return padded.permute(*order)
 
 
 def restored(tensor: Tensor, order: Shape | None) -> Tensor:
@@ -43,7 +40,7 @@ def restored(tensor: Tensor, order: Shape | None) -> Tensor:
 
 
 def overlap(a: Tensor, b: Tensor) -> bool:
-    return a.origin == b.origin and a.span[0] < b.span[1] and b.span[0] < a.span[1]
+    return a.origin == b.origin and overlaps(a, b)
 
 
 def require_no_overlap(written: Tensor, read: Sequence[Tensor]) -> None:

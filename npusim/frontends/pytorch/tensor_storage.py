@@ -15,6 +15,7 @@ from npusim.base.dtypes import DTYPES, UINT8, DType
 from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
 
+Ints = Sequence[int]
 NPU = torch.device("npu", 0)
 TORCH_DTYPES: dict[DType, torch.dtype] = {d: getattr(torch, name) for name, d in DTYPES.items()}
 OUR_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
@@ -64,25 +65,19 @@ def new_storage(device: Device, size_bytes: int) -> torch.UntypedStorage:
 
 
 def tensor_over(
-    storage: torch.UntypedStorage,
-    dtype: torch.dtype,
-    shape: Sequence[int],
-    strides: Sequence[int],
-    offset: int = 0,
+    storage: torch.UntypedStorage, dtype: torch.dtype, shape: Ints, strides: Ints, offset: int = 0
 ) -> torch.Tensor:
     tensor: torch.Tensor = torch._C._acc.create_empty_tensor((0,), dtype)
     _SET.redispatch(CPU_KERNEL, tensor, storage, offset, shape, strides)
     return tensor
 
 
-def reach(shape: Sequence[int], strides: Sequence[int]) -> int:
+def reach(shape: Ints, strides: Ints) -> int:
     """How many elements of storage a view needs."""
     return 0 if 0 in shape else 1 + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
 
 
-def allocate(
-    device: Device, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
-) -> torch.Tensor:
+def allocate(device: Device, dtype: torch.dtype, shape: Ints, strides: Ints) -> torch.Tensor:
     storage = new_storage(device, reach(shape, strides) * dtype.itemsize)
     return tensor_over(storage, dtype, shape, strides)
 
@@ -97,10 +92,15 @@ def block_of(tensor: torch.Tensor) -> Block:
         ) from None
 
 
-def describe(tensor: torch.Tensor, block: Block) -> Tensor:
-    dtype = OUR_DTYPES.get(tensor.dtype)
-    if dtype is None:
-        raise RuntimeError(f"the npu device has no {tensor.dtype}")
+def our_dtype(dtype: torch.dtype) -> DType:
+    if dtype not in OUR_DTYPES:
+        raise RuntimeError(f"the npu device has no {dtype}")
+    return OUR_DTYPES[dtype]
+
+
+def describe(tensor: torch.Tensor) -> Tensor:
+    """The descriptor of an npu tensor."""
+    block, dtype = block_of(tensor), our_dtype(tensor.dtype)
     address = block.address + int(tensor.storage_offset()) * dtype.size_bytes
     view = Tensor.at(address, dtype, tensor.shape, tensor.stride())
     return view if address == block.address else view._replace(origin=block.address)
@@ -125,13 +125,6 @@ def common_device(blocks: Sequence[Block]) -> Device:
                 "make and use them inside one `with npusim.Device(...)` block"
             )
     return device
-
-
-def to_descriptor(tensor: torch.Tensor, written: bool = False) -> tuple[Device, Tensor]:
-    """Where an npu tensor lies. Say `written` if a kernel is going to change it."""
-    block = block_of(tensor)
-    block.known &= not written
-    return block.device, describe(tensor, block)
 
 
 def from_descriptor(device: Device, view: Tensor) -> torch.Tensor:

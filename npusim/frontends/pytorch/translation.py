@@ -24,6 +24,7 @@ gradient is needed, and decomposed otherwise or on NotImplemented.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -32,7 +33,7 @@ from npusim.base.dtypes import DType
 from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
-from npusim.frontends.pytorch.labels import labels
+from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.tensor_storage import OUR_DTYPES
 from npusim.ops.registry import Op, find_op
 
@@ -54,7 +55,7 @@ class Launcher:
         self.loose: set[int] = set()
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
-        result = self.device.call(op, *args, **labels(), **kwargs)
+        result = call(self.device, op, *args, **kwargs)
         self.loose.update(tensor.origin for tensor in self.device.trace.calls[-1].outputs)
         return result
 
@@ -78,9 +79,11 @@ class Launcher:
         return OUR_DTYPES[torch.get_default_dtype()]
 
 
-def overloads_of(op: Op) -> list[Any]:
-    names = (name.partition(".") for name in op.aten)
-    return [getattr(getattr(aten, packet), overload or "default") for packet, _, overload in names]
+@cache
+def find_overload(name: str) -> Any:
+    """An aten overload by name, such as "pow.Scalar" or "aten::mm"."""
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(aten, packet), overload or "default")
 
 
 def translates(*targets: Any) -> Callable[[_T], _T]:
@@ -88,8 +91,9 @@ def translates(*targets: Any) -> Callable[[_T], _T]:
 
     def register(function: _T) -> _T:
         for target in targets:
-            overloads = overloads_of(find_op(target)) if isinstance(target, str) else [target]
-            TRANSLATIONS.update(dict.fromkeys(overloads, function))
+            is_name = isinstance(target, str)
+            for overload in map(find_overload, find_op(target).aten) if is_name else [target]:
+                TRANSLATIONS[overload] = function
         return function
 
     return register

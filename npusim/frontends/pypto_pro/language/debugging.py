@@ -17,12 +17,8 @@ from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Compute
 
 _SPECIFIER = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(.?)", re.DOTALL)
-_WANTED = {
-    **dict.fromkeys("di", "a signed integer"),
-    **dict.fromkeys("ux", "an unsigned integer"),
-    "f": "an FP32 value",
-    "p": "a pointer",
-}
+_WANTED = dict.fromkeys("di", "a signed integer") | dict.fromkeys("ux", "an unsigned integer")
+_WANTED |= {"f": "an FP32 value", "p": "a pointer"}
 
 
 def _converted(options: str, conversion: str, value: Any) -> str:
@@ -34,10 +30,9 @@ def _converted(options: str, conversion: str, value: Any) -> str:
         fits = isinstance(value, float) and dtype in (None, FLOAT32)
     else:
         # An index is a 64-bit integer that prints either way.
-        is_index = dtype is None or dtype.name == "int64"
-        fits = isinstance(value, int) and (
-            is_index or getattr(dtype, "name", "").startswith("u") == (conversion in "ux")
-        )
+        name = getattr(dtype, "name", "int64")
+        sign_fits = name == "int64" or name.startswith("u") == (conversion in "ux")
+        fits = isinstance(value, int) and sign_fits
     require(fits, f"%{conversion} takes {_WANTED[conversion]}, not {dtype or repr(value)}")
     if conversion == "p":
         return hex(value.address)

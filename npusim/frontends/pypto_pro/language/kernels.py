@@ -13,35 +13,14 @@ from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.program.pipes import CUBE_CORE
 
-NAMES.update(
-    {
-        **{
-            f"DT_{name.upper()}": dtype
-            for name, dtype in dt.DTYPES.items()
-            if dtype.kind in ("bool", "int")
-        },
-        "DT_FP16": dt.FLOAT16,
-        "DT_BF16": dt.BFLOAT16,
-        "DT_FP32": dt.FLOAT32,
-        "DT_FP8E4M3FN": dt.FLOAT8_E4M3,
-        "DT_FP8E5M2": dt.FLOAT8_E5M2,
-        "DataType": dt.DType,
-        "Tensor": parameters.TensorType,
-        "Ptr": parameters.PointerType,
-        **parameters.Dimension.__members__,
-        **tiles.TensorLayout.__members__,
-        **{
-            kind.__name__: kind
-            for kind in (
-                tiles.TensorLayout,
-                tiles.MemorySpace,
-                tiles.TilePad,
-                tiles.TileType,
-                tiles.Tile,
-            )
-        },
-    }
-)
+_INTEGERS = (dtype for dtype in dt.DTYPES.values() if dtype.kind in ("bool", "int"))
+NAMES.update({f"DT_{dtype.name.upper()}": dtype for dtype in _INTEGERS})
+NAMES.update(DT_FP16=dt.FLOAT16, DT_BF16=dt.BFLOAT16, DT_FP32=dt.FLOAT32)
+NAMES.update(DT_FP8E4M3FN=dt.FLOAT8_E4M3, DT_FP8E5M2=dt.FLOAT8_E5M2)
+NAMES.update(DataType=dt.DType, Tensor=parameters.TensorType, Ptr=parameters.PointerType)
+NAMES.update({**parameters.Dimension.__members__, **tiles.TensorLayout.__members__})
+for _kind in (tiles.TensorLayout, tiles.MemorySpace, tiles.TilePad, tiles.TileType, tiles.Tile):
+    export()(_kind)
 
 
 @export()

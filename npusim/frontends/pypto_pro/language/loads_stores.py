@@ -9,18 +9,12 @@ from typing import Any
 import numpy as np
 
 from npusim.base.tensor import Shape, Space, round_up
+from npusim.frontends.pypto_pro import results
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import BLOCK_ROWS, Matrix, columns, copies, matrix_of
 from npusim.frontends.pypto_pro.namespace import NAMES
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
-from npusim.frontends.pypto_pro.results import (
-    ReluPreMode,
-    STPhase,
-    check_option,
-    conversion,
-    is_phased,
-    issue_in_phase,
-)
+from npusim.frontends.pypto_pro.results import ReluPreMode, STPhase, check_option, is_phased
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile
 
@@ -28,6 +22,7 @@ AtomicType = Enum("AtomicType", ["AtomicNone", "AtomicAdd"])
 
 # A start and a shape, within a tile.
 _Cut = tuple[Shape, Shape]
+_Order = Sequence[int] | None
 
 
 def _load(
@@ -36,7 +31,7 @@ def _load(
     src_tensor: GlobalTensor,
     offsets: Sequence[int],
     *,
-    order: Sequence[int] | None = None,
+    order: _Order = None,
 ) -> None:
     _check_operands("load", dst_tile, src_tensor, (Space.UB, Space.L1), "Vec or Mat")
     dst = matrix_of(dst_tile)
@@ -54,7 +49,7 @@ def _store(
     *,
     relu_pre_mode: ReluPreMode | None = None,
     scale: Any = None,
-    order: Sequence[int] | None = None,
+    order: _Order = None,
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
 ) -> None:
@@ -66,18 +61,16 @@ def _store(
     if isinstance(scale, Tile):
         require(relu_pre_mode is None, "a scale tile cannot be used together with relu_pre_mode")
         require(not is_phased(phase), "a scale tile cannot be combined with phase")
-    convert, scales = conversion(src_tile, dst_tensor.dtype, relu_pre_mode, scale)
+    convert, scales = results.conversion(src_tile, dst_tensor.dtype, relu_pre_mode, scale)
     src, adds = matrix_of(src_tile), atomic is AtomicType.AtomicAdd
     if src_tile.space is Space.UB:
         require(not is_phased(phase), f"phase needs an Acc tile, not a {src_tile}")
         src = src.read_as(dst_tensor.dtype)
     dst, cuts = _window("store", dst_tensor, src_tile, offsets, order, by_tile)
-    works = [
-        copy
-        for cut in cuts
-        for copy in copies(dst.part(*cut), src.part(*cut), convert, columns(scales, *cut), adds)
-    ]
-    issue_in_phase(works, src_tile, phase)
+    works = []
+    for cut in cuts:
+        works += copies(dst.part(*cut), src.part(*cut), convert, columns(scales, *cut), adds)
+    results.issue_in_phase(works, src_tile, phase)
 
 
 def _check_operands(
@@ -92,7 +85,7 @@ def _check_operands(
         raise ParserSyntaxError(f"{op} cannot convert between a {tile} and a {tensor}; use pl.cast")
 
 
-def _axes(tensor: GlobalTensor, tile: Tile, order: Sequence[int] | None) -> Sequence[int]:
+def _axes(tensor: GlobalTensor, tile: Tile, order: _Order) -> Sequence[int]:
     """The tensor's axes along the tile's rows and columns. -1 is one of length 1 that it lacks."""
     rank = len(tensor.shape)
     if order is None:
@@ -103,12 +96,7 @@ def _axes(tensor: GlobalTensor, tile: Tile, order: Sequence[int] | None) -> Sequ
 
 
 def _window(
-    op: str,
-    tensor: GlobalTensor,
-    tile: Tile,
-    offsets: Sequence[int],
-    order: Sequence[int] | None,
-    by_tile: bool,
+    op: str, tensor: GlobalTensor, tile: Tile, offsets: Sequence[int], order: _Order, by_tile: bool
 ) -> tuple[Matrix, list[_Cut]]:
     """The region of the tensor under the tile, and the parts of it that may be touched."""
     if len(offsets) != len(tensor.shape):
@@ -133,18 +121,15 @@ def _window(
     limits = zip(index, extents, (*tensor.shape, 1), strict=True)
     if not (is_held and all(0 <= i <= n - extent for i, extent, n in limits)):
         access = f"a {op} of {list(shape)} at {index[:-1]}"
-        tensor.report_outside(
-            view, access, "Check the offsets, or use pl.set_validshape on a tail."
-        )
+        fix = "Check the offsets, or use pl.set_validshape on a tail."
+        tensor.report_outside(view, access, fix)
     return window, [((0, 0), shape)] if is_held else list(_held_cuts(tensor, window))
 
 
 def _strips(tensor: GlobalTensor, index: list[int], axes: Sequence[int], shape: Shape) -> Matrix:
     rank = len(tensor.shape)
-    require(
-        rank > 1 and sorted(axes) == [rank - 2, rank - 1],
-        f"an NZ tensor is tiled along its last two axes; check order against the {tensor}",
-    )
+    cause = f"an NZ tensor is tiled along its last two axes; check order against the {tensor}"
+    require(rank > 1 and sorted(axes) == [rank - 2, rank - 1], cause)
     strip_rows = round_up(tensor.shape[-2], BLOCK_ROWS)
     whole = Matrix.in_strips(tensor.view((1, 1), (0, 0), 0), shape, strip_rows)
     batch = 0

@@ -136,10 +136,8 @@ def _drain(
     scale: Any,
 ) -> list[Copy]:
     split = _SPLITS.get(mode) if mode and dst.space is Space.UB else None
-    require(
-        not (split and isinstance(scale, Tile)),
-        "a scale tile only supports single-mode moves; use SingleModeVec0 or SingleModeVec1",
-    )
+    cause = "a scale tile only supports single-mode moves; use SingleModeVec0 or SingleModeVec1"
+    require(not (split and isinstance(scale, Tile)), cause)
     convert, scales = conversion(src, dst.dtype, relu, scale)
     target, source, start = matrix_of(dst), matrix_of(src), _start(offset)
     shape = src.valid_shape

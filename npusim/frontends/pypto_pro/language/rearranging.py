@@ -8,23 +8,15 @@ import numpy as np
 
 from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Space, Tensor, ceil_div
+from npusim.frontends.pypto_pro import tile_dtypes as td
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import matrix_of
 from npusim.frontends.pypto_pro.namespace import export
-from npusim.frontends.pypto_pro.tile_operands import (
-    FLOATS,
-    INT16S,
-    INT32S,
-    SHORT_INTEGERS,
-    Operands,
-    steps_over,
-    whole,
-)
+from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over, whole
 from npusim.frontends.pypto_pro.tiles import Tile, TilePad
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings import indexing
 from npusim.program.meanings.rounding import limits_of
-from npusim.program.programs import Finding
 
 FillPadMode = Enum("FillPadMode", ["NORMAL", "EXPAND", "INPLACE"])
 export()(FillPadMode)
@@ -37,7 +29,7 @@ _CMP_MODES = {0: np.equal, 4: np.greater}
 @export()
 def transpose(out: Tile, src: Tile) -> None:
     call = Operands("transpose", out=out, src=src)
-    call.dtype((*SHORT_INTEGERS, *FLOATS), "out", "src")
+    call.dtype((*td.SHORT_INTEGERS, *td.FLOATS), "out", "src")
     call.apart("out", "src")
     for name, tile in call.tiles.items():
         pitch_bytes = max(tile.strides) * tile.dtype.size_bytes
@@ -67,10 +59,8 @@ def fillpad(out: Tile, src: Tile, *, mode: FillPadMode = FillPadMode.NORMAL) -> 
         f"out and src must have one element size, up to 4 bytes, not {out.dtype} and {src.dtype}",
     )
     call.corner("out", src.shape)
-    call.require(
-        mode is FillPadMode.EXPAND or out.shape == src.shape,
-        "shape mismatch: out is larger than src; pass mode=pl.FillPadMode.EXPAND",
-    )
+    cause = "shape mismatch: out is larger than src; pass mode=pl.FillPadMode.EXPAND"
+    call.require(mode is FillPadMode.EXPAND or out.shape == src.shape, cause)
     is_in_place = out.address == src.address
     call.require(
         is_in_place == (mode is FillPadMode.INPLACE) or (is_matrix and is_in_place),
@@ -98,12 +88,11 @@ def _bounds_check(call: Operands, source: Tensor, limit: int) -> Callable[[Array
     def checked(positions: Array) -> Array:
         outside = positions[(positions < 0) | (positions >= limit)]
         if outside.size:
-            text = (
-                f"{launch.name}: {line}: pl.{call.op} is given the index {outside[0]}, outside its "
-                f"tile. Keep every index from 0 to {limit - 1}."
+            message = (
+                f"pl.{call.op} is given the index {outside[0]}, outside its tile. "
+                f"Keep every index from 0 to {limit - 1}."
             )
-            finding = Finding("out-of-bounds", text, "UB", *source.span, (line,))
-            launch.findings.setdefault((finding.kind, (line,)), finding)
+            launch.report("out-of-bounds", message, Space.UB, source.span, line)
         return positions
 
     return checked
@@ -119,16 +108,15 @@ def gather(
     call = Operands("gather", out=out, src=src, idx=idx, tmp=tmp)
     call.require(cmp_mode == 0, "cmp_mode needs five tiles: out, src, k_value, counts and tmp")
     dtype = call.dtype(None, "out", "src")
-    call.dtype(INT32S if dtype.size_bytes == 8 else (*INT16S, *INT32S), "idx")
+    call.dtype(td.INT32S if dtype.size_bytes == 8 else (*td.INT16S, *td.INT32S), "idx")
     call.apart("tmp", "out", "src", "idx")
     (dst, indices), source = call.alike("out", "idx"), whole(src)
     checked = _bounds_check(call, source, source.elements)
-    call.run(
-        lambda x, i: indexing.gather(x, checked(i.astype(np.int64) + int(offset))),
-        dst,
-        [source, indices],
-        steps_over(dst, "gather"),
-    )
+
+    def gathered(values: Array, positions: Array) -> Array:
+        return indexing.gather(values, checked(positions.astype(np.int64) + int(offset)))
+
+    call.run(gathered, dst, [source, indices], steps_over(dst, "gather"))
 
 
 def _gather_matches(
@@ -137,18 +125,14 @@ def _gather_matches(
     """The positions of the elements that equal or exceed their row's `k_value`."""
     call = Operands("gather", out=out, src=src, k_value=k_value, counts=counts, tmp=tmp)
     call.require(cmp_mode in _CMP_MODES, f"cmp_mode must be 0 (==) or 4 (>), not {cmp_mode!r}")
-    call.dtype(INT32S, "out")
-    call.dtype(INT32S, "counts")
+    call.dtype(td.INT32S, "out")
+    call.dtype(td.INT32S, "counts")
     view, bounds, sizes = src.view(), whole(k_value), whole(counts)
     rows = view.shape[0]
-    call.require(
-        k_value.dtype.size_bytes == src.dtype.size_bytes,
-        f"k_value must have the element size of {src.dtype}, not of {k_value.dtype}",
-    )
-    call.require(
-        min(bounds.elements, sizes.elements) >= rows,
-        f"k_value and counts must hold an element for each of the {rows} rows",
-    )
+    cause = f"k_value must have the element size of {src.dtype}, not of {k_value.dtype}"
+    call.require(k_value.dtype.size_bytes == src.dtype.size_bytes, cause)
+    cause = f"k_value and counts must hold an element for each of the {rows} rows"
+    call.require(min(bounds.elements, sizes.elements) >= rows, cause)
 
     def matches(values: Array, k: Array, found: Array, sizes_bytes: Array) -> Any:
         truths = _CMP_MODES[cmp_mode](widened(values), widened(k.view(values.dtype)))
@@ -164,27 +148,24 @@ def gatherb(out: Tile, src: Tile, offsets: Tile) -> None:
     call = Operands("gatherb", out=out, src=src, offsets=offsets)
     dtype = call.dtype(None, "out", "src")
     call.require(dtype.size_bytes <= 4, f"elements may take up to 4 bytes; {dtype} takes more")
-    call.dtype(INT32S, "offsets")
+    call.dtype(td.INT32S, "offsets")
     dst, source = out.view(), whole(src)
     rows, columns = dst.shape
     starts = call.corner("offsets", (rows, ceil_div(columns * dtype.size_bytes, BLOCK_BYTES)))
     checked = _bounds_check(call, source, source.size_bytes - BLOCK_BYTES + 1)
-    call.run(
-        lambda x, i: indexing.gather_blocks(x, checked(i), BLOCK_BYTES)[:, :columns],
-        dst,
-        [source, starts],
-        steps_over(dst, "gather"),
-    )
+
+    def gathered(values: Array, positions: Array) -> Array:
+        return indexing.gather_blocks(values, checked(positions), BLOCK_BYTES)[:, :columns]
+
+    call.run(gathered, dst, [source, starts], steps_over(dst, "gather"))
 
 
 @export()
 def gathermask(out: Tile, src: Tile, *, pattern_mode: int) -> None:
     call = Operands("gathermask", out=out, src=src)
     call.require(pattern_mode in _PATTERNS, f"pattern_mode must be 1 to 7, not {pattern_mode!r}")
-    call.require(
-        out.dtype.size_bytes == src.dtype.size_bytes,
-        f"out and src must have one element size, not {out.dtype} and {src.dtype}",
-    )
+    cause = f"out and src must have one element size, not {out.dtype} and {src.dtype}"
+    call.require(out.dtype.size_bytes == src.dtype.size_bytes, cause)
     (first, step), view = _PATTERNS[pattern_mode], src.view()
     dst = call.corner("out", (view.shape[0], len(range(first, view.shape[1], step))))
     steps = steps_over(view, "gather" if step > 1 else "move")
@@ -195,12 +176,8 @@ def gathermask(out: Tile, src: Tile, *, pattern_mode: int) -> None:
 def scatter(out: Tile, src: Tile, idx: Tile) -> None:
     call = Operands("scatter", out=out, src=src, idx=idx)
     dtype = call.dtype(None, "out", "src")
-    call.dtype(INT32S if dtype.size_bytes >= 4 else INT16S, "idx")
+    call.dtype(td.INT32S if dtype.size_bytes >= 4 else td.INT16S, "idx")
     (view, indices), dst = call.alike("src", "idx"), whole(out)
     checked = _bounds_check(call, dst, dst.elements)
-    call.run(
-        lambda x, i, previous: indexing.scatter(previous, x, checked(i)),
-        dst,
-        [view, indices, dst],
-        steps_over(view, "gather"),
-    )
+    srcs, steps = [view, indices, dst], steps_over(view, "gather")
+    call.run(lambda x, i, previous: indexing.scatter(previous, x, checked(i)), dst, srcs, steps)

@@ -55,20 +55,16 @@ def set_validshape(tile: Tile | TileGroup, shape: Sequence[int]) -> None:
             current_core().report("out-of-bounds", message, each.view())
 
 
-def _pointer(source: Pointer | GlobalTensor, dtype: DType | None) -> Pointer:
-    pointer = source.pointer if isinstance(source, GlobalTensor) else source
-    require(isinstance(pointer, Pointer), f"expected a pointer or a tensor, not {source!r}")
+@export()
+def make_ptr(ptr: Pointer | GlobalTensor, dtype: DType | None = None) -> Pointer:
+    pointer = ptr.pointer if isinstance(ptr, GlobalTensor) else ptr
+    require(isinstance(pointer, Pointer), f"expected a pointer or a tensor, not {ptr!r}")
     return replace(pointer, dtype=dtype or pointer.dtype)
 
 
 @export()
-def make_ptr(ptr: Pointer | GlobalTensor, dtype: DType | None = None) -> Pointer:
-    return _pointer(ptr, dtype)
-
-
-@export()
 def addptr(ptr: Pointer, offset: int) -> Pointer:
-    return _pointer(ptr, None) + offset
+    return make_ptr(ptr) + offset
 
 
 @export()
@@ -79,7 +75,7 @@ def make_tensor(
     dtype: DType | None = None,
     layout: TensorLayout | None = None,
 ) -> GlobalTensor:
-    return GlobalTensor(_pointer(ptr, dtype), shape, stride or None, layout)
+    return GlobalTensor(make_ptr(ptr, dtype), shape, stride or None, layout)
 
 
 @export()

@@ -7,7 +7,7 @@ from typing import Any
 from npusim.base.dtypes import DType
 from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import require
-from npusim.frontends.pypto_pro.scalars import extreme, typed
+from npusim.frontends.pypto_pro.scalars import promoted, typed
 
 
 @export()
@@ -28,11 +28,9 @@ def const(value: float, dtype: DType) -> Any:
 
 def _extreme(choose: Callable[[Any, Any], Any], lhs: Any, rhs: Any) -> Any:
     name = choose.__name__
-    require(
-        any(isinstance(lhs, kind) and isinstance(rhs, kind) for kind in (int, float)),
-        f"pl.{name} takes two integers or two floats; for tiles use pl.{name}imum",
-    )
-    return extreme(choose, lhs, rhs)
+    cause = f"pl.{name} takes two integers or two floats; for tiles use pl.{name}imum"
+    require(any(isinstance(lhs, kind) and isinstance(rhs, kind) for kind in (int, float)), cause)
+    return promoted(choose(lhs, rhs), lhs, rhs)
 
 
 NAMES.update(min=partial(_extreme, min), max=partial(_extreme, max))

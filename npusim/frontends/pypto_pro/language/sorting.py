@@ -7,8 +7,9 @@ import numpy as np
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
+from npusim.frontends.pypto_pro import tile_dtypes as td
 from npusim.frontends.pypto_pro.namespace import export
-from npusim.frontends.pypto_pro.tile_operands import IEEE_FLOATS, Operands, steps_over
+from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Step
 from npusim.program.meanings import ordering
@@ -20,7 +21,7 @@ _MERGE_WAYS = 4
 @export()
 def sort32(dst: Tile, src: Tile, idx: Tile, tmp: Tile | None = None) -> None:
     call = Operands("sort32", dst=dst, src=src, idx=idx)
-    dtype = call.dtype(IEEE_FLOATS, "src", "dst")
+    dtype = call.dtype(td.IEEE_FLOATS, "src", "dst")
     call.dtype((dt.UINT32,), "idx")
     view = src.view()
     rows, columns = view.shape
@@ -35,17 +36,15 @@ def sort32(dst: Tile, src: Tile, idx: Tile, tmp: Tile | None = None) -> None:
 
 def _list(call: Operands, name: str) -> Tensor:
     tile = call.tiles[name]
-    call.require(
-        tile.shape[0] == 1 and tile.view().size_bytes % RECORD_BYTES == 0,
-        f"{name} must be one row of {RECORD_BYTES}-byte records, not a {tile}",
-    )
+    cause = f"{name} must be one row of {RECORD_BYTES}-byte records, not a {tile}"
+    call.require(tile.shape[0] == 1 and tile.view().size_bytes % RECORD_BYTES == 0, cause)
     return tile.view()
 
 
 @export()
 def mrgsort(dst: Tile, src: Tile, *, block_len: int) -> None:
     call = Operands("mrgsort", dst=dst, src=src)
-    dtype = call.dtype(IEEE_FLOATS, "src", "dst")
+    dtype = call.dtype(td.IEEE_FLOATS, "src", "dst")
     _list(call, "src")
     view, merged = call.alike("src", "dst")
     width = RECORD_BYTES // dtype.size_bytes
@@ -64,15 +63,11 @@ def mrgsort2(
     lists = {f"src{n}": tile for n, tile in enumerate((src0, src1, *extra_srcs))}
     call = Operands("mrgsort2", dst=dst, tmp=tmp, **lists)
     call.require(len(lists) <= _MERGE_WAYS, f"it merges 2 to 4 lists, not {len(lists)}")
-    dtype = call.dtype(IEEE_FLOATS, "dst", "tmp", *lists)
+    dtype = call.dtype(td.IEEE_FLOATS, "dst", "tmp", *lists)
     merged, views = _list(call, "dst"), [_list(call, name) for name in lists]
     call.corner("tmp", (1, dst.shape[1]))
-    call.run(
-        lambda *rows: ordering.merge(rows[-1], rows[:-1], exhausted),
-        merged,
-        [*views, merged],
-        [Step("sort", dtype, sum(view.elements for view in views))],
-    )
+    srcs, steps = [*views, merged], [Step("sort", dtype, sum(view.elements for view in views))]
+    call.run(lambda *rows: ordering.merge(rows[-1], rows[:-1], exhausted), merged, srcs, steps)
 
 
 def _by_high_bytes(values: Array, high_bytes: Array) -> Array:

@@ -106,18 +106,14 @@ def _transfer(name: str, record: Struct, offset: int, writes: bool) -> Any:
     The bytes stay here and not in the engine, so that a timing-only run has them too.
     """
     require(isinstance(record, Struct), f"{name} takes a pl.struct, not {record!r}")
-    members = [
-        (field, _dtype(value.items[0]).numpy, (len(value.items),))
-        if isinstance(value, _Slots)
-        else (field, _dtype(value).numpy, ())
-        for field, value in vars(record).items()
-    ]
+    members = []
+    for field, value in vars(record).items():
+        first, shape = (value[0], (len(value.items),)) if isinstance(value, _Slots) else (value, ())
+        members.append((field, _dtype(first).numpy, shape))
     core, layout = current_core(), np.dtype(members, align=True)
     capacity_bytes = core.product.capacity_bytes(Space.SSBUF)
-    require(
-        0 <= offset <= capacity_bytes - layout.itemsize,
-        f"{layout.itemsize} bytes at {offset} do not fit SSBUF, which holds {capacity_bytes}",
-    )
+    cause = f"{layout.itemsize} bytes at {offset} do not fit SSBUF, which holds {capacity_bytes}"
+    require(0 <= offset <= capacity_bytes - layout.itemsize, cause)
     views = [Tensor.at(int(offset), UINT8, (layout.itemsize,), space=Space.SSBUF)]
     dsts, srcs = (views, []) if writes else ([], views)
     core.run_scalar(name, ceil_div(layout.itemsize, _WORD_BYTES), dsts, srcs)

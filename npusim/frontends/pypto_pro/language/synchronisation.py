@@ -29,6 +29,8 @@ NAMES.update({kind.__name__: kind for kind in _ENUMS})
 _EVENT_IDS = range(16)
 # A core of the launch: its block and its sub-core.
 _Peer = tuple[int, int]
+_Action = type[SetFlag | WaitFlag]
+_LEFT_OUT = {SyncCoreType.AIV_ONLY: [CUBE_CORE], SyncCoreType.AIC_ONLY: [0, 1]}
 
 
 def _own_pipe(core: Core, pipe: PipeType) -> Pipe:
@@ -127,31 +129,24 @@ def _peers(core: Core, sub_cores: Sequence[int]) -> list[_Peer]:
     return [(block, sub_core) for block in range(core.launch.blocks) for sub_core in sub_cores]
 
 
-def _between(what: str, sender: _Peer, receiver: _Peer) -> str:
-    names = (f"{core_label(sub_core)} of block {block}" for block, sub_core in (sender, receiver))
-    return f"'{what} from {' to '.join(names)}'"
-
-
-def _signal(core: Core, pipe: Pipe, what: str, peers: list[_Peer]) -> None:
-    here = core.block, core.sub_core
-    core.emit(*(SetFlag(pipe, _between(what, here, peer), shared=True) for peer in peers))
-
-
-def _await(core: Core, pipe: Pipe, what: str, peers: list[_Peer]) -> None:
-    here = core.block, core.sub_core
-    core.emit(*(WaitFlag(pipe, _between(what, peer, here), shared=True) for peer in peers))
+def _sync(action: _Action, core: Core, pipe: Pipe, what: str, peers: list[_Peer]) -> None:
+    """Set a flag for each peer, or wait for one from each."""
+    here = f"{core.label} of block {core.block}"
+    others = [f"{core_label(sub_core)} of block {block}" for block, sub_core in peers]
+    routes = [(here, other) if action is SetFlag else (other, here) for other in others]
+    core.emit(*(action(pipe, f"'{what} from {a} to {b}'", shared=True) for a, b in routes))
 
 
 def _cross_core(
-    action: type[SetFlag | WaitFlag],
+    action: _Action,
     *,
     pipe: PipeType,
     event_id: int,
     sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     require(event_id in _EVENT_IDS, f"event ids run from 0 to 15, not {event_id}")
-    core, act = current_core(), _signal if action is SetFlag else _await
-    act(core, _own_pipe(core, pipe), f"cross-core event {event_id}", _partners(core, sync_mode))
+    core, what = current_core(), f"cross-core event {event_id}"
+    _sync(action, core, _own_pipe(core, pipe), what, _partners(core, sync_mode))
 
 
 NAMES["system.set_cross_core"] = partial(_cross_core, SetFlag)
@@ -166,20 +161,13 @@ def sync_all(
     mode: SyncAllMode = SyncAllMode.HARD,
 ) -> None:
     """The soft mode, which polls device memory, is timed as the hard one."""
-    require(
-        bool(workspaces) == (mode is SyncAllMode.SOFT),
-        "only the soft mode takes workspaces, and needs them",
-    )
-    core = current_core()
-    left_out = {SyncCoreType.AIV_ONLY: [CUBE_CORE], SyncCoreType.AIC_ONLY: [0, 1]}.get(
-        core_type, []
-    )
+    cause = "only the soft mode takes workspaces, and needs them"
+    require(bool(workspaces) == (mode is SyncAllMode.SOFT), cause)
+    core, left_out = current_core(), _LEFT_OUT.get(core_type, [])
     if core.sub_core not in left_out:
-        peers = _peers(
-            core, [sub_core for sub_core in core.launch.sub_cores if sub_core not in left_out]
-        )
+        peers = _peers(core, [each for each in core.launch.sub_cores if each not in left_out])
         if any(isinstance(used, int) and 0 < used < len(peers) for used in workspaces or ()):
             raise UnsupportedError("npusim does not support sync_all over only some cores yet")
         pipe = _own_pipe(core, PipeType.ALL)
-        _signal(core, pipe, "sync_all", peers)
-        _await(core, pipe, "sync_all", peers)
+        _sync(SetFlag, core, pipe, "sync_all", peers)
+        _sync(WaitFlag, core, pipe, "sync_all", peers)

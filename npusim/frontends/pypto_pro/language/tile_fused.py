@@ -6,32 +6,23 @@ from typing import Any
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Tensor
+from npusim.frontends.pypto_pro import tile_dtypes as td
 from npusim.frontends.pypto_pro.language.conversions import RoundMode, cast_work
 from npusim.frontends.pypto_pro.language.tile_elementwise import BINARY, UNARY, Op
 from npusim.frontends.pypto_pro.namespace import export
-from npusim.frontends.pypto_pro.tile_operands import (
-    FLOATS,
-    IEEE_FLOATS,
-    INT16S,
-    INT32S,
-    NUMBERS,
-    SHORT_INTEGERS,
-    DTypes,
-    Operands,
-    steps_over,
-)
+from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Compute
 from npusim.program.meanings.tile_arithmetic import in_float32, multiply_add, overlaid, relu
 
-_TWO_OR_FOUR_BYTES = (*INT16S, *INT32S, *FLOATS)
+_TWO_OR_FOUR_BYTES = (*td.INT16S, *td.INT32S, *td.FLOATS)
 
 
 def _work(call: Operands, op: Op, dst: Tensor, *srcs: Tensor) -> Compute:
     return call.work(in_float32(op.function), [dst], srcs, steps_over(dst, op.instructions))
 
 
-def _then_relu(kind: str, dtypes: DTypes, /, out: Tile, lhs: Tile, rhs: Tile) -> None:
+def _then_relu(kind: str, dtypes: td.DTypes, /, out: Tile, lhs: Tile, rhs: Tile) -> None:
     """As on the device, the first result overwrites `lhs`."""
     call = Operands(f"{kind}_relu", out=out, lhs=lhs, rhs=rhs)
     call.dtype(dtypes, "out", "lhs", "rhs")
@@ -52,7 +43,7 @@ def _then_cast(
 ) -> None:
     """As on the device, the value before the cast overwrites `lhs`."""
     call = Operands(f"{kind}{'_relu' * has_relu}_cast", out=out, lhs=lhs, rhs=rhs)
-    call.dtype(IEEE_FLOATS if has_relu else BINARY[kind].dtypes, "lhs", "rhs")
+    call.dtype(td.IEEE_FLOATS if has_relu else BINARY[kind].dtypes, "lhs", "rhs")
     call.require(target_type is out.dtype, f"target_type must be the dtype of out, {out.dtype}")
     dst, left, right = call.alike("out", "lhs", "rhs")
     works = [_work(call, BINARY[kind], left, left, right)]
@@ -93,8 +84,8 @@ def mul_add_dst(out: Tile, lhs: Tile, rhs: Tile) -> None:
 @export()
 def addc(out: Tile, a: Tile, b: Tile, c: Tile) -> None:
     call = Operands("addc", out=out, a=a, b=b, c=c)
-    call.dtype(_TWO_OR_FOUR_BYTES, "out", "a", "b", "c")
-    dst, *srcs = call.alike("out", "a", "b", "c")
+    call.dtype(_TWO_OR_FOUR_BYTES, *call.tiles)
+    dst, *srcs = call.alike(*call.tiles)
     call.run(lambda x, y, z: x + y + z, dst, srcs, steps_over(dst, "add add"))
 
 
@@ -102,13 +93,14 @@ def addc(out: Tile, a: Tile, b: Tile, c: Tile) -> None:
 def axpy(out: Tile, src: Tile, alpha: Any) -> None:
     call = Operands("axpy", out=out, src=src)
     widens = (src.dtype, out.dtype) == (dt.FLOAT16, dt.FLOAT32)
-    factor = call.scalar("alpha", alpha, call.dtype(IEEE_FLOATS, "src", "src" if widens else "out"))
+    dtype = call.dtype(td.IEEE_FLOATS, "src", "src" if widens else "out")
+    factor = call.scalar("alpha", alpha, dtype)
     dst, view = call.alike("out", "src")
     function = in_float32(lambda x, old, a: multiply_add(x, a, old), factor)
     call.run(function, dst, [view, dst], steps_over(dst, "cast axpy" if widens else "axpy"))
 
 
-def _part(kind: str, dtypes: DTypes, /, out: Tile, src0: Tile, src1: Tile) -> None:
+def _part(kind: str, dtypes: td.DTypes, /, out: Tile, src0: Tile, src1: Tile) -> None:
     call, op = Operands(f"part{kind}", out=out, src0=src0, src1=src1), BINARY[kind]
     call.dtype(dtypes, "out", "src0", "src1")
     dst, srcs = out.view(), [src0.view(), src1.view()]
@@ -125,10 +117,10 @@ def _part(kind: str, dtypes: DTypes, /, out: Tile, src0: Tile, src1: Tile) -> No
 
 
 export("add_relu")(partial(_then_relu, "add", UNARY["relu"].dtypes))
-export("sub_relu")(partial(_then_relu, "sub", IEEE_FLOATS))
+export("sub_relu")(partial(_then_relu, "sub", td.IEEE_FLOATS))
 export("add_relu_cast")(partial(_then_cast, "add", True))
 export("sub_relu_cast")(partial(_then_cast, "sub", True))
 export("mul_cast")(partial(_then_cast, "mul", False))
 for _kind in ("add", "max", "min"):
-    export(f"part{_kind}")(partial(_part, _kind, NUMBERS))
-export("partmul")(partial(_part, "mul", (*SHORT_INTEGERS, *FLOATS)))
+    export(f"part{_kind}")(partial(_part, _kind, td.NUMBERS))
+export("partmul")(partial(_part, "mul", (*td.SHORT_INTEGERS, *td.FLOATS)))

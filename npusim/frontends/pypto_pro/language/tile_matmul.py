@@ -2,16 +2,11 @@
 
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Shape, Tensor
+from npusim.frontends.pypto_pro import results
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
-from npusim.frontends.pypto_pro.results import (
-    AccPhase,
-    check_option,
-    is_phased,
-    issue_in_phase,
-    short_name,
-)
+from npusim.frontends.pypto_pro.results import AccPhase, is_phased, short_name
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Matmul
 from npusim.program.meanings.hifloat8 import HIFLOAT8, decode
@@ -78,7 +73,7 @@ def _multiply(dst: Tile, lhs: Tile, rhs: Tile, addend: Tile | None, phase: AccPh
     _check_space("the result", dst, "Acc")
     _check_space("the left operand", lhs, "Left")
     _check_space("the right operand", rhs, "Right")
-    check_option("phase", phase, AccPhase)
+    results.check_option("phase", phase, AccPhase)
     result = _RESULTS.get((lhs.dtype, rhs.dtype))
     if result is None:
         raise ParserSyntaxError(
@@ -104,4 +99,6 @@ def _multiply(dst: Tile, lhs: Tile, rhs: Tile, addend: Tile | None, phase: AccPh
         # A product gives the cube's depth by dtype, and HF8 is taken to run at the rate of FP8.
         work.left, work.right = (t._replace(dtype=dt.FLOAT8_E4M3) for t in (work.left, work.right))
     locked = [addend] if addend and not (accumulates and is_phased(phase)) else []
-    issue_in_phase([work] if rows and inner and columns else [], dst, phase, lhs, rhs, *locked)
+    results.issue_in_phase(
+        [work] if rows and inner and columns else [], dst, phase, lhs, rhs, *locked
+    )

@@ -11,20 +11,11 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Tensor
+from npusim.frontends.pypto_pro import tile_dtypes as td
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.language.tile_elementwise import BINARY, binary
 from npusim.frontends.pypto_pro.namespace import export
-from npusim.frontends.pypto_pro.tile_operands import (
-    FLOATS,
-    IEEE_FLOATS,
-    INT32S,
-    INT64S,
-    NUMBERS,
-    SHORT_INTEGERS,
-    DTypes,
-    Operands,
-    steps_over,
-)
+from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Step
 from npusim.program.meanings.tile_arithmetic import column_sums, in_float32
@@ -35,13 +26,14 @@ class _Reduction(NamedTuple):
 
     function: Callable[..., Any]
     instructions: str
-    dtypes: tuple[DTypes, DTypes]
+    dtypes: tuple[td.DTypes, td.DTypes]
 
 
-_EXTREME_DTYPES = (*SHORT_INTEGERS, *IEEE_FLOATS), NUMBERS
-_INDEX_DTYPES = IEEE_FLOATS, (*SHORT_INTEGERS, *FLOATS)
+_SUM_DTYPES = (dt.INT16, dt.INT32, *td.INT64S, *td.IEEE_FLOATS), td.NUMBERS
+_EXTREME_DTYPES = (*td.SHORT_INTEGERS, *td.IEEE_FLOATS), td.NUMBERS
+_INDEX_DTYPES = td.IEEE_FLOATS, (*td.SHORT_INTEGERS, *td.FLOATS)
 _REDUCTIONS = {
-    "sum": _Reduction(np.sum, "add", ((dt.INT16, dt.INT32, *INT64S, *IEEE_FLOATS), NUMBERS)),
+    "sum": _Reduction(np.sum, "add", _SUM_DTYPES),
     "max": _Reduction(np.max, "max", _EXTREME_DTYPES),
     "min": _Reduction(np.min, "min", _EXTREME_DTYPES),
     "argmax": _Reduction(np.argmax, "compare max select", _INDEX_DTYPES),
@@ -61,7 +53,7 @@ def _reduce(name: str, kind: str, /, out: Tile, src: Tile, tmp: Tile, *, dim: in
     dst = _line(call, "out", view, dim)
     call.dtype(reduction.dtypes[dim], "src")
     if kind.startswith("arg"):
-        call.dtype(INT32S, "out")
+        call.dtype(td.INT32S, "out")
     else:
         call.dtype(None, "src", "out")
     if not view.elements:
@@ -87,7 +79,7 @@ def _extreme(
 
 def _expand(name: str, kind: str, /, out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
     call, op = Operands(name, out=out, src=src, scalar=scalar), BINARY[kind]
-    call.dtype((*SHORT_INTEGERS, *FLOATS), "out", "src", "scalar")
+    call.dtype((*td.SHORT_INTEGERS, *td.FLOATS), "out", "src", "scalar")
     dst, view = call.alike("out", "src")
     srcs = [view, _line(call, "scalar", dst, dim)]
     call.run(in_float32(op.function), dst, srcs, steps_over(dst, op.instructions))

@@ -8,11 +8,7 @@ import numpy as np
 from npusim.base.dtypes import Array, DType
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.vf.machine import Machine
-from npusim.frontends.pypto_pro.vf.values import (
-    Mask,
-    Pointer,
-    expect,
-)
+from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, expect
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings.registers import BLOCKS, REGISTER_BYTES
 

@@ -8,12 +8,7 @@ from npusim.base.dtypes import INT16, UINT8, UINT16, Array, DType
 from npusim.frontends.pypto_pro.vf.addressing import byte_places, load_blocks
 from npusim.frontends.pypto_pro.vf.enums import choice
 from npusim.frontends.pypto_pro.vf.machine import Machine, op
-from npusim.frontends.pypto_pro.vf.values import (
-    Mask,
-    Pointer,
-    Register,
-    expect,
-)
+from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register, expect
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings.registers import BLOCKS
 

@@ -17,7 +17,6 @@ from npusim.frontends.pypto_pro.vf.enums import choice
 from npusim.frontends.pypto_pro.vf.values import Mask, Register, UnalignedRegister, expect
 from npusim.program import Compute, Step
 from npusim.program.meanings.registers import REGISTER_BYTES
-from npusim.program.programs import Finding
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -89,7 +88,8 @@ class Machine:
                 "the last bytes of this unaligned store never leave their register. "
                 "Call vf.store_unalign_post after it."
             )
-            self._report("unflushed-store", message, end - end % 32, end, source)
+            span = end - end % 32, end
+            self.core.launch.report("unflushed-store", message, Space.UB, span, source)
         steps = tuple(
             Step(instruction, dtype, REGISTER_BYTES // dtype.size_bytes, calls)
             for (instruction, dtype), calls in self.counts.items()
@@ -105,15 +105,8 @@ class Machine:
                 f"this loads byte {address} of UB, and nothing orders it after the store at "
                 f"{store_source}. Put vf.mem_bar() between them."
             )
-            self._report(
-                "read-after-write", message, address, address + 1, store_source, self.source
-            )
-
-    def _report(self, kind: str, message: str, low: int, high: int, *sources: str) -> None:
-        launch = self.core.launch
-        text = f"{launch.name}: {sources[-1]}: {message}"
-        finding = Finding(kind, text, Space.UB.upper(), low, high, sources)
-        launch.findings.setdefault((kind, sources), finding)
+            span, sources = (address, address + 1), (store_source, self.source)
+            self.core.launch.report("read-after-write", message, Space.UB, span, *sources)
 
 
 def whole_buffer(core: Core) -> Tensor:

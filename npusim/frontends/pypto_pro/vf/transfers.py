@@ -7,21 +7,11 @@ import numpy as np
 
 from npusim.base.dtypes import FLOAT32, UINT8, DType
 from npusim.frontends.pypto_pro.parser_errors import require
-from npusim.frontends.pypto_pro.vf.addressing import (
-    address_of,
-    block_places,
-    bytes_of_lanes,
-    load_blocks,
-)
+from npusim.frontends.pypto_pro.vf import addressing
+from npusim.frontends.pypto_pro.vf.addressing import address_of, block_places, load_blocks
 from npusim.frontends.pypto_pro.vf.enums import choice
 from npusim.frontends.pypto_pro.vf.machine import Machine, op
-from npusim.frontends.pypto_pro.vf.values import (
-    AddressRegister,
-    Mask,
-    Pointer,
-    Register,
-    expect,
-)
+from npusim.frontends.pypto_pro.vf.values import AddressRegister, Mask, Pointer, Register, expect
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings import registers
 from npusim.program.meanings.registers import BLOCKS, REGISTER_BYTES
@@ -149,7 +139,9 @@ def load(
 ) -> Register:
     step = repeat_stride if stride is None else stride
     address, dtype = address_of(tile, step if post_update else 0, post_update), tile.dtype
-    data = machine.buffer.load(tile, address, bytes_of_lanes(count, dtype), dtype.size_bytes)
+    data = machine.buffer.load(
+        tile, address, addressing.bytes_of_lanes(count, dtype), dtype.size_bytes
+    )
     return Register(registers.leading(data.view(dtype.numpy), dtype.numpy), dtype)
 
 
@@ -164,7 +156,10 @@ def store(
 ) -> None:
     expect(Register, src)
     expect(Pointer, tile)
-    data, width = src.viewed(UINT8)[: bytes_of_lanes(count, src.dtype)], src.dtype.size_bytes
+    data, width = (
+        src.viewed(UINT8)[: addressing.bytes_of_lanes(count, src.dtype)],
+        src.dtype.size_bytes,
+    )
     address = tile.advance(repeat_stride * width or len(data)) if post_update else tile.address
     machine.buffer.store(address, data, width, (machine.source, src))
 

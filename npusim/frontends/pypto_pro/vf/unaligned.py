@@ -4,16 +4,10 @@ from typing import Any
 
 from npusim.base.dtypes import UINT8
 from npusim.frontends.pypto_pro.parser_errors import require
+from npusim.frontends.pypto_pro.vf import values
 from npusim.frontends.pypto_pro.vf.addressing import address_of, bytes_of_lanes
 from npusim.frontends.pypto_pro.vf.machine import Machine, op
-from npusim.frontends.pypto_pro.vf.values import (
-    AddressRegister,
-    Mask,
-    Pointer,
-    Register,
-    UnalignedRegister,
-    expect,
-)
+from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register, UnalignedRegister, expect
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.meanings.registers import REGISTER_BYTES
 from npusim.program.meanings.tile_arithmetic import pack_mask
@@ -41,7 +35,7 @@ def load_unalign(
         align_reg, tile = tile, align_reg
     expect(UnalignedRegister, align_reg)
     require(align_reg.is_primed, "call vf.load_unalign_pre before vf.load_unalign")
-    moves = post_update or not (stride is None or type(stride) is AddressRegister)
+    moves = post_update or not (stride is None or type(stride) is values.AddressRegister)
     address, dtype = address_of(tile, stride, moves), tile.dtype
     data = machine.buffer.load(tile, address, REGISTER_BYTES, dtype.size_bytes)
     return Register(data.view(dtype.numpy), dtype)

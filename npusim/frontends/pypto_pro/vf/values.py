@@ -1,7 +1,7 @@
 """What the variables of a vector function hold: registers, masks and pointers."""
 
 import operator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -84,9 +84,6 @@ class Pointer:
         moved = self.cursors.get(self.address, 0)
         self.cursors[self.address] = moved + step_bytes
         return self.address + moved
-
-    def rewound(self) -> "Pointer":
-        return replace(self, cursors={})
 
 
 @dataclass(slots=True)

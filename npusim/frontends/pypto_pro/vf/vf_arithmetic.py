@@ -18,7 +18,7 @@ FLOATS = "f16 f32"
 WIDE_INTEGERS = "i16 u16 i32 u32"
 _INTEGERS = f"i8 u8 {WIDE_INTEGERS} i64 u64"
 _ANY = f"{_INTEGERS} bf16 {FLOATS}"
-_PRODUCTS = f"{WIDE_INTEGERS} i64 u64 bf16 {FLOATS}"
+_MULTIPLIABLE = f"{WIDE_INTEGERS} i64 u64 bf16 {FLOATS}"
 _SIGNED = f"i8 i16 i32 i64 {FLOATS}"
 
 # The operands after the first (r: a register, s: a scalar, x: either), the meaning, the machine
@@ -36,7 +36,7 @@ _TABLE: dict[str, tuple[str, Callable[..., Any], str, str]] = {
     "truncate": ("", np.trunc, "cast", f"bf16 {FLOATS}"),
     "add": ("r", np.add, "add", _ANY),
     "sub": ("r", np.subtract, "sub", _ANY),
-    "mul": ("r", np.multiply, "mul", _PRODUCTS),
+    "mul": ("r", np.multiply, "mul", _MULTIPLIABLE),
     "div": ("r", divide, "div", f"{WIDE_INTEGERS} i64 u64 {FLOATS}"),
     "max": ("r", np.maximum, "max", _ANY),
     "min": ("r", np.minimum, "min", _ANY),
@@ -51,7 +51,7 @@ _TABLE: dict[str, tuple[str, Callable[..., Any], str, str]] = {
     "shift_left": ("x", np.left_shift, "shift", _INTEGERS),
     "shift_right": ("x", np.right_shift, "shift", _INTEGERS),
     "axpy": ("sd", fused, "axpy", FLOATS),
-    "mul_add_dst": ("rd", fused, "axpy", _PRODUCTS),
+    "mul_add_dst": ("rd", fused, "axpy", _MULTIPLIABLE),
     "mul_dst_add": ("rd", lambda a, b, held: fused(held, a, b), "axpy", f"bf16 {FLOATS}"),
 }
 
@@ -110,10 +110,8 @@ def _define(name: str, form: str, function: Callable[..., Any], cost: str, dtype
         machine.counts[cost, dtype] += 1
         is_scalar = form[0] == "s" or (form == "x" and type(src1) is not Register)
         other = scalar(src1, dtype) if is_scalar else _second(src1, dtype)
-        if reads_target:
-            values = function(src0.values, other, machine.previous(dtype))
-        else:
-            values = function(src0.values, other)
+        held = [machine.previous(dtype)] if reads_target else []
+        values = function(src0.values, other, *held)
         return machine.masked(values, dtype, preg, mode)
 
     op(name)(binary if form else unary)

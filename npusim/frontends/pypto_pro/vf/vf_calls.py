@@ -16,15 +16,7 @@ from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, Unsuppor
 from npusim.frontends.pypto_pro.rewriting import Rewriter, call
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile, TileGroup
-from npusim.frontends.pypto_pro.vf import (  # noqa: F401
-    gathers,
-    lanes,
-    masks,
-    transfers,
-    unaligned,
-    vf_arithmetic,
-    vf_casts,
-)
+from npusim.frontends.pypto_pro.vf import vf_casts
 from npusim.frontends.pypto_pro.vf.machine import OPS, RUNNING, Machine, whole_buffer
 from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register
 from npusim.program import Compute, Deferred
@@ -131,6 +123,9 @@ def _copied(value: Any) -> Any:
     return copy(value) if type(value) in (Register, Mask) else value
 
 
+_HELPERS = {"__issue__": _issue, "__copied__": _copied, "__dtype__": vf_casts.register_dtype}
+
+
 class VectorFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -166,20 +161,15 @@ class VectorFunction:
             outer = self._function.__globals__ | outer_names(self._function) | self._captured
             aliases = {"vf", *(name for name, value in outer.items() if value is VF)}
             rewriter = type("Rewriter", (_TargetRewriter,), {"aliases": aliases})
-            names = {
-                "vf": VF,
-                "__issue__": _issue,
-                "__copied__": _copied,
-                "__dtype__": vf_casts.register_dtype,
-            }
-            self._bodies[compiler] = compiler.compile(
-                self._function, self._captured, rewriter, names
-            )
+            names = {"vf": VF, **_HELPERS}
+            body = compiler.compile(self._function, self._captured, rewriter, names)
+            self._bodies[compiler] = body
         return self._bodies[compiler]
 
 
 def _rewound(value: Any) -> Any:
-    return value.rewound() if type(value) is Pointer else value
+    """A tile passed to a nested vector function starts with no `post_update` steps."""
+    return replace(value, cursors={}) if type(value) is Pointer else value
 
 
 def _snapshot(value: Any, tiles: list[Tile]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base import dtypes as dt
-from npusim.base.dtypes import Array, DType
+from npusim.base.dtypes import DType
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.vf.enums import ENUMS, choice
 from npusim.frontends.pypto_pro.vf.machine import Machine, op, scalar
@@ -23,26 +23,23 @@ _REGISTER_ONLY = {
     "DT_FP8E8M0": formats.FLOAT8_E8M0,
 }
 _TARGETS = {
-    source: targets.split()
-    for source, targets in {
-        "int4": "int16 float16 bfloat16",
-        "int8": "int16 float16 int32",
-        "uint8": "uint16 float16 uint32",
-        "float4_e2m1": "bfloat16",
-        "float4_e1m2": "bfloat16",
-        "hifloat8": "float16 float32",
-        "float8_e8m0": "bfloat16",
-        "float8_e5m2": "float32",
-        "float8_e4m3fn": "float32",
-        "int16": "int4 uint8 float16 int32 uint32 float32",
-        "uint16": "uint8 uint32",
-        "float16": "int4 int8 uint8 hifloat8 int16 bfloat16 int32 float32",
-        "bfloat16": "float4_e2m1 float4_e1m2 float8_e8m0 float16 int32 float32",
-        "int32": "uint8 int16 uint16 float32 int64",
-        "uint32": "uint8 int16 uint16",
-        "float32": "hifloat8 float8_e5m2 float8_e4m3fn int16 float16 bfloat16 int32 int64",
-        "int64": "int32 float32",
-    }.items()
+    "int4": "int16 float16 bfloat16",
+    "int8": "int16 float16 int32",
+    "uint8": "uint16 float16 uint32",
+    "float4_e2m1": "bfloat16",
+    "float4_e1m2": "bfloat16",
+    "hifloat8": "float16 float32",
+    "float8_e8m0": "bfloat16",
+    "float8_e5m2": "float32",
+    "float8_e4m3fn": "float32",
+    "int16": "int4 uint8 float16 int32 uint32 float32",
+    "uint16": "uint8 uint32",
+    "float16": "int4 int8 uint8 hifloat8 int16 bfloat16 int32 float32",
+    "bfloat16": "float4_e2m1 float4_e1m2 float8_e8m0 float16 int32 float32",
+    "int32": "uint8 int16 uint16 float32 int64",
+    "uint32": "uint8 int16 uint16",
+    "float32": "hifloat8 float8_e5m2 float8_e4m3fn int16 float16 bfloat16 int32 int64",
+    "int64": "int32 float32",
 }
 _PLACES = {name: place for place, name in enumerate(ENUMS["CastLayout"].__members__)}
 _check_muls_cast = checker("muls_cast", "f32")
@@ -57,16 +54,11 @@ def register_dtype(dtype: Any) -> Any:
 
 
 def _converted(
-    values: Array,
-    source: DType,
-    dtype: DType,
-    mask: Mask,
-    layout: object,
-    rounding: str,
-    saturate: bool,
+    src: Register, dtype: DType, mask: Mask, layout: object, rounding: str, saturate: bool
 ) -> Register:
     """The narrower side uses one lane in every few, and `layout` says which."""
     expect(Mask, mask)
+    values, source = src.values, src.dtype
     taken, made = formats.elements_per_lane(source), formats.elements_per_lane(dtype)
     source_size, size = source.size_bytes * made, dtype.size_bytes * taken
     ratio = max(source_size, size) // min(source_size, size)
@@ -97,7 +89,7 @@ def astype(
     source, dtype = src.dtype, register_dtype(dtype)
     require(dtype, "vf.astype needs a `dtype`")
     require(choice(mode, "MergeMode") == "ZEROING", "vf.astype cannot merge; drop `mode`")
-    if dtype.name not in (targets := _TARGETS.get(source.name, [])):
+    if dtype.name not in (targets := _TARGETS.get(source.name, "").split()):
         raise ParserSyntaxError(
             f"vf.astype cannot convert {source} to {dtype}; go through one of: {', '.join(targets)}"
         )
@@ -105,7 +97,7 @@ def astype(
     rounding = choice(round_mode, "VFRoundMode").replace("HYBRID", "ROUND")
     saturates = choice(saturate, "SaturateMode") == "ON" and dtype is not dt.FLOAT32
     saturates |= source is dt.INT16 and dtype is dt.UINT32
-    return _converted(src.values, source, dtype, preg, layout, rounding, saturates)
+    return _converted(src, dtype, preg, layout, rounding, saturates)
 
 
 @op()
@@ -120,8 +112,8 @@ def muls_cast(
     source = _check_muls_cast(src)
     require(dtype is dt.FLOAT16, f"vf.muls_cast gives float16, not {dtype}")
     machine.counts["muls", source] += 1
-    product = src.values * scalar(factor, source)
-    return _converted(product, source, dtype, preg, layout, "CAST_ROUND", False)
+    scaled = Register(src.values * scalar(factor, source), source)
+    return _converted(scaled, dtype, preg, layout, "CAST_ROUND", False)
 
 
 @op()

@@ -5,6 +5,7 @@ from typing import Any
 from npusim.base.tensor import Number, Tensor
 from npusim.frontends.pytorch.translation import Launcher, translates
 from npusim.ops.aclnn.foreach import MAX_TENSORS
+from npusim.ops.promotion import CORE_FLOATS
 
 
 @translates("aclnnAdd", "aclnnAdds")
@@ -46,7 +47,7 @@ def foreach_addcdiv(
         a.shape == b.shape == c.shape and a.dtype is b.dtype is c.dtype is self[0].dtype
         for a, b, c in zip(self, x2, x3, strict=True)
     )
-    supported = self and self[0].dtype.name in ("float16", "bfloat16", "float32")
+    supported = self and self[0].dtype in CORE_FLOATS
     if not alike or not supported or "Foreach" not in launch.product.library.kernels:
         return NotImplemented
     results = []

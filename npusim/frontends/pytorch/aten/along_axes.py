@@ -62,17 +62,8 @@ def safe_softmax(launch: Launcher, self: Tensor, dim: int, dtype: DType | None =
 
 
 @translates("aclnnLayerNormBackward")
-def layer_norm_backward(
-    launch: Launcher,
-    grad: Tensor,
-    x: Tensor,
-    shape: Sequence[int],
-    mean: Tensor,
-    rstd: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    wanted: Sequence[bool],
-) -> Any:
+def layer_norm_backward(launch: Launcher, *args: Any) -> Any:
+    grad, x, shape, mean, rstd, weight, _bias, wanted = args
     return launch.attempt("aclnnLayerNormBackward", grad, x, shape, mean, rstd, weight, wanted)
 
 
@@ -86,13 +77,6 @@ def rms_norm(
 
 
 @translates("aclnnRmsNormGrad")
-def rms_norm_backward(
-    launch: Launcher,
-    grad: Tensor,
-    x: Tensor,
-    shape: Sequence[int],
-    rstd: Tensor,
-    weight: Tensor | None,
-    wanted: Sequence[bool],
-) -> Any:
+def rms_norm_backward(launch: Launcher, *args: Any) -> Any:
+    grad, x, shape, rstd, weight, wanted = args
     return launch("aclnnRmsNormGrad", grad, x, rstd, weight, shape, wanted)

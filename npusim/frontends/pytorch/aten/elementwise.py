@@ -43,7 +43,7 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
         return NotImplemented
     operands = [given[key] for key in form.operands]
     tensors = [operand for operand in operands if type(operand) is Tensor]
-    if not tensors or _follows_default_dtype(launch, form, operands, tensors):
+    if not tensors or _follows_default_dtype(launch, form, operands):
         return NotImplemented
     op = form.names.split()[0 if len(tensors) == len(operands) else -1]
     attempts = [(f"aclnn{op}", given)]
@@ -64,12 +64,10 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
     return NotImplemented
 
 
-def _follows_default_dtype(
-    launch: Launcher, form: Form, operands: list[Any], tensors: list[Tensor]
-) -> bool:
+def _follows_default_dtype(launch: Launcher, form: Form, operands: list[Any]) -> bool:
     """Whether integers turn into a default dtype other than the table's float32."""
     return (
-        all(tensor.dtype.kind in ("bool", "int") for tensor in tensors)
+        all(tensor.dtype.kind in ("bool", "int") for tensor in operands if type(tensor) is Tensor)
         and (form.rule.lifts or any(isinstance(operand, float | complex) for operand in operands))
         and launch.default_dtype is not dt.FLOAT32
     )

@@ -6,13 +6,12 @@ from typing import Any
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Number, Tensor
 from npusim.frontends.pytorch.translation import Launcher, aten, translates
-
-_FLOATS = (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32)
+from npusim.ops.promotion import CORE_FLOATS
 
 
 def _floats(first: Tensor, *others: Tensor) -> bool:
     """Whether the cube takes these. PyTorch has its own words for a mix of dtypes."""
-    return first.dtype in _FLOATS and all(other.dtype is first.dtype for other in others)
+    return first.dtype in CORE_FLOATS and all(other.dtype is first.dtype for other in others)
 
 
 def _have_ranks(left: Tensor, right: Tensor, ranks: tuple[int, int]) -> bool:
@@ -26,15 +25,15 @@ def _matmul(launch: Launcher, left: Tensor, right: Tensor, bias: Tensor | None =
     return launch("aclnnMatmul", left, right, bias, launch.out)
 
 
-def _translate_matmul(overload: Any, ranks: tuple[int, int]) -> None:
-    @translates(overload)
-    def multiplied(launch: Launcher, left: Tensor, right: Tensor) -> Any:
+def _translate(plain: Any, adding: Any, ranks: tuple[int, int]) -> None:
+    """A matmul of operands with these ranks, and its form with an addend."""
+
+    @translates(plain)
+    def multiply(launch: Launcher, left: Tensor, right: Tensor) -> Any:
         fits = _floats(left, right) and _have_ranks(left, right, ranks)
         return _matmul(launch, left, right) if fits else NotImplemented
 
-
-def _translate_sum(overload: Any, ranks: tuple[int, int]) -> None:
-    @translates(overload)
+    @translates(adding)
     def add_matmul(
         launch: Launcher,
         self: Tensor,
@@ -60,13 +59,9 @@ def _translate_sum(overload: Any, ranks: tuple[int, int]) -> None:
         return launch("aclnnAdd", addend, multiplied, alpha, launch.out)
 
 
-for _plain, _adding, _ranks in (
-    (aten.mm.default, aten.addmm.default, (2, 2)),
-    (aten.bmm.default, aten.baddbmm.default, (3, 3)),
-    (aten.mv.default, aten.addmv.default, (2, 1)),
-):
-    _translate_matmul(_plain, _ranks)
-    _translate_sum(_adding, _ranks)
+_translate(aten.mm.default, aten.addmm.default, (2, 2))
+_translate(aten.bmm.default, aten.baddbmm.default, (3, 3))
+_translate(aten.mv.default, aten.addmv.default, (2, 1))
 
 
 @translates(aten.matmul.default)
@@ -105,7 +100,7 @@ def attention(
     ndim = query.ndim
     if dropout_p or not _floats(query, key, value) or not 2 <= ndim == key.ndim == value.ndim <= 4:
         return NotImplemented
-    if mask and (is_causal or mask.ndim > ndim or mask.dtype not in (dt.BOOL, *_FLOATS)):
+    if mask and (is_causal or mask.ndim > ndim or mask.dtype not in (dt.BOOL, *CORE_FLOATS)):
         return NotImplemented
     query, key, value = (t.expand((1,) * (4 - ndim) + t.shape) for t in (query, key, value))
     batch, heads, queries, _ = query.shape

@@ -1,45 +1,32 @@
 """What scripts import as `torch_npu`. The device itself does not need it."""
 
+# ruff: noqa: E402, F401
 import sys
 
 from npusim.frontends.pytorch import activate
 
 activate()
 
-import torch  # noqa: E402
+import torch
 
-from npusim.frontends.pytorch import npu  # noqa: E402
-from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast  # noqa: E402
-from npusim.frontends.pytorch.torch_npu.composites import (  # noqa: E402
-    npu_fusion_attention,
-    npu_rms_norm,
-)
-from npusim.frontends.pytorch.torch_npu.formats import (  # noqa: E402
+from npusim.frontends.pytorch import npu
+from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast
+from npusim.frontends.pytorch.torch_npu.composites import npu_fusion_attention, npu_rms_norm
+from npusim.frontends.pytorch.torch_npu.formats import (
     get_npu_format,
     npu_format_cast,
     npu_trans_quant_param,
 )
-from npusim.frontends.pytorch.torch_npu.fused_functions import (  # noqa: E402
+from npusim.frontends.pytorch.torch_npu.fused_functions import (
     declared_function,
     npu_add_rms_norm,
     npu_rotary_mul,
     npu_swiglu,
 )
-from npusim.ops.registry import all_ops  # noqa: E402
+from npusim.ops.registry import all_ops
 
-__all__ = [
-    "get_npu_format",
-    "hifloat8",
-    "npu",
-    "npu_add_rms_norm",
-    "npu_dtype_cast",
-    "npu_format_cast",
-    "npu_fusion_attention",
-    "npu_rms_norm",
-    "npu_rotary_mul",
-    "npu_swiglu",
-    "npu_trans_quant_param",
-]
+__all__ = ["get_npu_format", "hifloat8", "npu"]
+__all__ += [name for name in dir() if name.startswith("npu_")]
 __all__ += [op.npu for op in all_ops().values() if op.npu and op.npu not in __all__]
 __getattr__ = declared_function
 __version__ = torch.__version__.partition("+")[0]

@@ -29,9 +29,7 @@ def npu_fusion_attention(
     **options: Any,
 ) -> tuple[Tensor]:
     """Only the first output is given. True in `atten_mask` hides a key."""
-    given = [
-        name for name, v in options.items() if v is not None and not (type(v) is int and not v)
-    ]
+    given = [n for n, v in options.items() if v is not None and not (type(v) is int and not v)]
     given = [name for name in given if name not in ("inner_precise", "sync", "gen_mask_parallel")]
     if input_layout not in _AXES or given:
         raise NotImplementedError(

@@ -7,14 +7,9 @@ import torch
 from torch import Tensor
 
 from npusim.base.errors import NpusimError
-from npusim.frontends.pytorch.labels import labels
-from npusim.frontends.pytorch.operands import mapped
-from npusim.frontends.pytorch.tensor_storage import (
-    block_of,
-    from_descriptor,
-    to_descriptor,
-    torch_error,
-)
+from npusim.frontends.pytorch.labels import call
+from npusim.frontends.pytorch.operands import mapped, needs_grad
+from npusim.frontends.pytorch.tensor_storage import block_of, describe, from_descriptor, torch_error
 from npusim.frontends.pytorch.torch_npu.composites import npu_rms_norm
 from npusim.ops.registry import all_ops
 
@@ -26,11 +21,9 @@ def _launch(name: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     if any(tensor.device.type != "npu" for tensor in tensors):
         raise RuntimeError(f"{name} takes tensors on the npu device; move them with .npu()")
     device = block_of(tensors[0]).device
-    args, kwargs = mapped(
-        lambda t: to_descriptor(t)[1] if isinstance(t, Tensor) else t, (args, kwargs)
-    )
+    args, kwargs = mapped(lambda t: describe(t) if isinstance(t, Tensor) else t, (args, kwargs))
     try:
-        device.call(name, *args, **kwargs, **labels())
+        call(device, name, *args, **kwargs)
     except NpusimError as error:
         raise torch_error(error) from None
     return tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
@@ -51,10 +44,6 @@ def declared_function(name: str) -> Callable[..., Any]:
     function.__name__ = name
     function.__signature__ = op.signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return function
-
-
-def _needs_grad(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 class _SwiGlu(torch.autograd.Function):
@@ -91,7 +80,7 @@ def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "hal
     """`r1` holds the cosines and `r2` the sines."""
     if rotary_mode not in _MODES:
         raise RuntimeError(f"rotary_mode is {rotary_mode!r}; use 'half' or 'interleave'")
-    if _needs_grad(r1, r2):
+    if needs_grad([r1, r2]):
         raise NotImplementedError("npu_rotary_mul gives no gradient for r1 or r2; detach them")
     mode = _MODES.index(rotary_mode)
     result: Tensor = _Rotary.apply(self, r1, r2, mode)  # type: ignore[no-untyped-call]
@@ -102,7 +91,7 @@ def npu_add_rms_norm(
     x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
 ) -> tuple[Tensor, ...]:
     """The norm, each row's factor, and the sum. For a gradient, the two steps run apart."""
-    if _needs_grad(x1, x2, gamma):
+    if needs_grad([x1, x2, gamma]):
         x = x1 + x2
         return *npu_rms_norm(x, gamma, epsilon), x
     return _launch("aclnnAddRmsNorm", x1, x2, gamma, epsilon)
