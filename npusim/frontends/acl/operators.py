@@ -24,7 +24,7 @@ def _kind(annotation: object) -> _Kind:
     """What a parameter takes in C. Anything but a descriptor is passed as it is."""
     options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
     if Tensor in options and Scalar in options:
-        # The vendor's reference puts this on the host and its code on the device; both work.
+        # The vendor's docs put this on the host, and its code on the device; both work here.
         return partial(Argument, kinds=(aclTensor, aclScalar), may_be_on_host=True)
     if Tensor in options:
         return partial(Argument, kinds=(aclTensor,))

@@ -1,4 +1,4 @@
-"""Placing NumPy arrays on a device as they lie on the host: same strides, same overlaps."""
+"""Uploading NumPy arrays to a device, with the strides and overlaps that they have on the host."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack

@@ -164,7 +164,7 @@ class Core(greenlet):
     def run_scalar(
         self, name: str, words: int = 1, dsts: Sequence[Tensor] = (), srcs: Sequence[Tensor] = ()
     ) -> None:
-        """Spend time on the scalar pipe, and return once the engine has got that far."""
+        """Issue a scalar instruction, and return once the engine has reached it."""
         steps = (Step(name, UINT32, words),)
         self.emit(Compute(name, lambda *_: None, tuple(dsts), tuple(srcs), steps, self.pipe("S")))
         self._pause()

@@ -1,6 +1,6 @@
-"""Matrices as they lie in memory, plain or in blocks, and the copies between them.
+"""Matrices in memory, in plain (ND, DN) or fractal (NZ, ZN) layout, and copies between them.
 
-NZ is a row of strips, each 32 bytes wide and row-major inside. ZN is the NZ of the transpose.
+NZ is a sequence of column strips, each 32 bytes wide and row-major. ZN is the NZ of the transpose.
 """
 
 from collections.abc import Callable
@@ -77,7 +77,7 @@ class Matrix(NamedTuple):
 
 
 def matrix_of(tile: Tile) -> Matrix:
-    """A tile's valid region. Only UB and L1 can be seen in two layouts, so the rest are plain."""
+    """A tile's valid region. Fractal layouts are modelled only in UB and L1."""
     view, layout = tile.view(), tile.layout
     if layout in (TensorLayout.ND, TensorLayout.DN) or tile.space not in (Space.UB, Space.L1):
         return Matrix(view, view.shape)
@@ -131,5 +131,5 @@ def copies(
 
 
 def columns(row: Matrix | None, start: Shape, shape: Shape) -> Matrix | None:
-    """The part of a row that lies over a region."""
+    """The part of a per-column vector that covers a region's columns."""
     return row and row.part((0, start[1]), (1, shape[1]))

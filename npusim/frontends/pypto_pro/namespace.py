@@ -1,4 +1,4 @@
-"""The table of the language's names. A file under `language/` adds to it by being there."""
+"""The table of the language's names. Every file under `language/` adds its own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

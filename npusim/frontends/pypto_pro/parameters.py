@@ -83,7 +83,7 @@ def tensor_maker(name: str, annotation: Any, tensor: Tensor | None, dtype: DType
             raise ArgumentError(f"'{name}' must be a tensor, not None")
         return lambda: None
     dtype = dtype or annotation.dtype
-    # PyTorch makes these awkward or impossible, so their bytes may come in a tensor of any dtype.
+    # PyTorch supports these dtypes poorly, so their bytes may come in a tensor of any dtype.
     is_raw = dtype in (UINT16, UINT32) or (dtype.kind == "float" and dtype.size_bytes == 1)
     if not (is_pointer or is_raw or tensor.dtype is dtype):
         raise ArgumentError(

@@ -1,8 +1,8 @@
-"""Where a core's tiles lie, and which of them overlap by mistake.
+"""The addresses of a core's tiles, and which of them overlap by mistake.
 
-Kernels lay tiles over each other on purpose, to reuse room or to read bytes as another type. It is
-a mistake when a tile is read after another one overwrote what it held: before that was ever used,
-or in a way that no alias explains, as the two overlap only in part.
+Kernels alias tiles on purpose, to reuse space or to reinterpret bytes. It is a mistake to read a
+tile after another one overwrote it, if its data had never been read or if the two tiles overlap
+only in part.
 """
 
 from collections.abc import Callable, Iterable
@@ -55,7 +55,7 @@ class Placements:
 
     def follow(self, work: Work | Deferred, origins: Iterable[int], source: str) -> None:
         if isinstance(work, Deferred):
-            # What it touches is not known yet, so nothing is held against its tiles.
+            # What it touches is not known yet, so its tiles' history is cleared.
             for given in (self._placed[origin] for origin in origins):
                 for each in (given, *given.neighbours):
                     each.written, each.spoiled_by = None, None
@@ -100,5 +100,5 @@ class Placements:
             is_reuse = other.is_used and other.nests_with(tile)
             if other.written and not is_reuse and shared_bytes(view, other.written):
                 other.spoiled_by = tile, source, view
-        # A fill is often a background, on which parts are then written through other tiles.
+        # A fill often only initialises a tile, and other tiles then overwrite parts of it.
         tile.written, tile.is_used, tile.spoiled_by = view, is_fill, None

@@ -1,4 +1,4 @@
-"""Taking a result out of L0C: ReLU and scales on the way, and the phases that hand it over."""
+"""Moving a matmul result out of L0C: the FIX pipe's ReLU and scales, and unit-flag phases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -35,7 +35,7 @@ class GlobalTensor:
         self.pointer, self.dtype, self.layout = pointer, pointer.dtype, layout or TensorLayout.ND
         self.shape = tuple(map(int, shape))
         self.strides = row_major(self.shape) if strides is None else tuple(map(int, strides))
-        # `set_stride` spaces a transfer's rows anew, but its offsets still count by these.
+        # `set_stride` changes a transfer's row pitch, but offsets still use these strides.
         self.offset_strides = self.strides
 
     def __repr__(self) -> str:

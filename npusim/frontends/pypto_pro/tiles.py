@@ -94,7 +94,7 @@ class Tile:
         self.base_address = address
         self.dtype, self.layout, self.shape = type.dtype, type.layout, tuple(type.shape)
         rows, columns = self.shape[0], self.shape[-1]
-        # L0 tiles are plain matrices, with K outermost as on the device, so narrow ones can join.
+        # L0 tiles are plain matrices. K is outermost, as on the device, so they join along K.
         is_left_nz = space is Space.L0A and self.layout is TensorLayout.NZ
         by_columns = is_left_nz or self.layout is TensorLayout.DN
         self.strides = (1, rows) if by_columns else (columns, 1)

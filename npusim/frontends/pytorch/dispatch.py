@@ -17,7 +17,7 @@ from npusim.ops.registry import all_ops
 
 _KEY = "PrivateUse1"
 _Key = torch._C.DispatchKey
-# PyTorch would break these up, or ask for a kernel of the vendor's, but each is one launch.
+# PyTorch would decompose these, or ask for a kernel of the vendor's, but each is one launch.
 _WHOLE = (
     "aten::convolution",
     "aten::_convolution",
@@ -69,7 +69,7 @@ def _with_torch_errors(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _unsplit() -> set[str]:
-    """The ops that the fallback would see only in pieces, though the CPU runs them whole."""
+    """The ops that PyTorch would decompose before the fallback, though each is one CPU kernel."""
 
     def having(key: str) -> set[str]:
         names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
@@ -154,7 +154,7 @@ def _translated(
 
 
 def _above_autograd(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """An op that has no derivative of its own gets one from its pieces."""
+    """An op with no derivative of its own is decomposed when a gradient is needed."""
     if needs_grad([*args, *kwargs.values()]):
         is_attention = op is aten.scaled_dot_product_attention.default
         if is_attention and (fused := attention.differentiable(*args, **kwargs)) is not None:

@@ -43,7 +43,7 @@ def _timing_only_ops() -> dict[Any, Op]:
 
 
 def _time_by_model(operands: Operands, result: Any) -> bool:
-    """Call the op that answers to this one, with the arguments that it names, if it takes them."""
+    """Time this aten op with the npusim op that models it. False if none does, or it refuses."""
     op = _timing_only_ops().get(operands.op)
     if op is None or operands.on_host:
         return False
@@ -68,7 +68,7 @@ def time(
 
 
 def follow(operands: Operands, result: Any) -> None:
-    """After an op of a timing-only run, work out its values if they are of the kind to keep."""
+    """After an op of a timing-only run, compute its values if `known` says to keep them."""
     results = tensors_in(result)
     outputs = operands.written + results
     keep = (

@@ -111,7 +111,7 @@ def _loaded(storage: Any, location: str) -> Any:
 
 
 def _pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> Any:
-    """The simulated link does not tell pinned memory from other."""
+    """The simulated host link treats pinned and pageable memory alike."""
     return tensor.clone() if tensor.is_cpu else original(tensor)
 
 

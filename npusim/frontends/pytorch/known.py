@@ -1,7 +1,7 @@
 """Which values a timing-only run keeps: those of small index and mask tensors.
 
-Small floats that come of constants are followed too, as masks pass through them, but only whole
-numbers and truth values can be read.
+Small float tensors computed from constants are tracked too, as masks pass through them, but only
+integer and boolean tensors can be read.
 """
 
 import torch

@@ -142,7 +142,7 @@ def memory_summary(device: _Which = None, abbreviated: bool = False) -> str:
 
 
 def empty_cache() -> None:
-    """The allocator holds nothing back, which is also why reserved equals allocated."""
+    """The allocator caches nothing, so reserved memory always equals allocated memory."""
 
 
 memory_reserved, max_memory_reserved = memory_allocated, max_memory_allocated

@@ -30,7 +30,7 @@ def signature_of(op: Any) -> Signature:
     name = schema.name.partition("::")[2]
     written = {a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write}
     if name == "native_batch_norm":
-        # Its schema does not admit to this.
+        # Its schema does not mark these as written.
         written |= {"running_mean", "running_var"}
     outs = tuple(a.name for a in schema.arguments if a.is_out)
     return Signature(

@@ -12,7 +12,7 @@ def memory_order(tensors: Sequence[Tensor]) -> Shape | None:
     ndim = max(tensor.ndim for tensor in tensors)
     strides = [t.expand((1,) * (ndim - t.ndim) + t.shape).strides for t in tensors]
     order = list(reversed(range(ndim)))
-    # An insertion sort, as a pair of axes that no tensor has both of must stay as it is.
+    # An insertion sort, since two axes must keep their order if no tensor has both.
     for start in range(1, ndim):
         here = start
         for there in reversed(range(start)):

@@ -100,7 +100,7 @@ def translates(*targets: Any) -> Callable[[_T], _T]:
 
 
 def pass_through(op: Op, launch: Launcher, /, *args: Any, **kwargs: Any) -> Any:
-    """If `launch.out` does not suit the op, the result is made apart."""
+    """If `launch.out` does not suit the op, the result goes to a new tensor."""
     if launch.out is not None and "out" in op.signature.parameters:
         result = launch.attempt(op.name, *args, **kwargs, out=launch.out)
         if result is not NotImplemented:

@@ -37,7 +37,7 @@ def parse_declaration(document: Document, name: str, folder: Path) -> Declaratio
     contents: Path | Array | None = None
     if "file" in entry:
         with located(at("file")):
-            # A workload written on Windows may part its folders with backslashes.
+            # A workload written on Windows may separate its folders with backslashes.
             contents = folder / expanduser(str(entry["file"]).replace("\\", "/"))
             held, dtype = read_header(contents, dtype)
             shape = _agreed(shape, held)

@@ -14,7 +14,7 @@ from npusim.trace.records import Call
 
 
 def check_host_memory(workload: Workload, product: Product) -> None:
-    """A dry run without data tells, and also finds a refused op before any data is made."""
+    """Estimate the memory with a dry run, which also finds a refused op before data is made."""
     trial = Device(product, timing_only=True)
     with warnings.catch_warnings(action="ignore"):
         written = run_workload(workload, trial)

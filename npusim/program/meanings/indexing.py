@@ -22,7 +22,7 @@ def scatter(previous: Array, values: Array, positions: Array) -> Array:
 
 
 def collect(truths: Array, first: int, found: Array, sizes_bytes: Array) -> tuple[Array, Array]:
-    """Each row's true positions, from `first`, over `found`; and the bytes that they take."""
+    """Write each row's true positions, counted from `first`, into `found`; also their bytes."""
     found, sizes_bytes = found.copy(), sizes_bytes.copy()
     for row, line in enumerate(truths):
         positions = np.flatnonzero(line)[: found.shape[1]] + first + row * len(line)

@@ -37,7 +37,7 @@ def merge_runs(row: Array, run_elements: int) -> Array:
 
 
 def merge(previous: Array, rows: Sequence[Array], stops_early: bool) -> Array:
-    """Merged lists, over `previous`. `stops_early` ends with the first list to run out."""
+    """Merge lists into a copy of `previous`. `stops_early` stops when any list runs out."""
     lists = [_records(row) for row in rows]
     records = np.concatenate(lists)
     order = _descending(records[:, 0], len(records))

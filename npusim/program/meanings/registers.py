@@ -1,6 +1,6 @@
 """What instructions do to the lanes of a 256-byte register.
 
-A mask has a bit for each byte, and a lane obeys the bit of its first byte.
+A mask has a bit for each byte, and a lane is active if the bit of its first byte is set.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,7 @@ def unpacked_bits(packed: Array) -> Array:
 
 
 def fused(a: Any, b: Any, addend: Array) -> Any:
-    """`a * b + addend`, with the product not rounded."""
+    """`a * b + addend`, with no rounding between the multiply and the add."""
     if addend.dtype.kind in "iu":
         return a * b + addend
     wide = np.float64
@@ -45,10 +45,10 @@ def leaky(values: Array, slope: Any) -> Array:
     return np.where(values >= 0, values, values * slope)
 
 
-def long_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """The low and the high halves of products of 32-bit integers."""
-    product = a.astype(f"{a.dtype.kind}8") * b
-    return product.astype(a.dtype), (product >> 32).astype(a.dtype)
+def long_multiply(a: Array, b: Array) -> tuple[Array, Array]:
+    """The low and the high halves of a 32-bit by 32-bit integer multiply."""
+    wide = a.astype(f"{a.dtype.kind}8") * b
+    return wide.astype(a.dtype), (wide >> 32).astype(a.dtype)
 
 
 def add_with_carry(a: Array, b: Array, carry: Array) -> tuple[Array, Array]:
@@ -91,7 +91,7 @@ def histogram(values: Array, half: int, is_cumulative: bool) -> Any:
 
 
 def interleaved(a: Array, b: Array) -> Array:
-    """The rows of `a` and `b` in turn."""
+    """The rows of `a` and `b`, alternating."""
     both = np.empty((2 * len(a), *a.shape[1:]), a.dtype)
     both[::2], both[1::2] = a, b
     return both

@@ -28,7 +28,7 @@ def rsqrt(x: Array) -> Any:
 
 
 def multiply_add(a: Array, b: Array, c: Array) -> Any:
-    """The product is not rounded."""
+    """`a * b + c`, with no rounding between the multiply and the add."""
     return a.astype(np.float64) * b + c if a.dtype.kind == "f" else a * b + c
 
 

@@ -86,7 +86,7 @@ def _check_operands(
 
 
 def _axes(tensor: GlobalTensor, tile: Tile, order: _Order) -> Sequence[int]:
-    """The tensor's axes along the tile's rows and columns. -1 is one of length 1 that it lacks."""
+    """The tensor's axes along the tile's rows and columns. -1 is an added axis of length 1."""
     rank = len(tensor.shape)
     if order is None:
         return (0, -1) if rank == 1 and tile.shape[1] == 1 else (rank - 2, rank - 1)
@@ -98,7 +98,7 @@ def _axes(tensor: GlobalTensor, tile: Tile, order: _Order) -> Sequence[int]:
 def _window(
     op: str, tensor: GlobalTensor, tile: Tile, offsets: Sequence[int], order: _Order, by_tile: bool
 ) -> tuple[Matrix, list[_Cut]]:
-    """The region of the tensor under the tile, and the parts of it that may be touched."""
+    """The tensor region that the tile maps to, and the parts of it that are in bounds."""
     if len(offsets) != len(tensor.shape):
         raise ParserSyntaxError(
             f"the {tensor} takes {len(tensor.shape)} offsets, not {len(offsets)}"
@@ -141,7 +141,7 @@ def _strips(tensor: GlobalTensor, index: list[int], axes: Sequence[int], shape: 
 
 
 def _held_cuts(tensor: GlobalTensor, window: Matrix) -> Iterator[_Cut]:
-    """The parts of a window that lie within the launch's argument. Of strips, none is kept."""
+    """The parts of a window that are within the argument's bounds; none for an NZ tensor."""
     if window.blocked is not None:
         return
     view, (low, high) = window.first, tensor.pointer.argument.span

@@ -44,7 +44,7 @@ def move(
         works = _drain(dst_tile, src_tile, offset, acc_to_vec_mode, relu_pre_mode, scale)
     else:
         conversion(src_tile, dst_tile.dtype, relu_pre_mode, scale)
-        room = dst_tile.shape[::-1] if _is_flipped(dst_tile, src_tile) else dst_tile.shape
+        room = dst_tile.shape[::-1] if _is_transposed(dst_tile, src_tile) else dst_tile.shape
         fits = _least(room, src_tile.shape) == src_tile.shape
         is_part = offset is not None and room != src_tile.shape
         if fits and (is_part or (dst_tile.space is Space.L1 and not any(offset or ()))):
@@ -82,13 +82,13 @@ def _least(a: Shape, b: Shape) -> Shape:
     return min(a[0], b[0]), min(a[1], b[1])
 
 
-def _is_flipped(dst: Tile, src: Tile) -> bool:
-    """Blocks leave UB as they are, so between NZ and ZN they are read as the transpose."""
+def _is_transposed(dst: Tile, src: Tile) -> bool:
+    """Fractals leave UB unchanged, so a move between NZ and ZN gives the transposed matrix."""
     return src.space is Space.UB and {dst.layout, src.layout} == {TensorLayout.NZ, TensorLayout.ZN}
 
 
 def _clipped(tile: Tile, room: Shape, start: Shape, shape: Shape) -> Shape:
-    """As much of a region as lies within a tile. Any more is reported."""
+    """A region clipped to a tile. Any excess is reported as out of bounds."""
     kept = _least(shape, (room[0] - start[0], room[1] - start[1])) if min(start) >= 0 else (0, 0)
     if kept != shape and 0 not in shape:
         message = (
@@ -100,7 +100,7 @@ def _clipped(tile: Tile, room: Shape, start: Shape, shape: Shape) -> Shape:
 
 
 def _source(dst: Tile, src: Tile) -> Matrix:
-    """Only the way to the bias table converts; the others move bits."""
+    """Only a move to the bias table converts the dtype; the others copy bits."""
     if dst.space is Space.BIAS and dst.dtype is FLOAT32 and src.dtype.kind == "float":
         return matrix_of(src)
     if dst.dtype.size_bytes != src.dtype.size_bytes:
@@ -110,7 +110,7 @@ def _source(dst: Tile, src: Tile) -> Matrix:
 
 def _insert(dst: Tile, src: Tile, start: Shape) -> list[Copy]:
     target, room = matrix_of(dst), dst.shape
-    if _is_flipped(dst, src):
+    if _is_transposed(dst, src):
         target, room = target.transposed(), room[::-1]
     shape = _clipped(dst, room, start, src.valid_shape)
     return copies(target.part(start, shape), _source(dst, src).part((0, 0), shape))
@@ -118,7 +118,7 @@ def _insert(dst: Tile, src: Tile, start: Shape) -> list[Copy]:
 
 def _extract(dst: Tile, src: Tile, offset: Sequence[int] | None) -> list[Copy]:
     target, start = matrix_of(dst), _start(offset)
-    if _is_flipped(dst, src):
+    if _is_transposed(dst, src):
         target = target.transposed()
     shape = target.shape
     if offset is None and src.space is Space.UB:

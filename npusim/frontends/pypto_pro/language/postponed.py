@@ -1,4 +1,4 @@
-"""What a file needs to be imported, of the features that are refused when a kernel uses them."""
+"""Stubs for unsupported features: a file can be imported, and using one in a kernel fails."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

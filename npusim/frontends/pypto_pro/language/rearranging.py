@@ -81,7 +81,7 @@ def fillpad(out: Tile, src: Tile, *, mode: FillPadMode = FillPadMode.NORMAL) -> 
 
 
 def _bounds_check(call: Operands, source: Tensor, limit: int) -> Callable[[Array], Array]:
-    """Indices are known only as the op runs. The device lets bad ones pass, so they are listed."""
+    """Indices are known only at run time. The device ignores bad ones, so they are hazards."""
     core = current_core()
     line, launch = core.source(), core.launch
 

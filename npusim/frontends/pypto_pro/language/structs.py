@@ -101,7 +101,7 @@ def make_tuple(**fields: Any) -> Any:
 
 
 def _transfer(name: str, record: Struct, offset: int, writes: bool) -> Any:
-    """Order and time the transfer, then give the struct's bytes in SSBUF, laid out as C would.
+    """Issue the transfer, and return the struct's bytes in SSBUF, aligned as in C.
 
     The bytes stay here and not in the engine, so that a timing-only run has them too.
     """
@@ -110,15 +110,15 @@ def _transfer(name: str, record: Struct, offset: int, writes: bool) -> Any:
     for field, value in vars(record).items():
         first, shape = (value[0], (len(value.items),)) if isinstance(value, _Slots) else (value, ())
         members.append((field, _dtype(first).numpy, shape))
-    core, layout = current_core(), np.dtype(members, align=True)
+    core, packed = current_core(), np.dtype(members, align=True)
     capacity_bytes = core.product.capacity_bytes(Space.SSBUF)
-    cause = f"{layout.itemsize} bytes at {offset} do not fit SSBUF, which holds {capacity_bytes}"
-    require(0 <= offset <= capacity_bytes - layout.itemsize, cause)
-    views = [Tensor.at(int(offset), UINT8, (layout.itemsize,), space=Space.SSBUF)]
+    cause = f"{packed.itemsize} bytes at {offset} do not fit SSBUF, which holds {capacity_bytes}"
+    require(0 <= offset <= capacity_bytes - packed.itemsize, cause)
+    views = [Tensor.at(int(offset), UINT8, (packed.itemsize,), space=Space.SSBUF)]
     dsts, srcs = (views, []) if writes else ([], views)
-    core.run_scalar(name, ceil_div(layout.itemsize, _WORD_BYTES), dsts, srcs)
+    core.run_scalar(name, ceil_div(packed.itemsize, _WORD_BYTES), dsts, srcs)
     buffer = core.launch.state.setdefault((Space.SSBUF, core.block), bytearray(capacity_bytes))
-    return np.ndarray((), layout, buffer, int(offset))
+    return np.ndarray((), packed, buffer, int(offset))
 
 
 @export()

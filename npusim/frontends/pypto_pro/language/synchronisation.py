@@ -60,7 +60,7 @@ def sync_dst(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
 
 
 def _drain(core: Core, *names: str) -> None:
-    """One pipe waits for its own work to land; for several, the scalar pipe waits for them all."""
+    """A barrier: one pipe waits for its own work, or the scalar pipe waits for several pipes."""
     waiting = Pipe(names[0] if len(names) == 1 else "S", core.sub_core)
     for name in names:
         flag = f"'barrier of {name} on {core.label} for {waiting.name}'"

@@ -1,4 +1,4 @@
-"""Matrix products on the cube core."""
+"""Matmuls on the cube core."""
 
 from npusim.base import dtypes as dt
 from npusim.base.tensor import Shape, Tensor
@@ -48,7 +48,7 @@ def matmul_acc(
 
 @export("system.set_mm_layout_transform")
 def set_mm_layout_transform(*, enabled: bool) -> None:
-    """It sets the order in which a result's blocks are drained, and here a result drains whole."""
+    """No effect: it orders the blocks that leave L0C, and here a result leaves in one piece."""
     current_core()
     require(enabled in (True, False), f"enabled must be True or False, not {enabled!r}")
 
@@ -96,7 +96,7 @@ def _multiply(dst: Tile, lhs: Tile, rhs: Tile, addend: Tile | None, phase: AccPh
         decode=decode if lhs.dtype is HIFLOAT8 else None,
     )
     if work.decode:
-        # A product gives the cube's depth by dtype, and HF8 is taken to run at the rate of FP8.
+        # The chip's cube rates are listed by dtype, and HF8 is assumed to run at the FP8 rate.
         work.left, work.right = (t._replace(dtype=dt.FLOAT8_E4M3) for t in (work.left, work.right))
     locked = [addend] if addend and not (accumulates and is_phased(phase)) else []
     results.issue_in_phase(

@@ -1,4 +1,4 @@
-"""Vector functions, their options, and the special register that they leave to the kernel."""
+"""Vector functions, their options, and the special register that the kernel can read."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ def vector_function(function: Callable[..., Any] | None = None, /) -> Any:
 
 @export()
 def get_spr() -> int:
-    """The bytes that `vf.squeeze` has kept. The scalar pipe waits for the V pipe to know."""
+    """The bytes that `vf.squeeze` has kept. The scalar pipe first waits for the V pipe."""
     core = current_core()
     if core.is_cube:
         return 0

@@ -1,4 +1,4 @@
-"""The options of the `vf` ops. Ops go by a member's name."""
+"""The options of the `vf` ops. Ops compare members by name."""
 
 from enum import Enum
 from typing import Any

@@ -54,7 +54,7 @@ class Machine:
         self.special = special_registers(core)
         self.buffer = Buffer(data, self._report_unfenced)
         self.counts: defaultdict[tuple[str, DType], int] = defaultdict(int)
-        # The running op's line, and what the name that it assigns to holds.
+        # The running op's source line, and the current value of its destination variable.
         self.source = ""
         self.target: Any = None
         # Unaligned stores whose last bytes still wait in their register: the line, and the end.

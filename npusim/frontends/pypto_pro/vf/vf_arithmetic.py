@@ -133,8 +133,8 @@ def _define_carrying(name: str, is_sub: bool) -> None:
         return Mask.of(carried & preg.bits[::4]), machine.masked(values, dtype, preg)
 
 
-for _name, _row in _TABLE.items():
-    _define(_name, *_row)
+for _name, _entry in _TABLE.items():
+    _define(_name, *_entry)
 _define_carrying("addc", is_sub=False)
 _define_carrying("subc", is_sub=True)
 _check_mull, _check_exp_sub = checker("mull", "i32 u32"), checker("exp_sub", FLOATS)
@@ -146,7 +146,7 @@ def mull(
 ) -> tuple[Register, ...]:
     dtype = _check_mull(src0)
     machine.counts["mul", dtype] += 1
-    halves = registers.long_product(src0.values, _second(src1, dtype))
+    halves = registers.long_multiply(src0.values, _second(src1, dtype))
     return tuple(machine.masked(half, dtype, preg) for half in halves)
 
 

@@ -56,7 +56,7 @@ def register_dtype(dtype: Any) -> Any:
 def _converted(
     src: Register, dtype: DType, mask: Mask, layout: object, rounding: str, saturate: bool
 ) -> Register:
-    """The narrower side uses one lane in every few, and `layout` says which."""
+    """The narrower dtype uses one lane in each group of 2 or 4, and `layout` says which."""
     expect(Mask, mask)
     values, source = src.values, src.dtype
     taken, made = formats.elements_per_lane(source), formats.elements_per_lane(dtype)

@@ -1,4 +1,4 @@
-"""Elementwise ops. The table of their kernels names the aten ops that each answers to."""
+"""Elementwise ops. The kernel table names the aten ops that each kernel implements."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -49,7 +49,7 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
     attempts = [(f"aclnn{op}", given)]
     if launch.out is not None:
         is_in_place = form.operands[0] == "self" and launch.out == operands[0]
-        # If the target does not suit, the result is made apart, and the caller says what is wrong.
+        # If the target does not suit, the result goes to a new tensor, which the caller checks.
         direct = (f"aclnnInplace{op}", given) if is_in_place else None
         attempts.insert(0, direct or (f"aclnn{op}", given | {"out": launch.out}))
     for attempt, arguments in attempts:

@@ -10,7 +10,7 @@ from npusim.ops.promotion import CORE_FLOATS
 
 
 def _floats(first: Tensor, *others: Tensor) -> bool:
-    """Whether the cube takes these. PyTorch has its own words for a mix of dtypes."""
+    """Whether the cube takes these. PyTorch raises its own error for mixed dtypes."""
     return first.dtype in CORE_FLOATS and all(other.dtype is first.dtype for other in others)
 
 
@@ -108,7 +108,7 @@ def attention(
         return NotImplemented
     if key.shape[1] not in (1, heads) and not enable_gqa:
         return NotImplemented
-    # As in PyTorch's fused kernels, the output is laid out as the query is.
+    # As in PyTorch's fused kernels, the output has the query's axis order.
     if ndim == 4 and query.strides[1] < query.strides[2]:
         out = launch.empty((batch, queries, heads, value.shape[3]), query.dtype).permute(0, 2, 1, 3)
     else:

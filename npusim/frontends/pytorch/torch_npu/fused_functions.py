@@ -90,7 +90,7 @@ def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "hal
 def npu_add_rms_norm(
     x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
 ) -> tuple[Tensor, ...]:
-    """The norm, each row's factor, and the sum. For a gradient, the two steps run apart."""
+    """The norm, each row's factor, and the sum. With autograd, the add and the norm run unfused."""
     if needs_grad([x1, x2, gamma]):
         x = x1 + x2
         return *npu_rms_norm(x, gamma, epsilon), x
