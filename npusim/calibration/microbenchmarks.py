@@ -15,18 +15,9 @@ from npusim.base.dtypes import FLOAT16
 from npusim.base.errors import InputError
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
 from npusim.device import Device
-from npusim.program import (
-    BufferAllocator,
-    Compute,
-    Copy,
-    Loop,
-    Program,
-    Ring,
-    Step,
-    Stream,
-    group_blocks,
-)
+from npusim.program import BufferAllocator, Compute, Copy, Loop, Program, Ring, Step, Stream
 from npusim.program.pipes import MTE2, MTE3, S, V
+from npusim.program.programs import group_blocks
 from npusim.trace.records import Call
 
 ADD_ELEMENTS = 8192 * 8192
@@ -64,38 +55,20 @@ def copy_setup(row: Mapping[str, str]) -> dict[str, Any]:
 
 
 def run_add(
-    device: Device,
-    *,
-    cores: int,
-    tile_elements: int,
-    buffers: int = 1,
-    inputs_bypass_l2: bool = False,
-    scalar_loop: bool = False,
-    staggered: bool = False,
-    elements: int = ADD_ELEMENTS,
+    device: Device, *, tile_elements: int, elements: int = ADD_ELEMENTS, **setup: Any
 ) -> Call:
-    """Launch `add_kernel` on float16 tensors of its own.
+    """Launch `add_kernel` on new float16 tensors. `setup` holds its other keywords.
 
     A tile that is too large for the unified buffer is cut to fit. Two measured set-ups need this:
     they take 255 KiB on the 950, of which the product offers 248.
     """
+    buffers, staggered = setup.get("buffers", 1), setup.get("staggered", False)
     _check_positive(buffers=buffers)
     rows = device.product.vector.unified_buffer_bytes // (3 * buffers * _BANK_ROW_BYTES)
     room_bytes = max(rows, 1) * _BANK_ROW_BYTES - staggered * _STAGGER_BYTES
     tile_elements = min(tile_elements, room_bytes // FLOAT16.size_bytes)
     with _tensors(device, (elements,), 3) as (x, y, z):
-        kernel = add_kernel(
-            x,
-            y,
-            z,
-            cores=cores,
-            tile_elements=tile_elements,
-            buffers=buffers,
-            inputs_bypass_l2=inputs_bypass_l2,
-            scalar_loop=scalar_loop,
-            staggered=staggered,
-        )
-        return device.launch(kernel)
+        return device.launch(add_kernel(x, y, z, tile_elements=tile_elements, **setup))
 
 
 def add_kernel(
@@ -112,8 +85,8 @@ def add_kernel(
 ) -> Program:
     """`z = x + y` over flat tensors, split evenly over the cores.
 
-    `scalar_loop` adds one element at a time on the scalar pipe. `staggered` puts the two sources
-    256 B out of step in the unified buffer, which keeps them in different banks.
+    `scalar_loop` adds one element at a time on the scalar pipe. `staggered` offsets the second
+    source by 256 B in the unified buffer, which avoids bank conflicts.
     """
     _check_positive(elements=x.elements, cores=cores, tile_elements=tile_elements, buffers=buffers)
     share = round_up(ceil_div(x.elements, cores), _SHARE_ELEMENTS)
@@ -156,15 +129,11 @@ def add_kernel(
         if tail:
             yield from tile(whole, tail)
 
+    groups = group_blocks(lengths, stream)
+    key = (cores, tile_elements, buffers, inputs_bypass_l2, scalar_loop, staggered)
+    tiles = sum(ceil_div(length, tile_elements) for length in lengths)
     return Program(
-        "add_example",
-        "vector",
-        group_blocks(lengths, stream),
-        [x, y],
-        [z],
-        allocator.buffers,
-        key=(cores, tile_elements, buffers, inputs_bypass_l2, scalar_loop, staggered),
-        tiles=sum(ceil_div(length, tile_elements) for length in lengths),
+        "add_example", "vector", groups, [x, y], [z], allocator.buffers, key=key, tiles=tiles
     )
 
 
@@ -220,7 +189,7 @@ def run_copy(
                 for tile in range(block * tiles // cores, (block + 1) * tiles // cores):
                     yield read(*divmod(piece * tiles + tile, across))
 
-        # A key spreads the misses evenly. Without one, each pass meets L2 as it then is.
+        # With a key, L2 misses are spread evenly. Without one, each pass sees the current L2.
         keyed = passes == 1 and slices * bands % cores == 0
         kernel = Program(
             "copy_example",

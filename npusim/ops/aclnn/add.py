@@ -39,12 +39,8 @@ def add(
     plain = _is_one(plan, alpha, dtype)
     mixed = plain and dtype is dt.FLOAT32 and all(t.dtype.kind == "float" for t in (self, other))
     uncast = mixed or self.dtype is other.dtype
-    if (
-        plain
-        and uncast
-        and plan.product.library.adds_strided
-        and plan.product.runs_on_core("Add", dtype)
-    ):
+    product = plan.product
+    if plain and uncast and product.library.adds_strided and product.runs_on_core("Add", dtype):
         x, y = self, other
     else:
         x, y = (contiguous(plan, t) if mixed else as_dtype(plan, t, dtype) for t in (self, other))
@@ -94,7 +90,7 @@ def inplace_adds(
 
 
 def _torch_dtype(a: Tensor, b: Tensor, promoted: DType) -> DType:
-    """In PyTorch a tensor without dimensions does not widen one that has some."""
+    """In PyTorch a 0-d tensor promotes the other operand only if its dtype is of a higher kind."""
     small, large = sorted((a, b), key=lambda tensor: tensor.ndim)
     yields = small.ndim == 0 < large.ndim and rank(small.dtype) <= rank(large.dtype)
     return large.dtype if yields else promoted
@@ -129,7 +125,7 @@ def _is_one(plan: Plan, alpha: Scalar, dtype: DType) -> bool:
 
 
 def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -> None:
-    """`y` is a tensor, or a scalar that travels with the kernel."""
+    """`y` is a tensor, or a scalar that is passed as a kernel argument."""
     dtype, runs_on_core = out.dtype, plan.product.runs_on_core
 
     def run(kernel: str, function: Callable[[Array, Array], Any]) -> None:
@@ -160,10 +156,9 @@ def _axpy_through_float(x: Array, y: Array, scale: Array) -> Array:
 
 
 def _scaled(plan: Plan, y: Tensor | Array, scale: Array, dtype: DType) -> Tensor:
+    scaled = plan.temporary(y.shape if isinstance(y, Tensor) else (), dtype)
     if isinstance(y, Tensor):
-        scaled = plan.temporary(y.shape, dtype)
         plan.launch("Mul", [y], [scaled], lambda tile: tile * scale)
     else:
-        scaled = plan.temporary((), dtype)
         plan.launch("Mul", [], [scaled], lambda: widened(y) * scale)
     return scaled

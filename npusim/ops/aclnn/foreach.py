@@ -28,9 +28,8 @@ def foreach_addcdiv_scalar(
     out: Sequence[Tensor] | None = None,
 ) -> list[Tensor]:
     name = plan.product.name
-    checks.require(
-        "Foreach" in plan.product.library.kernels, f"{name} has no {_KERNEL}; use an A2, A3 or 950"
-    )
+    cause = f"{name} has no {_KERNEL}; use an A2, A3 or 950"
+    checks.require("Foreach" in plan.product.library.kernels, cause)
     _check_lists({"x1": x1, "x2": x2, "x3": x3, "out": x1 if out is None else out})
     if not x1:
         return []
@@ -46,9 +45,8 @@ def foreach_addcdiv_scalar(
         launch_lists(plan, _KERNEL, inputs, written, [_addcdiv] * len(written), scalar)
     else:
         scale = widened(converted(scalar, scalar_dtype))
-        launch_lists(
-            plan, _KERNEL, inputs, written, [lambda *x: _addcdiv(*x, scale)] * len(written)
-        )
+        meanings = [lambda a, b, c: _addcdiv(a, b, c, scale)] * len(written)
+        launch_lists(plan, _KERNEL, inputs, written, meanings)
     return results
 
 
@@ -60,7 +58,7 @@ def launch_lists(
     meanings: Sequence[Callable[..., Any]],
     *scalars: Tensor,
 ) -> None:
-    """A Foreach kernel, with the copies that its strided members need."""
+    """Launch a Foreach kernel, copying any tensor of the lists that is not contiguous."""
     flat = [contiguous(plan, tensor) for members in inputs for tensor in members]
     dense = [t if t.is_contiguous else plan.temporary(t.shape, t.dtype) for t in outputs]
     plan.launch(kernel, [*flat, *scalars], dense, meanings, lists=len(inputs))
@@ -68,8 +66,7 @@ def launch_lists(
         copy_into(plan, source, target)
 
 
-def _addcdiv(*operands: Array) -> Array:
-    x1, x2, x3, scale = operands
+def _addcdiv(x1: Array, x2: Array, x3: Array, scale: Array) -> Any:
     return x1 + scale * (x2 / x3)
 
 

@@ -18,7 +18,9 @@ from npusim.ops.promotion import CORE_FLOATS, converted, promote, torch_result
 from npusim.ops.registry import op
 from npusim.program.meanings.rounding import limits_of
 
-_SHORT: dict[complex, Callable[[Array], Any]] = {
+_Function = Callable[[Array], Any]
+
+_SHORT: dict[complex, _Function] = {
     0.5: np.sqrt,
     2: lambda x: x * x,
     3: lambda x: x * (x * x),
@@ -26,7 +28,7 @@ _SHORT: dict[complex, Callable[[Array], Any]] = {
     -1: lambda x: 1 / x,
     -2: lambda x: 1 / (x * x),
 }
-_TRIVIAL: dict[complex, Callable[[Array], Any]] = {0: np.ones_like, 1: lambda x: x}
+_TRIVIAL: dict[complex, _Function] = {0: np.ones_like, 1: lambda x: x}
 
 
 @op("aclnnPowTensorScalar", aten="pow.Tensor_Scalar", in_c=True)
@@ -50,9 +52,8 @@ def pow_tensor_scalar(
     x, in_registers = as_dtype(plan, self, dtype), plan.product.vector.register_based
     if power in _SHORT and dtype in CORE_FLOATS and "Pows" in library.kernels:
         return _launch(plan, "Pows", _SHORT[power], x, out, exponent=power)
-    if power == 2 and (
-        not in_registers or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
-    ):
+    has_square = not in_registers or dtype in (*CORE_FLOATS, dt.INT64) or dtype.kind == "complex"
+    if power == 2 and has_square:
         wide = as_dtype(plan, x, dt.INT32) if dtype in (dt.INT8, dt.UINT8, dt.INT16) else x
         return _launch(plan, "Square", _SHORT[2], wide, out)
     if power == 1 and not in_registers:
@@ -92,7 +93,7 @@ def _check_exponent_950(exponent: Scalar, dtype: DType) -> None:
     checks.require(fits, f"the exponent {value} lies outside the range of {dtype}")
 
 
-def _power(power: Array, dtype: DType) -> Callable[[Array], Any]:
+def _power(power: Array, dtype: DType) -> _Function:
     if dtype.kind == "int":
         return partial(_integer_power, power)
     return (_SHORT | _TRIVIAL).get(complex(power), lambda x: np.power(x, power))
@@ -105,12 +106,7 @@ def _integer_power(power: Array, x: Array) -> Any:
 
 
 def _launch(
-    plan: Plan,
-    kernel: str,
-    function: Callable[[Array], Any],
-    x: Tensor,
-    out: Tensor,
-    **attributes: complex,
+    plan: Plan, kernel: str, function: _Function, x: Tensor, out: Tensor, **attributes: complex
 ) -> Tensor:
     if plan.product.library.saturates_pow and plan.product.runs_on_core(kernel, x.dtype):
         function = partial(_saturating, function, x.dtype)
@@ -119,7 +115,7 @@ def _launch(
     )
 
 
-def _saturating(function: Callable[[Array], Any], dtype: DType, x: Array) -> Any:
+def _saturating(function: _Function, dtype: DType, x: Array) -> Any:
     """The 910 gives the dtype's limit for a result that is out of range."""
     wide = x.astype(np.float64) if dtype.kind == "int" else x
     result = function(wide)

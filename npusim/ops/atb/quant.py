@@ -1,6 +1,6 @@
 """The Elewise types that quantise with a given scale: one for the tensor, or one per channel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from npusim.base.dtypes import Array, widened
 from npusim.base.tensor import Tensor
 from npusim.ops import checks
 from npusim.ops.atb import rules
-from npusim.ops.atb.rules import Combination, ElewiseError, Status
+from npusim.ops.atb.rules import Combinations, ElewiseError, Status
 from npusim.ops.call_plan import Plan
 from npusim.ops.movement import as_dtype, contiguous, launch_into
 from npusim.ops.promotion import HALVES, converted
@@ -36,7 +36,11 @@ def quant(
     factor, addend = (widened(converted(value, x.dtype)) for value in (scale, offset))
     dtype = rules.quantised_dtype(plan, out_tensor_type, out)
     if on_950:
-        _check_pair_950(x, rules.wanted_dtype(out_tensor_type) or dtype, dtype)
+        wanted = rules.wanted_dtype(out_tensor_type) or dtype
+        is_offered = wanted is dtype and (x.dtype, dtype) != (dt.BFLOAT16, dt.INT8)
+        offered = "it gives 8-bit floats, or int8 from float16"
+        cause = f"ELEWISE_QUANT does not turn {x.dtype} into {wanted}; {offered}"
+        rules.require(is_offered, "setup", Status.INVALID_TENSOR_INI_MATCH, cause)
     else:
         _check_rows(plan, x)
     out, dense = rules.output(plan, out, x.shape, dtype), contiguous(plan, x)
@@ -50,16 +54,6 @@ def quant(
 
     kernel, meaning = ("AscendQuantV3", in_float32) if on_950 else ("Quant", in_float16)
     return launch_into(plan, kernel, [dense], out, meaning)
-
-
-def _check_pair_950(x: Tensor, wanted: dt.DType | str, dtype: dt.DType) -> None:
-    rules.require(
-        wanted is dtype and (x.dtype, dtype) != (dt.BFLOAT16, dt.INT8),
-        "setup",
-        Status.INVALID_TENSOR_INI_MATCH,
-        f"ELEWISE_QUANT does not turn {x.dtype} into {wanted}; it gives 8-bit floats, "
-        "or int8 from float16",
-    )
 
 
 def _check_rows(plan: Plan, x: Tensor) -> None:
@@ -118,19 +112,14 @@ def dequant_per_channel(
 
 
 def _channel_inputs(
-    plan: Plan,
-    name: str,
-    combinations: Sequence[Combination],
-    x: Tensor,
-    scale: Tensor,
-    offset: Tensor | None,
+    plan: Plan, name: str, dtypes: Combinations, x: Tensor, scale: Tensor, offset: Tensor | None
 ) -> list[Tensor]:
     """The checked inputs, without an offset that has no elements."""
     inputs = {"x": x, "scale": scale}
     if offset is not None:
         checks.require_tensors(offset=offset)
         inputs |= {"offset": offset} if offset.elements else {}
-    rules.check_inputs(plan, name, combinations, **inputs)
+    rules.check_inputs(plan, name, dtypes, **inputs)
     status = Status.INVALID_TENSOR_DIM
     if scale.elements > 1 and scale.shape != x.shape[-scale.ndim :]:
         cause = (

@@ -15,10 +15,10 @@ from npusim.ops.promotion import converted
 from npusim.product import Product
 
 Stage = Literal["create", "conversion", "infer_shape", "setup"]
-Combination = tuple[DType, ...]
+Combinations = Sequence[tuple[DType, ...]]
 
 _MAX_TENSOR_BYTES = 256 << 30
-# The types that need one of some kernels, and the shipped products that have one.
+# Types that not every product has: the kernels that can run each, and the products with one.
 _OPTIONAL = {
     "ELEWISE_QUANT": ({"Quant", "AscendQuantV3"}, "a2, a3, 950"),
     "ELEWISE_DEQUANT_PER_CHANNEL": ({"DequantPerChannel"}, "a2, a3"),
@@ -78,10 +78,8 @@ def check_rank(rank: int) -> None:
     require(rank <= checks.MAX_RANK, "conversion", Status.INVALID_TENSOR_DIM_NUM, cause)
 
 
-def check_inputs(
-    plan: Plan, name: str, combinations: Sequence[Combination], **inputs: Tensor
-) -> None:
-    """All that comes before a type's own rules. `combinations` lists the dtypes it takes."""
+def check_inputs(plan: Plan, name: str, combinations: Combinations, **inputs: Tensor) -> None:
+    """The checks that precede a type's own. `combinations` lists the input dtypes it accepts."""
     checks.require_tensors(**inputs)
     check_product(plan.product, name)
     for tensor in inputs.values():
@@ -99,7 +97,7 @@ def check_inputs(
     check_bfloat16(plan, "infer_shape", given)
 
 
-def _listed(dtypes: Combination) -> str:
+def _listed(dtypes: Sequence[DType]) -> str:
     return str(dtypes[0]) if len(dtypes) == 1 else f"({', '.join(map(str, dtypes))})"
 
 
@@ -117,7 +115,7 @@ def broadcast_shape(*inputs: Tensor) -> Shape:
 
 
 def output(plan: Plan, out: Tensor | None, shape: Shape, dtype: DType) -> Tensor:
-    """A new tensor, or the caller's own if it is what the type gives."""
+    """A new tensor, or the caller's `out`, checked for its dtype and shape."""
     if out is None:
         return plan.output(shape, dtype)
     checks.require_tensors(out=out)
@@ -137,7 +135,7 @@ def wanted_dtype(out_tensor_type: object) -> DType | str | None:
 
 
 def quantised_dtype(plan: Plan, out_tensor_type: object, out: Tensor | None) -> DType:
-    """int8, but for the 8-bit floats that the 950 can be asked for."""
+    """int8, unless an 8-bit float is requested on the 950."""
     wanted = wanted_dtype(out_tensor_type)
     if not uses_aclnn(plan.product):
         return dt.INT8

@@ -1,4 +1,4 @@
-"""What the ops along an axis share: their checks, and bringing the axes into one."""
+"""What the ops along an axis share: their checks, and merging the reduced axes into one."""
 
 from collections.abc import Hashable, Sequence
 from math import prod

@@ -1,4 +1,4 @@
-"""SwiGLU, rotary position embedding, their gradients, and the choice of experts."""
+"""SwiGLU, rotary position embedding, their gradients, and MoE gating."""
 
 from math import prod
 
@@ -106,7 +106,7 @@ def rotary_grad(plan: Plan, dy: Tensor, cos: Tensor, sin: Tensor, mode: int = 0)
 
 @op("MoeGatingTopK")
 def gating_top_k(plan: Plan, x: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Timing alone, for the `k` largest weights in each row's softmax, and their indices."""
+    """The `k` largest weights in each row's softmax, and their indices. Timing only."""
     require_real(plan, "x", x, floating=True)
     checks.require(x.ndim and 0 < k <= x.shape[-1], "k must be from 1 to the last dimension of x")
     weights, indices = (plan.output((*x.shape[:-1], k), dtype) for dtype in (x.dtype, dt.INT32))

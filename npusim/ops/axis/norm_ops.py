@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 from npusim.base import dtypes as dt
@@ -27,7 +26,7 @@ class _Norm:
             self.normalized and x.shape[self._first :] == self.normalized,
             f"{name} has shape {list(x.shape)}, which must end with {list(self.normalized)}",
         )
-        self.count, self.length = prod(x.shape[: self._first]), prod(self.normalized)
+        self.count, self.length = math.prod(x.shape[: self._first]), math.prod(self.normalized)
         self.x = contiguous(plan, x).view((self.count, self.length))
 
     def like_x(self, name: str, tensor: Tensor) -> Tensor:
@@ -49,7 +48,7 @@ class _Norm:
         return result
 
     def new_gradient(self, dtype: DType, is_wanted: bool = True) -> Tensor:
-        """Of a weight, which is zero if there are no rows."""
+        """A tensor for a weight's gradient, filled with zeros if there are no rows."""
         result = (self._plan.output if is_wanted else self._plan.temporary)(self.normalized, dtype)
         if not self.count:
             fill(self._plan, result, 0)
@@ -77,11 +76,8 @@ def layer_norm(
     """Gives the result, and each row's mean and reciprocal standard deviation."""
     rows = _Norm(plan, "input", input, normalized_shape)
     inputs = [rows.x, *rows.weights(weight=weight, bias=bias)]
-    results = (
-        plan.output(input.shape, input.dtype),
-        rows.new_statistic(0),
-        rows.new_statistic(math.nan),
-    )
+    y = plan.output(input.shape, input.dtype)
+    results = y, rows.new_statistic(0), rows.new_statistic(math.nan)
     rows.launch("LayerNormV3", inputs, results, epsilon=eps)
     return results
 
@@ -107,9 +103,8 @@ def layer_norm_backward(
         dx = plan.output(input.shape, input.dtype)
         rows.launch("LayerNormXBackpropV3", [*inputs, *rows.weights(weight=weight)], [dx])
     if any(output_mask[1:]):
-        dgamma, dbeta = (
-            rows.new_gradient((weight or input).dtype, is_wanted) for is_wanted in output_mask[1:]
-        )
+        dtype = (weight or input).dtype
+        dgamma, dbeta = (rows.new_gradient(dtype, is_wanted) for is_wanted in output_mask[1:])
         rows.launch("LayerNormBetaGammaBackpropV2", inputs, [dgamma, dbeta])
     return dx, dgamma if output_mask[1] else None, dbeta if output_mask[2] else None
 

@@ -1,4 +1,4 @@
-"""Reductions: sums, means, variances, vector norms, extremes and their places, any and all."""
+"""Reductions: sums, means, variances, vector norms, extremes and their indices, any and all."""
 
 import math
 
@@ -21,35 +21,37 @@ def _result_dtype(plan: Plan, self: Tensor, dtype: DType | None) -> DType:
     return dtype
 
 
+def _accumulate(
+    plan: Plan, kernel: str, self: Tensor, dim: Dims, keepdim: bool, dtype: DType | None
+) -> Tensor:
+    dtype, axes = _result_dtype(plan, self, dtype), axes_of(self, dim)
+    if kernel == "ReduceMean":
+        checks.require(dtype.kind == "float", "a mean needs a floating-point self or dtype")
+    out = reduced(plan, self, axes, keepdim, dtype)
+    empty = {"ReduceSum": 0, "ReduceMean": math.nan, "ReduceProd": 1}[kernel]
+    reduce_into(plan, kernel, self, axes, [out], empty, dtype)
+    return out
+
+
 @op_with_out("aclnnReduceSum", aten="sum sum.dim_IntList")
 def reduce_sum(
     plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    dtype, axes = _result_dtype(plan, self, dtype), axes_of(self, dim)
-    out = reduced(plan, self, axes, keepdim, dtype)
-    reduce_into(plan, "ReduceSum", self, axes, [out], 0, dtype)
-    return out
+    return _accumulate(plan, "ReduceSum", self, dim, keepdim, dtype)
 
 
 @op_with_out("aclnnMean", aten="mean mean.dim")
 def mean(
     plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    dtype, axes = _result_dtype(plan, self, dtype), axes_of(self, dim)
-    checks.require(dtype.kind == "float", "a mean needs a floating-point self or dtype")
-    out = reduced(plan, self, axes, keepdim, dtype)
-    reduce_into(plan, "ReduceMean", self, axes, [out], math.nan, dtype)
-    return out
+    return _accumulate(plan, "ReduceMean", self, dim, keepdim, dtype)
 
 
 @op_with_out("aclnnProdDim", aten="prod.dim_int")
 def prod_along(
     plan: Plan, self: Tensor, dim: Dims, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    dtype, axes = _result_dtype(plan, self, dtype), axes_of(self, dim)
-    out = reduced(plan, self, axes, keepdim, dtype)
-    reduce_into(plan, "ReduceProd", self, axes, [out], 1, dtype)
-    return out
+    return _accumulate(plan, "ReduceProd", self, dim, keepdim, dtype)
 
 
 @op_with_out("aclnnProd", aten="prod")
@@ -57,43 +59,22 @@ def prod_all(plan: Plan, self: Tensor, dtype: DType | None = None) -> Tensor:
     return prod_along(plan, self, None, False, dtype)
 
 
-def _variance(
-    plan: Plan, self: Tensor, dim: Dims, correction: float, keepdim: bool, root: bool, count: int
-) -> list[Tensor]:
-    """The first `count` of the variance (or its root) and the mean."""
-    require_real(plan, "self", self, floating=True)
-    axes, kernel = axes_of(self, dim), "ReduceStdV2" if root else "ReduceVar"
-    results = [reduced(plan, self, axes, keepdim) for _ in range(count)]
-    reduce_into(plan, kernel, self, axes, results, math.nan, correction=correction)
-    return results
+def _register_variance(name: str, aten: str, kernel: str, with_mean: bool = False) -> None:
+    @op_with_out(name, aten=aten)
+    def variance(
+        plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
+    ) -> Tensor | tuple[Tensor, ...]:
+        require_real(plan, "self", self, floating=True)
+        axes = axes_of(self, dim)
+        results = [reduced(plan, self, axes, keepdim) for _ in range(1 + with_mean)]
+        reduce_into(plan, kernel, self, axes, results, math.nan, correction=correction)
+        return tuple(results) if with_mean else results[0]
 
 
-@op_with_out("aclnnVarCorrection", aten="var.correction")
-def variance(
-    plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
-) -> Tensor:
-    return _variance(plan, self, dim, correction, keepdim, root=False, count=1)[0]
-
-
-@op_with_out("aclnnStd", aten="std.correction")
-def deviation(
-    plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
-) -> Tensor:
-    return _variance(plan, self, dim, correction, keepdim, root=True, count=1)[0]
-
-
-@op_with_out("aclnnVarMean", aten="var_mean.correction")
-def variance_and_mean(
-    plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
-) -> tuple[Tensor, ...]:
-    return tuple(_variance(plan, self, dim, correction, keepdim, root=False, count=2))
-
-
-@op_with_out("aclnnStdMeanCorrection", aten="std_mean.correction")
-def deviation_and_mean(
-    plan: Plan, self: Tensor, dim: Dims = None, correction: float = 1, keepdim: bool = False
-) -> tuple[Tensor, ...]:
-    return tuple(_variance(plan, self, dim, correction, keepdim, root=True, count=2))
+_register_variance("aclnnVarCorrection", "var.correction", "ReduceVar")
+_register_variance("aclnnStd", "std.correction", "ReduceStdV2")
+_register_variance("aclnnVarMean", "var_mean.correction", "ReduceVar", with_mean=True)
+_register_variance("aclnnStdMeanCorrection", "std_mean.correction", "ReduceStdV2", with_mean=True)
 
 
 @op_with_out("aclnnLinalgVectorNorm", aten="linalg_vector_norm")
@@ -126,57 +107,36 @@ def _pick(
     return results
 
 
-def _truth(plan: Plan, kernel: str, self: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    # PyTorch keeps uint8, from the time when that was its bool.
-    dtype = None if getattr(self, "dtype", None) is dt.UINT8 else dt.BOOL
-    return _pick(plan, kernel, self, dim, keepdim, dtype)[0]
+def _register_extreme(end: str) -> None:
+    """aclnnAmax, aclnnMax, aclnnMaxDim and aclnnArgMax for "Max", and the same four for "Min"."""
+    lower = end.lower()
+
+    @op_with_out(f"aclnnA{lower}", aten=f"a{lower}")
+    def along(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return _pick(plan, f"Reduce{end}", self, dim, keepdim, None)[0]
+
+    @op_with_out(f"aclnn{end}", aten=lower)
+    def overall(plan: Plan, self: Tensor) -> Tensor:
+        return along(plan, self)
+
+    @op_with_out(f"aclnn{end}Dim", aten=f"{lower}.dim")
+    def with_index(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
+        return _pick(plan, f"Arg{end}WithValue", self, dim, keepdim, None, dt.INT64)
+
+    @op_with_out(f"aclnnArg{end}", aten=f"arg{lower}")
+    def index(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return _pick(plan, f"Arg{end}V2", self, dim, keepdim, dt.INT64)[0]
 
 
-@op_with_out("aclnnAmax", aten="amax")
-def amax(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _pick(plan, "ReduceMax", self, dim, keepdim, None)[0]
+def _register_logical(name: str, aten: str, kernel: str) -> None:
+    @op_with_out(name, aten=aten)
+    def logical(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        # PyTorch keeps uint8, which used to be its bool.
+        dtype = None if getattr(self, "dtype", None) is dt.UINT8 else dt.BOOL
+        return _pick(plan, kernel, self, dim, keepdim, dtype)[0]
 
 
-@op_with_out("aclnnAmin", aten="amin")
-def amin(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _pick(plan, "ReduceMin", self, dim, keepdim, None)[0]
-
-
-@op_with_out("aclnnMax", aten="max")
-def largest(plan: Plan, self: Tensor) -> Tensor:
-    return _pick(plan, "ReduceMax", self, None, False, None)[0]
-
-
-@op_with_out("aclnnMin", aten="min")
-def smallest(plan: Plan, self: Tensor) -> Tensor:
-    return _pick(plan, "ReduceMin", self, None, False, None)[0]
-
-
-@op_with_out("aclnnMaxDim", aten="max.dim")
-def max_dim(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
-    return _pick(plan, "ArgMaxWithValue", self, dim, keepdim, None, dt.INT64)
-
-
-@op_with_out("aclnnMinDim", aten="min.dim")
-def min_dim(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
-    return _pick(plan, "ArgMinWithValue", self, dim, keepdim, None, dt.INT64)
-
-
-@op_with_out("aclnnArgMax", aten="argmax")
-def argmax(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _pick(plan, "ArgMaxV2", self, dim, keepdim, dt.INT64)[0]
-
-
-@op_with_out("aclnnArgMin", aten="argmin")
-def argmin(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _pick(plan, "ArgMinV2", self, dim, keepdim, dt.INT64)[0]
-
-
-@op_with_out("aclnnAny", aten="any any.dim any.dims")
-def any_true(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(plan, "ReduceAny", self, dim, keepdim)
-
-
-@op_with_out("aclnnAll", aten="all all.dim all.dims")
-def all_true(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(plan, "ReduceAll", self, dim, keepdim)
+_register_extreme("Max")
+_register_extreme("Min")
+_register_logical("aclnnAny", "any any.dim any.dims", "ReduceAny")
+_register_logical("aclnnAll", "all all.dim all.dims", "ReduceAll")

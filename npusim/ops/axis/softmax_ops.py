@@ -19,27 +19,21 @@ def _launch(plan: Plan, kernel: str, dim: int, safe: bool = False, **inputs: Ten
     return out
 
 
-@op_with_out("aclnnSoftmax", aten="_softmax")
-def softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
-    return _launch(plan, "SoftmaxV2", dim, self=self)
+def _register_forward(name: str, aten: str, kernel: str, safe: bool = False) -> None:
+    @op_with_out(name, aten=aten)
+    def forward(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
+        return _launch(plan, kernel, dim, safe, self=self)
 
 
-@op_with_out("SafeSoftmax", aten="_safe_softmax")
-def safe_softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
-    """Softmax that gives zeros, not NaN, for a row that is all -inf."""
-    return _launch(plan, "SoftmaxV2", dim, safe=True, self=self)
+def _register_backward(name: str, aten: str, kernel: str) -> None:
+    @op_with_out(name, aten=aten)
+    def backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int = -1) -> Tensor:
+        return _launch(plan, kernel, dim, grad_output=grad_output, output=output)
 
 
-@op_with_out("aclnnLogSoftmax", aten="_log_softmax")
-def log_softmax(plan: Plan, self: Tensor, dim: int = -1) -> Tensor:
-    return _launch(plan, "LogSoftmaxV2", dim, self=self)
-
-
-@op_with_out("aclnnSoftmaxBackward", aten="_softmax_backward_data")
-def softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int = -1) -> Tensor:
-    return _launch(plan, "SoftmaxGrad", dim, grad_output=grad_output, output=output)
-
-
-@op_with_out("aclnnLogSoftmaxBackward", aten="_log_softmax_backward_data")
-def log_softmax_backward(plan: Plan, grad_output: Tensor, output: Tensor, dim: int = -1) -> Tensor:
-    return _launch(plan, "LogSoftmaxGrad", dim, grad_output=grad_output, output=output)
+_register_forward("aclnnSoftmax", "_softmax", "SoftmaxV2")
+# Gives zeros, not NaN, for a row that is all -inf.
+_register_forward("SafeSoftmax", "_safe_softmax", "SoftmaxV2", safe=True)
+_register_forward("aclnnLogSoftmax", "_log_softmax", "LogSoftmaxV2")
+_register_backward("aclnnSoftmaxBackward", "_softmax_backward_data", "SoftmaxGrad")
+_register_backward("aclnnLogSoftmaxBackward", "_log_softmax_backward_data", "LogSoftmaxGrad")
