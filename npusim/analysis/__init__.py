@@ -3,6 +3,6 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from npusim.analysis import display, explain, plots, replay, tables
+    from npusim.analysis import display, explain, frames, plots, replay, tables
 
-__all__ = ["display", "explain", "plots", "replay", "tables"]
+__all__ = ["display", "explain", "frames", "plots", "replay", "tables"]

@@ -18,11 +18,6 @@ class Stretch(NamedTuple):
     duration_us: float
 
 
-def critical_path(call: Call, product: Product) -> list[Stretch]:
-    """Stretches that add up to the call's duration."""
-    return [stretch for kernel in call.kernels for stretch in _stretches(kernel, product)]
-
-
 def totals_us(parts: Iterable[tuple[str, float]]) -> dict[str, float]:
     """The time under each name, longest first."""
     totals: dict[str, float] = defaultdict(float)
@@ -32,22 +27,26 @@ def totals_us(parts: Iterable[tuple[str, float]]) -> dict[str, float]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _stretches(kernel: KernelRun, product: Product) -> list[Stretch]:
-    if kernel.unit == "link":
-        return [Stretch("link", "", kernel.duration_us)]
-    launch, core_us = Stretch("launch", "", kernel.launch_us), kernel.duration_us - kernel.launch_us
-    walked = list(_walk(kernel, product)) if len(kernel.instructions) else []
-    walked_us = sum(stretch.duration_us for stretch in walked)
-    if not walked_us:
-        return [launch, Stretch("latency", "", core_us)]
-    # Earlier waves of blocks are not linked to the last one, and are taken to go as it does.
-    return [launch, *(s._replace(duration_us=s.duration_us * core_us / walked_us) for s in walked)]
+def critical_path(call: Call, product: Product) -> Iterator[Stretch]:
+    """Stretches that add up to the call's duration."""
+    for kernel in call.kernels:
+        if kernel.unit == "link":
+            yield Stretch("link", "", kernel.duration_us)
+            continue
+        yield Stretch("launch", "", kernel.launch_us)
+        core_us = kernel.duration_us - kernel.launch_us
+        walked = list(_walk(kernel, product)) if len(kernel.instructions) else []
+        if walked_us := sum(stretch.duration_us for stretch in walked):
+            # The path covers only the last wave of blocks; earlier waves are assumed to match it.
+            yield from (s._replace(duration_us=s.duration_us * core_us / walked_us) for s in walked)
+        else:
+            yield Stretch("latency", "", core_us)
 
 
 def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     rows = kernel.instructions
     link = max(("hbm", "l2"), key=lambda name: kernel.loads_us.get(name, 0.0))
-    # Cores that meet on a link that is often idle are held back only in part.
+    # Contention on a link counts only in proportion to how busy that link is.
     link_use = min(1.0, kernel.loads_us[link] / (kernel.duration_us - kernel.launch_us or 1.0))
     # A gap longer than any latency holds skipped iterations, which the weights stand for.
     longest_us = max(path.latency_us for path in product.dma.values()) + product.hbm.latency_us
@@ -57,7 +56,7 @@ def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     while at >= 0 and len(chain) < len(rows):
         chain.append(table[at].item())
         at = chain[-1][4]
-    # The least weight is that of the folded cores, which work side by side.
+    # The smallest weight counts the folded cores, which run in parallel.
     cores = min(row[5] for row in chain)
     landed_us = kernel.duration_us
     for track, label, start_us, end_us, _, weight in chain:
@@ -68,7 +67,6 @@ def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
         yield Stretch(link, source, span_us * shared)
         yield Stretch(unit, source, span_us * (1 - shared))
         if unit == "dma":
-            yield Stretch(
-                "latency", source, min(max(0.0, landed_us - end_us), longest_us) * repeats
-            )
+            gap_us = min(max(0.0, landed_us - end_us), longest_us)
+            yield Stretch("latency", source, gap_us * repeats)
         landed_us = start_us

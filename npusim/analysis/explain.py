@@ -75,7 +75,7 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
     index = find_call(trace.calls, call)
     found = trace.calls[index]
     title = f"{found.op} (call {index})"
-    path = critical_path(found, trace.product)
+    path = list(critical_path(found, trace.product))
     path_us = totals_us((stretch.cause, stretch.duration_us) for stretch in path)
     if not path_us:
         text = f"{title} launches no kernel and takes no time."
@@ -93,9 +93,8 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
         lines.append(f"It runs {len(found.kernels)} kernels: {_shares(kernels_us, duration_us)}.")
     moving_us = sum(path_us.get(name, 0.0) for name in ("hbm", "l2", "dma"))
     if moving_us >= 0.1 * duration_us and is_unaligned(found, trace.product):
-        advice += (
-            f" Align its tensors and their rows to {trace.product.transfers.line_bytes} bytes."
-        )
+        line_bytes = trace.product.transfers.line_bytes
+        advice += f" Align its tensors and their rows to {line_bytes} bytes."
     sources_us: dict[str, float] = {}
     suggestions: list[Suggestion] = []
     if found.arguments is None:
@@ -108,10 +107,8 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
         lines += [advice, *remarks]
     if found.basis == "generic":
         lines.append("The op has no model of its own: this explains one pass over its operands.")
-    text = "\n".join(lines)
-    return Explanation(
-        index, found.op, duration_us, cause, text, path_us, sources_us, tuple(suggestions)
-    )
+    text, changes = "\n".join(lines), tuple(suggestions)
+    return Explanation(index, found.op, duration_us, cause, text, path_us, sources_us, changes)
 
 
 def _simulated(

@@ -14,7 +14,6 @@ from npusim.analysis.explain import explain
 from npusim.analysis.markup import facts, heading, paragraph, table
 from npusim.base.files import PathLike, replacing
 from npusim.base.units import format_bytes
-from npusim.product import Product
 from npusim.trace import Trace
 
 _MAX_ROWS = 20
@@ -66,16 +65,15 @@ def _summary(trace: Trace) -> Iterator[str]:
         yield paragraph("The trace holds no calls.")
         return
     kernels = [kernel for call in trace.calls for kernel in call.kernels]
-    yield facts(
-        [
-            ("Device time", f"{trace.total_us:,.2f} µs"),
-            ("Calls", f"{len(trace.calls):,}"),
-            ("Kernels", f"{len(kernels):,}"),
-            ("Read from HBM", format_bytes(sum(k.hbm_read_bytes for k in kernels))),
-            ("Written to HBM", format_bytes(sum(k.hbm_written_bytes for k in kernels))),
-            ("Run", "timing only" if trace.timing_only else "with values"),
-        ]
-    )
+    totals = {
+        "Device time": f"{trace.total_us:,.2f} µs",
+        "Calls": f"{len(trace.calls):,}",
+        "Kernels": f"{len(kernels):,}",
+        "Read from HBM": format_bytes(sum(k.hbm_read_bytes for k in kernels)),
+        "Written to HBM": format_bytes(sum(k.hbm_written_bytes for k in kernels)),
+        "Run": "timing only" if trace.timing_only else "with values",
+    }
+    yield facts(totals.items())
     yield from _times("op", trace.time_by_op())
     if any(call.module for call in trace.calls):
         yield from _times("module", trace.time_by_module())
@@ -95,14 +93,11 @@ def _times(key: str, frame: pd.DataFrame) -> Iterator[str]:
 
 def _hazards(trace: Trace) -> Iterator[str]:
     yield "<h2>Hazards</h2>"
-    found = Counter(
-        (h["op"], h["kind"], h["message"], ", ".join(h["sources"])) for h in trace.hazards
-    )
-    if not found:
+    found = ((h["op"], h["kind"], h["message"], ", ".join(h["sources"])) for h in trace.hazards)
+    if rows := [(*hazard, count) for hazard, count in Counter(found).items()]:
+        yield _long_table(["Op", "Kind", "Message", "Source", ">Times"], rows)
+    else:
         yield paragraph("None were reported.")
-        return
-    rows = [(*hazard, count) for hazard, count in found.items()]
-    yield _long_table(["Op", "Kind", "Message", "Source", ">Times"], rows)
 
 
 def _plots(trace: Trace) -> Iterator[str]:
@@ -139,19 +134,11 @@ def _grounds(trace: Trace) -> Iterator[str]:
     if notes:
         yield "<h3>What the ops assume</h3>"
         yield _long_table(["Op", "Note"], list(notes))
-    yield from _numbers(trace.product)
-
-
-def _numbers(product: Product) -> Iterator[str]:
     yield "<h3>The product's numbers</h3>"
+    marks, written = trace.product.marks, trace.product.written
     for kind in ("fitted", "assumed", "published"):
-        rows = [
-            (key, product.written[key], mark.source)
-            for key, mark in product.marks.items()
-            if mark.kind == kind
-        ]
-        if rows:
-            yield _folded(f"{len(rows)} {kind}", table(["Key", "Value", "Source"], rows))
+        if own := [(key, written[key], m.source) for key, m in marks.items() if m.kind == kind]:
+            yield _folded(f"{len(own)} {kind}", table(["Key", "Value", "Source"], own))
 
 
 def _picture(description: str, plot: Callable[..., object], height_inches: float) -> str:

@@ -20,11 +20,8 @@ _HEADER = (
     *("Device_id", "Model ID", "Task ID", "Stream ID", "Name", "Type", "OP State"),
     *("Accelerator Core", "Start Time(us)", "Duration(us)", "Wait Time(us)"),
     *("Block Dim", "Mix Block Dim", "HF32 Eligible"),
-    *(
-        f"{side} {part}"
-        for side in ("Input", "Output")
-        for part in ("Shapes", "Data Types", "Formats")
-    ),
+    *("Input Shapes", "Input Data Types", "Input Formats"),
+    *("Output Shapes", "Output Data Types", "Output Formats"),
     "Context ID",
     *(
         column
@@ -71,14 +68,12 @@ def _rows(trace: Trace) -> Iterator[list[object]]:
 
 
 def _counters(kernel: KernelRun, product: Product) -> Iterator[object]:
-    """As the profiler's: a ratio is of the time on the cores, and cycles are summed over them."""
+    """As in the profiler, ratios are of the on-core time, and cycles are summed over cores."""
     is_mixed, on_cores_us = kernel.unit == "mixed", kernel.duration_us - kernel.launch_us
     cubes = min(kernel.block_dim, product.cube.cores) * (is_mixed or kernel.unit == "cube")
     vectors = min(kernel.block_dim, product.vector.cores) * (kernel.unit == "vector")
-    for core, count in (
-        ("aic", cubes),
-        ("aiv", cubes * product.sub_cores if is_mixed else vectors),
-    ):
+    counts = {"aic": cubes, "aiv": cubes * product.sub_cores if is_mixed else vectors}
+    for core, count in counts.items():
         core_us = on_cores_us if count else 0.0
         yield from (round(core_us, 3), round(core_us * product.clock_mhz * count))
         for pipe in _PIPES[core].values():
@@ -137,13 +132,13 @@ def _attention(kernel: KernelRun, is_causal: bool) -> tuple[_Side, _Side]:
 
 
 def _distinct(operand: Operand) -> Operand:
-    """Without the repeats of a broadcast."""
+    """The operand with each broadcast axis reduced to length 1."""
     pairs = zip(operand.shape, operand.strides, strict=True)
     return operand._replace(shape=tuple(n if stride else min(n, 1) for n, stride in pairs))
 
 
 def _stored(operand: Operand) -> Operand:
-    """With its axes in their order in memory."""
+    """The operand with its axes in memory order."""
     order = sorted(range(len(operand.shape)), key=lambda axis: -operand.strides[axis])
     return operand._replace(shape=tuple(operand.shape[axis] for axis in order))
 

@@ -41,7 +41,7 @@ def write_perfetto(trace: Trace, path: PathLike) -> None:
 
 
 class _Track:
-    """A row of the viewer. Slices must be added in order of time."""
+    """A track in the viewer. Slices must be added in order of time."""
 
     def __init__(self, pid: int, tid: int) -> None:
         self.ids = {"pid": pid, "tid": tid}
@@ -56,26 +56,19 @@ class _Track:
         if ts + dur > end_ns / 1000:
             # The same must hold for a reader that adds the two as floats.
             dur -= math.ulp(end_ns / 1000)
-        return {
-            "name": name,
-            "cat": kind,
-            "ph": "X",
-            "ts": ts,
-            "dur": dur,
-            **self.ids,
-            "args": args,
-        }
+        span = {"ph": "X", "ts": ts, "dur": dur}
+        return {"name": name, "cat": kind, **span, **self.ids, "args": args}
 
 
 def _events(trace: Trace) -> Iterator[Event]:
     title = trace.product.name + (" (instructions are a sample)" if is_sample(trace) else "")
     groups = {title: ["calls", "kernels"]} | _pipes_by_core(trace)
     tracks: dict[tuple[str, str], _Track] = {}
-    for pid, (group, rows) in enumerate(groups.items(), 1):
+    for pid, (group, names) in enumerate(groups.items(), 1):
         yield from _naming("process", {"pid": pid, "tid": 0}, group, pid)
-        for row in rows:
-            track = tracks[group, row] = _Track(pid, len(tracks) + 1)
-            yield from _naming("thread", track.ids, row, len(tracks))
+        for name in names:
+            track = tracks[group, name] = _Track(pid, len(tracks) + 1)
+            yield from _naming("thread", track.ids, name, len(tracks))
     for call in trace.calls:
         entry = call_entry(call, trace.product.clock_mhz)
         kernel_entries = entry.pop("kernels")
@@ -120,6 +113,5 @@ def _instructions(kernel: KernelRun, origin_us: float, tracks: list[_Track]) -> 
             args["source"] = source
         if weight != 1:
             args["weight"] = weight
-        yield tracks[track].slice(
-            name, "instruction", origin_us + start_us, origin_us + end_us, args
-        )
+        span_us = origin_us + start_us, origin_us + end_us
+        yield tracks[track].slice(name, "instruction", *span_us, args)

@@ -26,9 +26,8 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
             device.prepare(start, end, is_warm)
         if call.arguments is None:
             notes = (*call.notes, _CARRIED)
-            device.trace.calls.append(
-                replace(call, start_us=device.clock_us, basis="carried", notes=notes)
-            )
+            carried = replace(call, start_us=device.clock_us, basis="carried", notes=notes)
+            device.trace.calls.append(carried)
             device.clock_us += call.duration_us
             continue
         outputs = _allocator(((t.address, t.size_bytes) for t in call.outputs), spare)
@@ -39,14 +38,13 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
             found.planner(plan, **found.bind(**call.arguments))
             device.run_plan(call.op, plan, call.arguments, call.module, call.source)
         except NpusimError as error:
-            raise InputError(
-                f"call {index} ({call.op}) cannot run on {product.name}: {error}"
-            ) from None
+            cause = f"call {index} ({call.op}) cannot run on {product.name}: {error}"
+            raise InputError(cause) from None
     return device.trace
 
 
 def _allocator(blocks: Iterable[tuple[int, int]], spare: Arena) -> Callable[[int], int]:
-    """Hands out the recorded blocks again. Another product may ask for others."""
+    """Reuses the recorded allocations. A size that only another product needs goes to `spare`."""
     left = list(blocks)
 
     def allocate(size_bytes: int) -> int:

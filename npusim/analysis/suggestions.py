@@ -14,7 +14,7 @@ from npusim.trace import Trace
 from npusim.trace.records import Call
 
 _LEAST_GAIN = 0.01
-# How many earlier calls are run again to fill L2; the fewest that do are used.
+# Numbers of earlier calls to replay to warm L2. The first that gives the same traffic is used.
 _LEAD_INS = (0, 2, 8, 32, 128, 512)
 _FINEST_LINE_BYTES = 32
 
@@ -42,9 +42,8 @@ class Suggestion:
         return f"tiling=Tiling({', '.join(f'{k}={v}' for k, v in self.tiling.chosen().items())})"
 
     def __str__(self) -> str:
-        return (
-            f"{self.description}: {self.duration_us:.2f} µs, {self.gain:.0%} less ({self.change})"
-        )
+        result = f"{self.duration_us:.2f} µs, {self.gain:.0%} less"
+        return f"{self.description}: {result} ({self.change})"
 
 
 def suggest_changes(
@@ -67,7 +66,7 @@ def suggest_changes(
 
 
 def is_unaligned(call: Call, product: Product) -> bool:
-    """Whether some tensor of the call starts, or has rows that start, within a line of memory."""
+    """Whether a tensor's address or row stride is not a multiple of the memory line size."""
     line_bytes = product.transfers.line_bytes
     tensors = [t for t in (*(call.arguments or {}).values(), *call.outputs) if type(t) is Tensor]
     return any(
@@ -87,7 +86,7 @@ def _lead_in(trace: Trace, index: int) -> tuple[list[Call], float]:
     for count in _LEAD_INS:
         earlier = trace.calls[max(0, index - count) : index]
         again = replay([*earlier, call], trace.product).calls[-1]
-        # A run with data skips nothing, so it agrees only nearly with one that does.
+        # A run with data skips no iterations, so a timing-only replay matches it only closely.
         tolerance = 1e-6 if trace.timing_only else 0.01
         pairs = zip(_hbm_bytes(again), _hbm_bytes(call), strict=True)
         if count >= index or all(isclose(a, b, rel_tol=tolerance) for a, b in pairs):
@@ -96,10 +95,8 @@ def _lead_in(trace: Trace, index: int) -> tuple[list[Call], float]:
 
 
 def _hbm_bytes(call: Call) -> tuple[int, int]:
-    return (
-        sum(kernel.hbm_read_bytes for kernel in call.kernels),
-        sum(kernel.hbm_written_bytes for kernel in call.kernels),
-    )
+    runs = call.kernels
+    return sum(run.hbm_read_bytes for run in runs), sum(run.hbm_written_bytes for run in runs)
 
 
 def _tilings(call: Call) -> Iterator[_Change]:
@@ -135,12 +132,9 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
         changes["Twice the bandwidth to the host"] = {"interconnect.host.bandwidth": rate}
     if matters("vector", "cube", "scalar", "dma", "latency"):
         changes["A clock a quarter faster"] = {"clock": f"{1.25 * product.clock_mhz:.6g}MHz"}
-    is_spread = any(kernel.block_dim > 1 for kernel in call.kernels)
-    if is_spread and matters("vector", "cube", "scalar", "dma", "latency"):
-        changes["Twice the cores"] = {
-            "vector.cores": 2 * product.vector.cores,
-            "cube.cores": 2 * product.cube.cores,
-        }
+        if any(kernel.block_dim > 1 for kernel in call.kernels):
+            vector, cube = 2 * product.vector.cores, 2 * product.cube.cores
+            changes["Twice the cores"] = {"vector.cores": vector, "cube.cores": cube}
     if matters("aicpu"):
         changes["Twice the AI CPUs"] = {"aicpu.cores": 2 * product.aicpu.cores}
     if matters("launch"):
@@ -154,7 +148,6 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
             },
         }
     if matters("hbm", "l2", "dma") and is_unaligned(call, product):
-        changes["Finer memory lines, which suggests what aligned rows would save"] = {
-            "transfers.line": f"{_FINEST_LINE_BYTES}B"
-        }
+        description = "Finer memory lines, which suggests what aligned rows would save"
+        changes[description] = {"transfers.line": f"{_FINEST_LINE_BYTES}B"}
     return ((description, overrides, None) for description, overrides in changes.items())

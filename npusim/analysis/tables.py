@@ -1,11 +1,11 @@
 """A user's questions about a trace, each answered by a DataFrame.
 
-Launches that went alike share one run, so each run is read once and counted as often as it ran.
+Identical launches share one run, so each run is read once and counted as often as it ran.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -29,13 +29,10 @@ def time_by_module(trace: Trace) -> pd.DataFrame:
 def time_by_source(trace: Trace) -> pd.DataFrame:
     """The lines that made calls, and then the lines inside users' kernels.
 
-    A kernel's line has the time for which it keeps its pipe busy, on the mean core that runs it.
+    A kernel line's time is how long it keeps its pipe busy, averaged over the cores that run it.
     """
     callers = _time_by(trace, "source", lambda call: call.source or NO_SOURCE)
-    rows = [
-        (source, "call", "", row.calls, row.time_us, row.share)
-        for source, row in callers.iterrows()
-    ]
+    rows = [(at, "call", "", row.calls, row.time_us, row.share) for at, row in callers.iterrows()]
     busy_us: dict[tuple[str, str], float] = defaultdict(float)
     counts: Counter[tuple[str, str]] = Counter()
     for run, launches in _launches(trace.calls).items():
@@ -58,7 +55,7 @@ def time_by_source(trace: Trace) -> pd.DataFrame:
 
 
 def pipe_utilisation(trace: Trace) -> pd.DataFrame:
-    """How long each pipe of each kind of core was occupied, on the mean core in use."""
+    """How long each pipe of each kind of core was occupied, averaged over the cores in use."""
     busy_us: dict[tuple[str, str], float] = defaultdict(float)
     for run, launches in _launches(trace.calls).items():
         done = run.instructions
@@ -73,7 +70,7 @@ def pipe_utilisation(trace: Trace) -> pd.DataFrame:
 
 
 def stalls(trace: Trace) -> pd.DataFrame:
-    """How long each pipe stood at flags on the mean core, by the pipe that it waited for."""
+    """How long each pipe waited on flags, averaged over cores, by the pipe that it waited for."""
     waits_us: dict[tuple[str, str, str], float] = defaultdict(float)
     for run, launches in _launches(trace.calls).items():
         done = run.instructions
@@ -131,9 +128,8 @@ def compare(trace: Trace, other: Trace) -> pd.DataFrame:
     frame["change_us"] = frame["other_time_us"] - frame["time_us"]
     frame = frame.astype({"calls": int, "other_calls": int})
     columns = ["time_us", "other_time_us", "change_us", "speedup", "calls", "other_calls"]
-    return frame[[*columns, "bound", "other_bound"]].sort_values(
-        "change_us", key=abs, ascending=False, kind="stable"
-    )
+    frame = frame[[*columns, "bound", "other_bound"]]
+    return frame.sort_values("change_us", key=abs, ascending=False, kind="stable")
 
 
 def core_kind(core: str) -> str:
@@ -156,9 +152,8 @@ def _cores_by_track(run: KernelRun) -> Array:
 
 
 def _per_core(run: KernelRun) -> Array:
-    """How many instructions each row stands for on the mean core."""
-    weights: Array = run.instructions["weight"] / _cores_by_track(run)[run.instructions["track"]]
-    return weights
+    """How many instructions each row stands for, per core."""
+    return cast(Array, run.instructions["weight"] / _cores_by_track(run)[run.instructions["track"]])
 
 
 def _time_by(trace: Trace, name: str, key: Callable[[Call], str]) -> pd.DataFrame:

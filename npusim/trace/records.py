@@ -16,7 +16,7 @@ INSTRUCTION_FIELDS = [
     ("label", "<i4"),
     ("start_us", "<f8"),
     ("end_us", "<f8"),
-    # How long the pipe stood at flags before it, and the row that let it start (-1 for none).
+    # How long the pipe waited on flags before it, and the row that it waited for (-1 for none).
     ("wait_us", "<f4"),
     ("after", "<i4"),
     ("size_bytes", "<i8"),
@@ -36,9 +36,8 @@ class Operand(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Operand":
-        return cls(
-            tensor.dtype.name, tuple(map(int, tensor.shape)), tuple(map(int, tensor.strides))
-        )
+        shape, strides = tuple(map(int, tensor.shape)), tuple(map(int, tensor.strides))
+        return cls(tensor.dtype.name, shape, strides)
 
     @property
     def elements(self) -> int:
@@ -59,7 +58,7 @@ class Hazard:
 
 @dataclass(frozen=True, eq=False)
 class KernelRun:
-    """One run of a kernel. Launches that went alike share one."""
+    """One run of a kernel. Identical launches share one."""
 
     name: str
     unit: str
@@ -70,7 +69,7 @@ class KernelRun:
     bound: str
     # The share of the duration for which each pipe was occupied, as a mean over the cores used.
     pipe_busy: dict[str, float]
-    # How long each resource would take if nothing else were in its way.
+    # How long each resource would be busy with no contention or stalls.
     loads_us: dict[str, float]
     read_bytes: int
     written_bytes: int
@@ -86,7 +85,7 @@ class KernelRun:
     tracks: tuple[tuple[str, str], ...]
     labels: tuple[tuple[str, str], ...]
     instructions: Array
-    # For each label, the share of its time in transfers that shared bandwidth held back.
+    # For each label, the share of its transfer time that was limited by shared bandwidth.
     link_shares: tuple[float, ...] = ()
     inputs: tuple[Operand, ...] = ()
     outputs: tuple[Operand, ...] = ()
@@ -114,7 +113,7 @@ class Call:
     notes: tuple[str, ...]
     # The address and the size of each temporary, in order.
     workspace: tuple[tuple[int, int], ...] = ()
-    # Ranges that the host put into L2 (true) or overwrote past it (false) since the call before.
+    # Ranges that the host warmed in L2 (true) or wrote, bypassing L2 (false), since the last call.
     prepared: tuple[tuple[int, int, bool], ...] = ()
 
     @property

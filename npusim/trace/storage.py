@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from dataclasses import asdict, fields
 from functools import cache
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -24,7 +24,7 @@ from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
 FORMAT = "npusim-trace"
 FORMAT_VERSION = 1
 _DOCUMENT, _TABLE = "trace.json", "instructions.npy"
-# About what JSON grows to as Python objects.
+# Parsed JSON takes about this many times its size in memory.
 _PARSED_JSON_COPIES = 6
 
 
@@ -36,17 +36,12 @@ def write_trace(path: PathLike, product: Product, timing_only: bool, calls: list
         "product": product_state(product),
         "timing_only": timing_only,
         "runs": [
-            _fields(run)
-            | {"hazards": [asdict(h) for h in run.hazards], "instructions": len(run.instructions)}
+            _fields(run, hazards=list(map(asdict, run.hazards)), instructions=len(run.instructions))
             for run in runs
         ],
         "calls": [
-            _fields(call)
-            | {
-                "kernels": [runs[run] for run in call.kernels],
-                "arguments": _encode(call.arguments),
-                "outputs": _encode(call.outputs),
-            }
+            _fields(call, kernels=[runs[run] for run in call.kernels])
+            | {"arguments": _encode(call.arguments), "outputs": _encode(call.outputs)}
             for call in calls
         ],
     }
@@ -81,9 +76,8 @@ def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
     except _DAMAGE:
-        raise InputError(
-            f"{path}: not an npusim trace, or a damaged one. `npusim run --trace` makes one."
-        ) from None
+        cause = "not an npusim trace, or a damaged one. `npusim run --trace` makes one."
+        raise InputError(f"{path}: {cause}") from None
 
 
 def _check_sizes(archive: zipfile.ZipFile) -> None:
@@ -108,8 +102,8 @@ _DAMAGE = (
 )
 
 
-def _fields(record: KernelRun | Call) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+def _fields(record: KernelRun | Call, **encoded: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)} | encoded
 
 
 @cache
@@ -138,29 +132,17 @@ def _read_runs(entries: list[dict[str, Any]], table: Array) -> list[KernelRun]:
 
 
 def _read_call(entry: dict[str, Any], runs: list[KernelRun]) -> Call:
-    call: Call = _checked(
-        Call,
-        entry,
-        kernels=tuple(runs[number] for number in entry["kernels"]),
-        arguments=_decode(entry["arguments"]),
-        outputs=_decode(entry["outputs"]),
-    )
-    return call
+    kernels = tuple(runs[number] for number in entry["kernels"])
+    arguments, outputs = _decode(entry["arguments"]), _decode(entry["outputs"])
+    return cast(Call, _checked(Call, entry, kernels=kernels, arguments=arguments, outputs=outputs))
 
 
 def _encode(value: Any) -> Any:
     """An argument as JSON. Whatever JSON lacks becomes an object whose one key names its type."""
     match value:
         case Tensor():
-            return {
-                "tensor": [
-                    value.address,
-                    value.dtype.name,
-                    value.shape,
-                    value.strides,
-                    value.origin,
-                ]
-            }
+            address, dtype = value.address, value.dtype.name
+            return {"tensor": [address, dtype, value.shape, value.strides, value.origin]}
         case Scalar():
             return {"scalar": [_encode(value.value), value.dtype.name]}
         case DType():

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from npusim import analysis
 else:
+    # pandas and matplotlib are slow to import, and a run needs neither.
     analysis = LazyPackage("npusim.analysis")
 
 
@@ -39,24 +40,17 @@ class Trace:
     @property
     def ops(self) -> "pd.DataFrame":
         """One row per call."""
-        # pandas is slow to import, and a run needs none of it.
-        from npusim.trace import frames
-
-        return frames.ops_frame(self.calls, self.product.clock_mhz)
+        return analysis.frames.ops_frame(self.calls, self.product.clock_mhz)
 
     @property
     def kernels(self) -> "pd.DataFrame":
         """One row per launch."""
-        from npusim.trace import frames
-
-        return frames.kernels_frame(self.calls, self.product.clock_mhz)
+        return analysis.frames.kernels_frame(self.calls, self.product.clock_mhz)
 
     @property
     def instructions(self) -> "pd.DataFrame":
         """One row per instruction that did work; a sample where `weight` is above 1."""
-        from npusim.trace import frames
-
-        return frames.instructions_frame(self.calls)
+        return analysis.frames.instructions_frame(self.calls)
 
     def summary(self) -> dict[str, Any]:
         """The document that `--json` prints."""
@@ -90,11 +84,11 @@ class Trace:
         return analysis.tables.time_by_source(self)
 
     def pipe_utilisation(self) -> "pd.DataFrame":
-        """How long each pipe was occupied, on the mean core in use."""
+        """How long each pipe was occupied, averaged over the cores in use."""
         return analysis.tables.pipe_utilisation(self)
 
     def stalls(self) -> "pd.DataFrame":
-        """How long each pipe waited on the mean core, and for which other pipe."""
+        """How long each pipe waited, averaged over the cores, and for which other pipe."""
         return analysis.tables.stalls(self)
 
     def bytes_by_level(self) -> "pd.DataFrame":

@@ -23,9 +23,8 @@ def plot_top_ops(trace: Trace, count: int = 10, ax: Axes | None = None) -> Axes:
     ax.set_xlabel("time (µs)")
     notes = []
     if len(every) > count:
-        notes.append(
-            f"These {count} of {len(every)} ops take {ops['share'].sum():.1%} of the time."
-        )
+        share = ops["share"].sum()
+        notes.append(f"These {count} of {len(every)} ops take {share:.1%} of the time.")
     style.set_title(ax, f"Top ops on {style.short(trace.product.name)}", notes)
     if not trace.total_us:
         return style.say_empty(ax)
@@ -79,9 +78,8 @@ def plot_products(
 def _label_bars(ax: Axes, names: list[str], lengths: list[float], ends: list[str]) -> None:
     ax.set_yticks(range(len(names)), names, fontsize=SMALL + 1, parse_math=False)
     for row, (length, text) in enumerate(zip(lengths, ends, strict=True)):
-        ax.annotate(
-            text, (length, row), (4, 0), textcoords="offset points", va="center", fontsize=SMALL
-        )
+        end = length, row
+        ax.annotate(text, end, (4, 0), textcoords="offset points", va="center", fontsize=SMALL)
     ax.set(xlim=(0, 1.3 * max(lengths)), ylim=(len(names) - 0.4, -0.6))
     ax.ticklabel_format(axis="x", style="plain")
     ax.locator_params(axis="x", nbins=6)

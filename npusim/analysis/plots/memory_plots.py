@@ -20,12 +20,9 @@ _LINE_WIDTHS = {Space.UB: 0, Space.L1: 8, Space.L0A: 5.5, Space.L0B: 3, Space.L0
 
 def plot_bandwidth(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
     window = Window.of(trace, call)
-    ax, title = style.axes(ax, 3.4), f"HBM bandwidth of {window.name}"
-    window.label_time(ax)
-    ax.set_ylabel("HBM traffic (GB/s)")
+    ax = window.time_axes(ax, 3.4, "HBM bandwidth", "HBM traffic (GB/s)")
     if not window.launches:
-        style.set_title(ax, title)
-        return style.say_empty(ax)
+        return ax
     bins, notes = Bins(window, 2, _RATE_BINS), set()
     for run, origins_us in window.launches.items():
         done = run.instructions[run.instructions["end_us"] > run.instructions["start_us"]]
@@ -49,18 +46,15 @@ def plot_bandwidth(trace: Trace, call: int | str | None = None, ax: Axes | None 
     }
     ax.set_ylim(0, 1.08 * max(peak, total.max()))
     style.set_legend(ax, legend)
-    style.set_title(ax, title, ["What L2 serves is not counted.", *notes])
+    style.add_notes(ax, ["What L2 serves is not counted.", *notes])
     return ax
 
 
 def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
     window = Window.of(trace, call)
-    ax, title = style.axes(ax, 3.4), f"Buffer use of {window.name}"
-    window.label_time(ax)
-    ax.set_ylabel("use of a core's buffer (%)")
+    ax = window.time_axes(ax, 3.4, "Buffer use", "use of a core's buffer (%)")
     if not window.launches:
-        style.set_title(ax, title)
-        return style.say_empty(ax)
+        return ax
     legend: dict[str, Artist] = {}
     highest = 100.0
     for (space, width), colour in zip(_LINE_WIDTHS.items(), SERIES_COLOURS, strict=False):
@@ -85,7 +79,7 @@ def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None
             legend[f"{space.upper()}, {holds}"] = lines
     ax.set_ylim(0, 1.05 * highest)
     style.set_legend(ax, legend)
-    style.set_title(ax, title, ["A kernel is drawn at the most that it holds, for its whole run."])
+    style.add_notes(ax, ["A kernel is drawn at the most that it holds, for its whole run."])
     return ax
 
 

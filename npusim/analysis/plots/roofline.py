@@ -45,10 +45,8 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
     style.set_legend(ax, legend)
     notes = ["Each point is a kernel. One that L2 serves may lie above the HBM line."]
     if left_out_us:
-        share = left_out_us / trace.total_us
-        notes.append(
-            f"Kernels with no arithmetic or no traffic ({share:.1%} of the time) are left out."
-        )
+        share = f"{left_out_us / trace.total_us:.1%} of the time"
+        notes.append(f"Kernels with no arithmetic or no traffic ({share}) are left out.")
     title = f"Roofline of {style.short(product.name)}"
     style.set_title(ax, title, notes if trace.calls else ["Nothing ran on the device."])
     return ax

@@ -51,21 +51,19 @@ def set_title(ax: Axes, title: str, notes: Iterable[str] = ()) -> None:
         ax.annotate("\n".join(lines), (0, 1), (0, 4), va="bottom", **place, **font)
 
 
+def add_notes(ax: Axes, notes: Iterable[str]) -> None:
+    set_title(ax, ax.get_title("left"), notes)
+
+
 def set_legend(ax: Axes, entries: Iterable[tuple[str, Any]] | Mapping[str, Any]) -> None:
     """Beside the axes, where it hides nothing."""
     pairs = list(entries.items() if isinstance(entries, Mapping) else entries)
     if not pairs:
         return
-    legend = ax.legend(
-        [handle for _, handle in pairs],
-        # Older releases of matplotlib drop a label that starts with an underscore.
-        [f" {label}" for label, _ in pairs],
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        borderaxespad=0,
-        frameon=False,
-        fontsize=SMALL,
-    )
+    # Older releases of matplotlib drop a label that starts with an underscore.
+    labels, handles = [f" {label}" for label, _ in pairs], [handle for _, handle in pairs]
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+    legend = ax.legend(handles, labels, frameon=False, fontsize=SMALL, **place)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

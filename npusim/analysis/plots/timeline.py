@@ -1,6 +1,7 @@
 """Each core's pipes over time, drawn as one image however many instructions there are."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,21 +41,16 @@ def plot_timeline(
     tracks = [(core, pipe) for core in shown for pipe in PIPE_COLOURS if (core, pipe) in used]
     head = _HEAD if any(run.bound == "link" for run in window.launches) else _HEAD[:2]
     rows = len(head) + len(tracks)
-    ax = style.axes(ax, min(12, max(3, 1.6 + 0.2 * rows)))
-    window.label_time(ax)
-    ax.set_ylabel("core and pipe")
-    title = f"Timeline of {window.name}"
+    ax = window.time_axes(ax, min(12, max(3, 1.6 + 0.2 * rows)), "Timeline", "core and pipe")
     if not window.launches:
-        style.set_title(ax, title)
-        return style.say_empty(ax)
+        return ax
 
     busy, skipped = _occupancy(window, len(head), tracks)
     colours = [GREY] * len(head) + [PIPE_COLOURS[pipe] for _, pipe in tracks]
     extent = (window.start_us, window.end_us, rows - 0.5, -0.5)
+    pixels = _pixels(busy, skipped, colours)
     # Bins narrower than a pixel are averaged rather than dropped.
-    ax.imshow(
-        _pixels(busy, skipped, colours), aspect="auto", extent=extent, interpolation="hanning"
-    )
+    ax.imshow(pixels, aspect="auto", extent=extent, interpolation="hanning")
     _label_rows(ax, head, tracks)
     _label_calls(ax, window)
 
@@ -68,7 +64,7 @@ def plot_timeline(
         notes.append("Thin lines are steady iterations that were skipped.")
     if len(shown) < len(every):
         notes.append(f"Showing {len(shown)} of {len(every)} recorded cores.")
-    style.set_title(ax, title, notes)
+    style.add_notes(ax, notes)
     return ax
 
 
@@ -151,17 +147,10 @@ def _label_calls(ax: Axes, window: Window) -> None:
     spans = [(call.start_us, call.duration_us) for call in wide]
     ax.axhspan(top, 0.4, facecolor="#E8E8E8", zorder=3)
     ax.broken_barh(spans, (top, 0.4 - top), facecolor="none", edgecolor="white", zorder=3)
+    font: dict[str, Any] = {"fontsize": SMALL, "clip_on": True, "parse_math": False}
     for call in wide:
         letters = int(call.duration_us * pt_per_us / (0.62 * SMALL))
         if letters >= 3:
             name = call.op if len(call.op) <= letters else call.op.removeprefix("aclnn")
-            ax.text(
-                call.start_us + call.duration_us / 2,
-                (top + 0.5) / 2,
-                style.short(name, letters),
-                ha="center",
-                va="center",
-                fontsize=SMALL,
-                clip_on=True,
-                parse_math=False,
-            )
+            middle = call.start_us + call.duration_us / 2, (top + 0.5) / 2
+            ax.text(*middle, style.short(name, letters), ha="center", va="center", **font)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from npusim.analysis.calls import find_call
-from npusim.analysis.plots.style import short
+from npusim.analysis.plots.style import axes, say_empty, set_title, short
 from npusim.base.dtypes import Array
 from npusim.trace import Trace
 from npusim.trace.records import Call, KernelRun
@@ -32,20 +32,22 @@ class Window:
         starts_us: dict[KernelRun, list[float]] = {}
         for start_us, run in (timed for one in calls for timed in timed_kernels(one)):
             starts_us.setdefault(run, []).append(start_us)
-        return cls(
-            name,
-            calls,
-            {run: np.array(starts) for run, starts in starts_us.items()},
-            min((one.start_us for one in calls), default=0.0),
-            max((one.start_us + one.duration_us for one in calls), default=0.0),
-        )
+        launches = {run: np.array(starts) for run, starts in starts_us.items()}
+        first_us = min((one.start_us for one in calls), default=0.0)
+        last_us = max((one.start_us + one.duration_us for one in calls), default=0.0)
+        return cls(name, calls, launches, first_us, last_us)
 
-    def label_time(self, ax: Axes) -> None:
-        ax.set_xlabel("time (µs)")
-        if self.launches:
-            ax.set_xlim(self.start_us, self.end_us)
-            ax.ticklabel_format(axis="x", style="plain", useOffset=False)
-            ax.locator_params(axis="x", nbins=7)
+    def time_axes(self, ax: Axes | None, height_in: float, subject: str, y_label: str) -> Axes:
+        """Axes over this window, with their title. If nothing ran, they say so."""
+        ax = axes(ax, height_in)
+        ax.set(xlabel="time (µs)", ylabel=y_label)
+        set_title(ax, f"{subject} of {self.name}")
+        if not self.launches:
+            return say_empty(ax)
+        ax.set_xlim(self.start_us, self.end_us)
+        ax.ticklabel_format(axis="x", style="plain", useOffset=False)
+        ax.locator_params(axis="x", nbins=7)
+        return ax
 
 
 class Bins:
@@ -91,11 +93,11 @@ class Bins:
         return means
 
 
-def skipped_spans(rows: Array) -> tuple[Array, Array]:
-    """The starts and ends of the iterations that one core skipped, from its rows in order.
+def skipped_spans(done: Array) -> tuple[Array, Array]:
+    """The starts and ends of the iterations that one core skipped, from its instructions in order.
 
-    The rows just before a skip carry its weight, so the weight falls across it.
+    The instructions just before a skip carry its weight, so a drop in weight marks one.
     """
-    before = np.flatnonzero(rows["weight"][:-1] > rows["weight"][1:])
-    starts_us = rows["end_us"][before]
-    return starts_us, np.maximum(starts_us, rows["start_us"][before + 1])
+    before = np.flatnonzero(done["weight"][:-1] > done["weight"][1:])
+    starts_us = done["end_us"][before]
+    return starts_us, np.maximum(starts_us, done["start_us"][before + 1])

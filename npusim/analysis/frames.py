@@ -17,9 +17,8 @@ _TEXTS = ("core", "pipe", "instruction", "source")
 
 def _with_busy(entry: dict[str, Any]) -> dict[str, Any]:
     busy = entry["pipe_busy"]
-    return entry | {
-        f"{p}_busy": max(busy.get(p, 0.0), busy.get(f"vector.{p}", 0.0)) for p in _PIPES
-    }
+    shares = (max(busy.get(pipe, 0.0), busy.get(f"vector.{pipe}", 0.0)) for pipe in _PIPES)
+    return entry | dict(zip(_BUSY, shares, strict=True))
 
 
 def ops_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
@@ -39,11 +38,7 @@ def kernels_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
 
 
 def instructions_frame(calls: list[Call]) -> pd.DataFrame:
-    launches = [
-        (index, start_us, kernel)
-        for index, call in enumerate(calls)
-        for start_us, kernel in timed_kernels(call)
-    ]
+    launches = [(n, *timed) for n, call in enumerate(calls) for timed in timed_kernels(call)]
     runs = [kernel for _, _, kernel in launches]
     counts = np.array([len(run.instructions) for run in runs], int)
     rows = np.concatenate([np.empty(0, INSTRUCTION_FIELDS), *(run.instructions for run in runs)])
