@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
 class Point:
     base: Product
     changes: dict[str, Any]
-    # Stands for everything that the outcome depends on.
+    # A hash of everything that the outcome depends on.
     id: str
 
 
@@ -46,20 +47,22 @@ def points_of(
     if not 0 < count <= _MOST_POINTS:
         raise InputError(f"a sweep has from 1 to {_MOST_POINTS:,} points, not {count:,}")
     for key, values in axes.items():
-        _check_key(products[0], key, values[0])
+        # A wrong key spoils every point. A wrong value spoils only its own.
+        if isinstance(fault := _fault(products[0], {key: values[0]}), BadKeyError):
+            raise fault
     points, release = [], version("npusim")
     for product in products:
         common = _digest(release, job.digest, product.written)
         for combination in itertools.product(*axes.values()):
             changes = dict(zip(axes, combination, strict=True))
             points.append(Point(product, changes, _digest(common, changes)))
-    if all(map(_fault, points)):
-        raise InputError(_fault(points[0]))
+    if all(_fault(point.base, point.changes) for point in points):
+        raise InputError(str(_fault(points[0].base, points[0].changes)))
     return points
 
 
 def evaluate(job: Job, point: Point) -> Outcome:
-    """Whatever goes wrong is the outcome."""
+    """Never raises: an exception becomes the outcome's `error`."""
     try:
         timing = job.time_on(_changed(point.base, point.changes))
     except Exception as error:
@@ -74,7 +77,7 @@ def failure(error: BaseException) -> Outcome:
 
 
 def _values(key: str, values: Iterable[Any]) -> list[Any]:
-    """One text is a list with commas, as on the command line."""
+    """A single string is a comma-separated list, as on the command line."""
     if not isinstance(values, Iterable):
         values = [values]
     given = values.split(",") if isinstance(values, str) else values
@@ -89,24 +92,17 @@ def _changed(product: Product, changes: dict[str, Any]) -> Product:
         return load_product(product, changes)
     except InputError as error:
         kind = BadKeyError if isinstance(error, BadKeyError) else InputError
-        raise kind(str(error).replace("--set ", "--vary ", 1)) from None
+        # The loader names the option's key and then the field, which is mostly the same.
+        message = re.sub(r"--set (\S+: )\1", r"--set \1", str(error), count=1)
+        raise kind(message.replace("--set ", "--vary ", 1)) from None
 
 
-def _check_key(product: Product, key: str, value: Any) -> None:
-    """A wrong key spoils every point. A wrong value spoils only its own."""
+def _fault(product: Product, changes: dict[str, Any]) -> InputError | None:
     try:
-        _changed(product, {key: value})
+        _changed(product, changes)
     except InputError as error:
-        if isinstance(error, BadKeyError):
-            raise
-
-
-def _fault(point: Point) -> str:
-    try:
-        _changed(point.base, point.changes)
-    except InputError as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 def _digest(*parts: Any) -> str:
