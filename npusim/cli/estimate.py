@@ -13,19 +13,12 @@ from npusim.product.names import DEFAULT_PRODUCT
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "file",
-        metavar="FILE.csv",
-        help="kernel_details.csv, op_summary_*.csv, the profiler's folder, or a benchmark table",
-    )
+    about = "kernel_details.csv, op_summary_*.csv, the profiler's folder, or a benchmark table"
+    parser.add_argument("file", metavar="FILE.csv", help=about)
     options.add_products(parser)
-    parser.add_argument(
-        "--from",
-        dest="source",
-        metavar="P",
-        help="the product that was measured, which --set leaves alone; "
-        "each measured time is then scaled by the simulated ratio",
-    )
+    about = "the product that was measured, which --set leaves alone; "
+    about += "each measured time is then scaled by the simulated ratio"
+    parser.add_argument("--from", dest="source", metavar="P", help=about)
     options.add_json(parser)
 
 

@@ -12,12 +12,9 @@ from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document
 
 
 def print_estimates(documents: Sequence[Document]) -> None:
-    entries = documents[0]["ops"]
-    is_carried = [
-        all(d["ops"][n]["basis"] == "carried" for d in documents) for n in range(len(entries))
-    ]
-    computed = [n for n, carried in enumerate(is_carried) if not carried]
-    carried = [n for n, carried in enumerate(is_carried) if carried]
+    every = range(len(documents[0]["ops"]))
+    computed = [n for n in every if any(d["ops"][n]["basis"] != "carried" for d in documents)]
+    carried = sorted(set(every) - set(computed))
     out = console()
     for title, indices, build in (
         ("Compute, in us", computed, _compute_table),
@@ -26,9 +23,8 @@ def print_estimates(documents: Sequence[Document]) -> None:
         if indices:
             rows = build(documents, indices)
             # A narrow terminal would cut digits off, so let it wrap the lines instead.
-            out.width = max(
-                out.width, Measurement.get(out, out.options.update_width(9999), rows).minimum
-            )
+            needed = Measurement.get(out, out.options.update_width(9999), rows).minimum
+            out.width = max(out.width, needed)
             out.print(title, style="bold")
             out.print(rows)
             out.print()
@@ -63,11 +59,14 @@ def _sum(entries: list[Document], indices: list[int], field: str) -> str:
     return f"{'>' * (len(times_us) < len(indices))}{sum(times_us):,.1f}" if times_us else "-"
 
 
+def _measured(entries: list[Document], indices: list[int]) -> tuple[str, str]:
+    return f"{len(indices):,}", _sum(entries, indices, "measured_us")
+
+
 def _compute_table(documents: Sequence[Document], indices: list[int]) -> Table:
     entries = documents[0]["ops"]
-    rows = table(
-        "op", ">rows", ">measured", *(f">{plain(d['product'])} " for d in documents), "basis"
-    )
+    products = (f">{plain(d['product'])} " for d in documents)
+    rows = table("op", ">rows", ">measured", *products, "basis")
     rows.columns[0].min_width = 16
 
     def cells(own: list[int], marked: bool) -> list[str]:
@@ -76,7 +75,7 @@ def _compute_table(documents: Sequence[Document], indices: list[int]) -> Table:
             + ("*" if marked and not all(_is_calibrated([d], n) for n in own) else " ")
             for d in documents
         ]
-        return [f"{len(own):,}", _sum(entries, own, "measured_us"), *times]
+        return [*_measured(entries, own), *times]
 
     for own in _ranked(entries, indices, lambda entry: entry["op"]):
         bases = sorted({d["ops"][n]["basis"] for d in documents for n in own}, reverse=True)
@@ -90,12 +89,8 @@ def _carried_table(documents: Sequence[Document], indices: list[int]) -> Table:
     for own in _ranked(entries, indices, lambda entry: entry["op"] + entry["reason"]):
         first = entries[own[0]]
         why = first["reason"] + (f" (line {first['line']})" if len(own) == 1 else "")
-        rows.add_row(
-            plain(first["op"]), f"{len(own):,}", _sum(entries, own, "measured_us"), plain(why)
-        )
-    rows.add_row(
-        "all carried", f"{len(indices):,}", _sum(entries, indices, "measured_us"), style="bold"
-    )
+        rows.add_row(plain(first["op"]), *_measured(entries, own), plain(why))
+    rows.add_row("all carried", *_measured(entries, indices), style="bold")
     return rows
 
 

@@ -31,9 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="fail if a kernel has a hazard")
     parser.add_argument("--summary", metavar="FILE.json", help="write every call as JSON")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
-    parser.add_argument(
-        "command", nargs=REMAINDER, metavar="SCRIPT", help="all that follows it is its own"
-    )
+    about = "all that follows it is its own"
+    parser.add_argument("command", nargs=REMAINDER, metavar="SCRIPT", help=about)
 
 
 def execute(arguments: Namespace) -> int:
@@ -75,7 +74,7 @@ def execute(arguments: Namespace) -> int:
 
 
 def _output_path(flag: str, path: str | None, script: str) -> str | None:
-    """Settled before the run, which may be long and may change the working folder."""
+    """Checked and made absolute first, as the run may be long and may change directory."""
     check_output(flag, path, script=script)
     return None if path is None else os.path.abspath(path)
 
@@ -88,7 +87,7 @@ def _show_warning(
     file: Any = None,
     line: str | None = None,
 ) -> None:
-    """Ours in one line; the script's as Python shows them."""
+    """Show npusim's warnings in one line, and the script's as Python does."""
     if issubclass(category, NpusimWarning):
         print_message(f"warning: {message}")
     else:

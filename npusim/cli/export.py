@@ -13,13 +13,9 @@ _WRITERS = {"perfetto": write_perfetto, "csv": write_kernel_details}
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a file from `npusim run --trace`")
-    parser.add_argument(
-        "--format",
-        choices=_WRITERS,
-        default="perfetto",
-        help="perfetto is Trace Event JSON, for ui.perfetto.dev; csv has the columns of the "
-        "vendor's kernel_details.csv (default: %(default)s)",
-    )
+    about = "perfetto is Trace Event JSON, for ui.perfetto.dev; csv has the columns of the "
+    about += "vendor's kernel_details.csv (default: %(default)s)"
+    parser.add_argument("--format", choices=_WRITERS, default="perfetto", help=about)
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
 
 

@@ -50,22 +50,12 @@ _GROUPS: dict[str, list[tuple[str, type, str, str]]] = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "model",
-        metavar="MODEL",
-        help="a Hugging Face config.json or its folder; a job (a workload, a stored trace or a "
-        f"profiler CSV); or a preset: {', '.join(preset_names())}",
-    )
+    about = "a Hugging Face config.json or its folder; a job (a workload, a stored trace or a "
+    about += f"profiler CSV); or a preset: {', '.join(preset_names())}"
+    parser.add_argument("model", metavar="MODEL", help=about)
     options.add_products(parser)
-    parser.add_argument(
-        "--price",
-        dest="prices",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="[P=]PRICE",
-        help="of a card-hour, on every product or on the one named",
-    )
+    about = "of a card-hour, on every product or on the one named"
+    parser.add_argument("--price", action="extend", nargs="+", metavar="[P=]PRICE", help=about)
     parser.add_argument("--plot", metavar="FILE.png", help="draw throughput against latency")
     options.add_json(parser)
     for title, flags in _GROUPS.items():
@@ -75,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    arguments.price = dict(map(_price, arguments.prices)) or None
+    arguments.price = dict(map(_price, arguments.price or ())) or None
     asked = {field.name: getattr(arguments, field.name) for field in fields(Question)}
     products = arguments.products or [DEFAULT_PRODUCT]
     if arguments.plot is not None:

@@ -12,20 +12,14 @@ from npusim.trace import load_trace
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a file from `npusim run --trace`")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the page to write")
-    parser.add_argument(
-        "--top",
-        type=int,
-        default=3,
-        metavar="N",
-        help="how many ops to explain; each is simulated again (default: %(default)s)",
-    )
+    about = "how many ops to explain; each is simulated again (default: %(default)s)"
+    parser.add_argument("--top", type=int, default=3, metavar="N", help=about)
 
 
 def execute(arguments: Namespace) -> int:
     if arguments.top < 0:
         raise InputError(f"--top {arguments.top} is negative; give 0 or more")
     check_output("-o", arguments.output, trace=arguments.trace)
-    trace = load_trace(arguments.trace)
-    write_report(trace, arguments.output, arguments.top)
+    write_report(load_trace(arguments.trace), arguments.output, arguments.top)
     print_message(f"Wrote {arguments.output}")
     return 0

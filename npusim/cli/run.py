@@ -9,34 +9,18 @@ from npusim.cli.paths import check_output
 from npusim.cli.progress import RunProgress
 from npusim.cli.trace_table import print_trace
 from npusim.device import Device
-from npusim.frontends.workload import (
-    DEFAULT_WORKLOAD,
-    check_host_memory,
-    load_workload,
-    run_workload,
-    save_outputs,
-)
+from npusim.frontends import workload
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "workload",
-        nargs="?",
-        default=DEFAULT_WORKLOAD,
-        metavar="WORKLOAD.yaml",
-        help="tensors and ops (default: a shipped example)",
-    )
+    about, example = "tensors and ops (default: a shipped example)", workload.DEFAULT_WORKLOAD
+    parser.add_argument("workload", nargs="?", default=example, metavar="WORKLOAD.yaml", help=about)
     options.add_product(parser)
     options.add_simulation(parser)
-    parser.add_argument(
-        "--cache",
-        choices=("cold", "warm"),
-        default="cold",
-        help="whether the inputs start in L2 (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--save-outputs", metavar="DIR", help="write each tensor that an op wrote as DIR/NAME.npy"
-    )
+    about = "whether the inputs start in L2 (default: %(default)s)"
+    parser.add_argument("--cache", choices=("cold", "warm"), default="cold", help=about)
+    about = "write each tensor that an op wrote as DIR/NAME.npy"
+    parser.add_argument("--save-outputs", metavar="DIR", help=about)
     options.add_json(parser)
 
 
@@ -47,22 +31,19 @@ def execute(arguments: Namespace) -> int:
     device = Device(
         arguments.product, overrides=arguments.overrides, timing_only=arguments.timing_only
     )
-    workload = load_workload(arguments.workload)
+    job, warm = workload.load_workload(arguments.workload), arguments.cache == "warm"
     if not device.timing_only:
-        check_host_memory(workload, device.product)
-    with RunProgress(len(workload.steps)) as progress:
+        workload.check_host_memory(job, device.product)
+    with RunProgress(len(job.steps)) as progress:
         device.engine.on_progress = progress.instructions
-        written = run_workload(
-            workload,
-            device,
-            warm=arguments.cache == "warm",
-            on_step=lambda index, step: progress.step(index, step.op),
+        written = workload.run_workload(
+            job, device, warm=warm, on_step=lambda index, step: progress.step(index, step.op)
         )
     if arguments.trace is not None:
         device.trace.save(arguments.trace)
         print_message(f"Wrote the trace to {arguments.trace}")
     if arguments.save_outputs is not None:
-        save_outputs(device, written, arguments.save_outputs)
+        workload.save_outputs(device, written, arguments.save_outputs)
         print_message(f"Wrote the outputs to {arguments.save_outputs}")
     if arguments.json:
         print_json(device.trace.summary())

@@ -13,7 +13,7 @@ from types import ModuleType, TracebackType
 from npusim.base.errors import InputError
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-# Frames of these count as ours where we called them.
+# Traceback frames in these modules are hidden when npusim called them.
 _PLUMBING = ("runpy", "importlib", "contextlib")
 _INTERRUPTED = 130
 
@@ -26,7 +26,7 @@ def check_script(path: str) -> None:
 
 
 def run_as_main(target: str, arguments: Sequence[str], *, is_module: bool) -> int:
-    """Give the exit status. The process stays the script's, for its threads and exit handlers."""
+    """Give the exit status. Nothing is restored, as the script's threads and atexit may run on."""
     sys.argv = [target, *arguments]
     try:
         (_run_module if is_module else _run_script)(target)
@@ -45,7 +45,7 @@ def run_as_main(target: str, arguments: Sequence[str], *, is_module: bool) -> in
 
 
 def _search_first(folder: str) -> None:
-    """In place of the folder that Python put there for npusim itself."""
+    """Put `folder` first on `sys.path`, in place of the one that Python added for npusim."""
     if not sys.flags.safe_path:
         sys.path[0] = folder
 

@@ -23,26 +23,17 @@ _MOST_ROWS_SHOWN = 40
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "workload", metavar="WORKLOAD", help="a workload YAML, a stored trace or a profiler CSV"
-    )
+    about = "a workload YAML, a stored trace or a profiler CSV"
+    parser.add_argument("workload", metavar="WORKLOAD", help=about)
     options.add_products(parser)
-    parser.add_argument(
-        "--vary",
-        action="append",
-        default=[],
-        metavar="KEY=V1,V2",
-        help="a field of the product and its values, as in l2.size=96MiB,192MiB; may be repeated",
-    )
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="FILE.csv", help="the rows; resumed if it exists"
-    )
-    parser.add_argument(
-        "--plot", metavar="FILE", help="a .png, .svg or .pdf (default: a .png beside the CSV)"
-    )
-    parser.add_argument(
-        "--jobs", type=int, metavar="N", help="local processes (default: one for each core)"
-    )
+    about = "a field of the product and its values, as in l2.size=96MiB,192MiB; may be repeated"
+    parser.add_argument("--vary", action="append", default=[], metavar="KEY=V1,V2", help=about)
+    about = "the rows; resumed if it exists"
+    parser.add_argument("-o", "--output", required=True, metavar="FILE.csv", help=about)
+    about = "a .png, .svg or .pdf (default: a .png beside the CSV)"
+    parser.add_argument("--plot", metavar="FILE", help=about)
+    about = "local processes (default: one for each core)"
+    parser.add_argument("--jobs", type=int, metavar="N", help=about)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
@@ -68,8 +59,7 @@ def execute(arguments: Namespace) -> int:
         print_message(f"{'Replaced' if is_there else 'Wrote'} {picture} with the plot")
     if not is_stream:
         _print_rows(rows)
-    errors = [error for error in rows["error"] if error]
-    if errors:
+    if errors := [error for error in rows["error"] if error]:
         print_message(f"warning: {len(errors)} of {len(rows)} points failed. First: {errors[0]}")
     return ProgramError.exit_status if len(errors) == len(rows) else 0
 

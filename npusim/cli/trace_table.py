@@ -1,4 +1,4 @@
-"""A trace for people: a row per call, then what the total rests on."""
+"""A trace for the terminal: a row per call, then the total, its evidence and notes."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The planner's answer, as a JSON document, as rows of text and in a notebook."""
+"""The planner's answer, as a JSON document, as a table and in a notebook."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -20,7 +20,7 @@ from npusim.product import Product
 from npusim.trace import load_trace
 from npusim.trace.records import Basis, Call
 
-_YAML_SUFFIXES, _CSV_SUFFIXES = {".yaml", ".yml"}, {".csv", ".tsv"}
+_KINDS = {".yaml": "workload", ".yml": "workload", ".csv": "profile", ".tsv": "profile"}
 _PROFILE_PATTERNS = ("kernel_details.csv*", "op_summary*.csv*")
 _ZIP_MAGIC = b"PK\x03\x04"
 _WORKLOAD_KEY = re.compile(r"""(^|[{,])\s*["']?(tensors|ops)["']?\s*:""", re.MULTILINE)
@@ -41,28 +41,25 @@ class Timing:
 
 @dataclass(frozen=True)
 class Job:
-    """It holds all that it needs, so it can be pickled and timed on a machine without its file."""
+    """Self-contained, so it can be pickled and timed on a machine that lacks its file."""
 
     name: str
     kind: str
     # Differs between any two jobs that could take different times.
     digest: str
-    _timer: Callable[[Product], Timing] = field(repr=False)
-
-    def time_on(self, product: Product) -> Timing:
-        """A timing-only run."""
-        return self._timer(product)
+    # Does a timing-only run.
+    time_on: Callable[[Product], Timing] = field(repr=False)
 
 
 def is_job(spec: PathLike) -> bool:
-    """As against a model: a config.json, its folder, or the name of a preset."""
+    """False for a model, which is a config.json, its folder, or the name of a preset."""
     path = Path(spec)
     try:
         if path.is_dir():
             has_profile = (any(path.rglob(pattern)) for pattern in _PROFILE_PATTERNS)
             return not (path / "config.json").exists() and any(has_profile)
         if not path.exists():
-            return _suffix(path) in {*_YAML_SUFFIXES, *_CSV_SUFFIXES, ".trace"}
+            return _suffix(path) in {*_KINDS, ".trace"}
         return path.is_file() and _kind(path) != "model"
     except OSError:
         return False
@@ -81,9 +78,9 @@ def load_job(path: PathLike) -> Job:
         return Job(name, kind, _digest(repr(rows).encode()), partial(_time_rows, rows))
     workload = load_workload(path)
     # Not the file's bytes: a tensor may take its shape from a .npy file beside it.
-    layouts = {key: tuple(declared.layout) for key, declared in workload.tensors.items()}
+    tensors = {key: tuple(declared.layout) for key, declared in workload.tensors.items()}
     steps = [replace(step, place="") for step in workload.steps]
-    digest = _digest(repr((layouts, steps)).encode())
+    digest = _digest(repr((tensors, steps)).encode())
     return Job(name, kind, digest, partial(_time_workload, workload))
 
 
@@ -133,10 +130,8 @@ def _kind(path: Path) -> str:
                 return "trace"
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
-    if _suffix(path) in _YAML_SUFFIXES:
-        return "workload"
-    if _suffix(path) in _CSV_SUFFIXES:
-        return "profile"
+    if _suffix(path) in _KINDS:
+        return _KINDS[_suffix(path)]
     text = read_text(path, limits.MAX_CSV_BYTES)
     if {match[2] for match in _WORKLOAD_KEY.finditer(text)} == {"tensors", "ops"}:
         return "workload"
@@ -171,9 +166,6 @@ def _timing(calls: Iterable[Call], carried_us: float = 0.0) -> Timing:
         for kernel in call.kernels if call.basis != "carried" else ():
             by_bound_us[kernel.bound] = by_bound_us.get(kernel.bound, 0.0) + kernel.duration_us
     total_us = sum(by_basis_us.values())
-    return Timing(
-        total_us=total_us,
-        carried_us=by_basis_us["carried"],
-        bound=max(by_bound_us, key=by_bound_us.__getitem__, default="none"),
-        basis_share={basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()},
-    )
+    bound = max(by_bound_us, key=by_bound_us.__getitem__, default="none")
+    shares = {basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()}
+    return Timing(total_us, by_basis_us["carried"], bound, shares)

@@ -1,7 +1,7 @@
 """Answering a question for each of several products."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -45,11 +45,9 @@ def plan(
     if unknown := [name for name in options if name not in known]:
         raise InputError(f"plan has no option '{unknown[0]}'. {suggest(unknown[0], known)}")
     question = Question(**options)
-    several = (
-        [product] if isinstance(product, str) or not isinstance(product, Sequence) else product
-    )
+    specs = [product] if isinstance(product, str) or not isinstance(product, Sequence) else product
     products: list[Product] = []
-    for spec in several:
+    for spec in specs:
         if (loaded := load_product(spec, overrides)) not in products:
             products.append(loaded)
     if not products:
@@ -130,12 +128,8 @@ def _for_model(
         load = Load(question.rate or 0.0, *sizes, seed=question.seed or 0)
     else:
         load = Load.of(read_requests(question.requests), question.rate)
-    answer = Answer(
-        "fixed" if question.is_fixed else "search",
-        _title(model, question, load),
-        _notes(model, question, load) + _about(products),
-        question.targets,
-    )
+    title, notes = _title(model, question, load), _notes(model, question, load) + _about(products)
+    answer = Answer("fixed" if question.is_fixed else "search", title, notes, question.targets)
     for done, product in enumerate(products):
         progress(done, product.name)
         found = _on_product(model, product, layout, question, load, partial(progress, done))
@@ -143,7 +137,7 @@ def _for_model(
             answer.shortfalls.append(found.entry())
         else:
             answer.add(found.entry() | {"evidence": product.evidence}, found.points)
-    # With no product on which the question can even be put, it is the question that is wrong.
+    # If no product has the dtype, or the layout fits no product's cards, the input is at fault.
     impossible = ("dtype", "cards") if question.is_fixed else ("dtype",)
     if not answer.plans and all(each["limit"] in impossible for each in answer.shortfalls):
         raise InputError(" ".join(each["message"] for each in answer.shortfalls))
@@ -163,9 +157,8 @@ def _on_product(
     except InputError as error:
         return Shortfall(product.name, "dtype", f"{error}.")
     if question.batch is None:
-        return search(
-            deployment, load, question.targets, question.max_cards or MOST_CARDS, announce
-        )
+        most_cards = question.max_cards or MOST_CARDS
+        return search(deployment, load, question.targets, most_cards, announce)
     cards = question.cards or deployment.cards(layout.chips)
     found = evaluate(deployment, cards, question.batch, load.prompt, load.output)
     if isinstance(found, ServingPlan) and (missed := question.targets.missed(found.latency)):
@@ -180,18 +173,9 @@ def _deployment(model: Model, product: Product, layout: Layout, question: Questi
     if question.weights:
         weights = serving_dtype("weights", question.weights)
     else:
-        weights = BFLOAT16 if kv != FLOAT16 and _has_bfloat16(model, product) else FLOAT16
+        weights = BFLOAT16 if kv != FLOAT16 and product.multiplies(BFLOAT16) else FLOAT16
     precision = Precision(weights, kv or Precision(weights).activations)
-    deployment = Deployment(model, product, layout, precision)
-    return replace(deployment, reserve=reserve, overhead_us=overhead_us)
-
-
-def _has_bfloat16(model: Model, product: Product) -> bool:
-    try:
-        Deployment(model, product, Layout(), Precision())
-    except InputError:
-        return False
-    return True
+    return Deployment(model, product, layout, precision, reserve, overhead_us)
 
 
 def _title(model: Model, question: Question, load: Load) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 
@@ -104,11 +105,9 @@ class Question:
 
 
 def serving_dtype(name: str, spec: object) -> DType:
-    try:
+    with suppress(InputError):
         if (dtype := dtype_of(spec)).name in _DTYPES:
             return dtype
-    except InputError:
-        pass
     raise InputError(f"{_flag(name)} must be bfloat16, float16, int8 or float8, not '{spec}'")
 
 
@@ -120,9 +119,8 @@ def _check(name: str, value: object) -> None:
     if name in _WHOLE:
         least, most = _WHOLE[name]
         if not (isinstance(value, Integral) and least <= int(value) <= most):
-            raise InputError(
-                f"{_flag(name)} must be a whole number from {least} to {most:,}, not {value!r}"
-            )
+            span = f"from {least} to {most:,}"
+            raise InputError(f"{_flag(name)} must be a whole number {span}, not {value!r}")
     elif name in _REAL:
         low, high, meaning = _REAL[name]
         if not (isinstance(value, Real) and low <= float(value) <= high):

@@ -97,7 +97,7 @@ def test_ctrl_c_gives_status_130(monkeypatch):
     def interrupt(path):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(run, "load_workload", interrupt)
+    monkeypatch.setattr(run.workload, "load_workload", interrupt)
     assert main(["run"]) == 130
 
 

@@ -62,13 +62,11 @@ class Architecture(BaseModel):
         }
         model = Model(name, **fields | self._traits())
         if heads % model.kv_heads:
-            raise InputError(
-                f"num_key_value_heads ({model.kv_heads}) must divide num_attention_heads ({heads})"
-            )
+            kv_heads = f"num_key_value_heads ({model.kv_heads})"
+            raise InputError(f"{kv_heads} must divide num_attention_heads ({heads})")
         if not self.head_dim and not model.latent and model.hidden % heads:
-            raise InputError(
-                f"{heads} heads do not divide the hidden size of {model.hidden}; give head_dim"
-            )
+            cause = f"{heads} heads do not divide the hidden size of {model.hidden}"
+            raise InputError(f"{cause}; give head_dim")
         return model
 
 
@@ -86,13 +84,11 @@ class _Windowed(Architecture):
     layer_types: _LayerTypes = None
 
     def _window(self, usual_layers: int, is_used: bool = True) -> _Traits:
-        layers, types = usual_layers, self.layer_types
+        layers, types, count = usual_layers, self.layer_types, self.num_hidden_layers
         if types is not None:
-            if len(types) != self.num_hidden_layers:
-                raise InputError(
-                    f"layer_types lists {len(types)} layers, "
-                    f"but num_hidden_layers is {self.num_hidden_layers}"
-                )
+            if len(types) != count:
+                cause = f"layer_types lists {len(types)} layers, but num_hidden_layers is {count}"
+                raise InputError(cause)
             layers = types.count("sliding_attention")
         if is_used and self.sliding_window and layers > 0:
             return {"window": self.sliding_window, "windowed_layers": layers}
@@ -148,10 +144,8 @@ class _QwenMoe(_Qwen2):
     mlp_only_layers: list[_Count] | None = None
 
     def _sparse_layers(self) -> int:
-        step = self.decoder_sparse_step
-        return len(
-            set(range(step - 1, self.num_hidden_layers, step)) - {*(self.mlp_only_layers or ())}
-        )
+        step, dense = self.decoder_sparse_step, self.mlp_only_layers or ()
+        return len(set(range(step - 1, self.num_hidden_layers, step)).difference(dense))
 
 
 class _Qwen2Moe(_QwenMoe):

@@ -41,14 +41,11 @@ def _locate(spec: str) -> tuple[Path, str]:
         return path, path.absolute().parent.name if path.stem == "config" else path.stem
     *organisation, name = spec.strip().lower().replace("_", "-").split("/")
     name = _DECORATION.sub("", name)
-    is_path = len(organisation) > 1 or spec.startswith((".", "/")) or name.endswith(".json")
-    if is_path:
+    if len(organisation) > 1 or spec.startswith((".", "/")) or name.endswith(".json"):
         raise InputError(f"{spec}: no such file or folder. Check the path.")
     if name not in preset_names():
-        raise InputError(
-            f"{spec}: no such file, folder or preset. Give the model's config.json, or one of: "
-            f"{', '.join(preset_names())}."
-        )
+        advice = f"Give the model's config.json, or one of: {', '.join(preset_names())}."
+        raise InputError(f"{spec}: no such file, folder or preset. {advice}")
     return _PRESETS / f"{name}.json", name
 
 
@@ -96,16 +93,12 @@ def _build(fields: dict[str, Any], name: str) -> Model:
     if kind is None:
         raise InputError(f"{place}model_type is missing. Add it, as one of: {known}.")
     if not isinstance(kind, str) or kind not in ARCHITECTURES:
-        raise InputError(
-            f"{place}model_type {reprlib.repr(kind)} is not an architecture that the planner "
-            f"knows. It knows: {known}."
-        )
+        cause = f"{reprlib.repr(kind)} is not an architecture that the planner knows"
+        raise InputError(f"{place}model_type {cause}. It knows: {known}.")
     try:
         return ARCHITECTURES[kind].model_validate(fields).to_model(name)
     except ValidationError as error:
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Value error, ")
-        raise InputError(
-            f"{place}{first['loc'][0]} is {reprlib.repr(first['input'])}: "
-            f"{reason[0].lower()}{reason[1:]}"
-        ) from None
+        given = f"{place}{first['loc'][0]} is {reprlib.repr(first['input'])}"
+        raise InputError(f"{given}: {reason[0].lower()}{reason[1:]}") from None

@@ -44,10 +44,6 @@ class Matrix(NamedTuple):
     inputs: int
     outputs: int
 
-    @property
-    def elements(self) -> int:
-        return self.inputs * self.outputs
-
 
 @dataclass(frozen=True)
 class Model:
@@ -83,11 +79,11 @@ class Model:
         return self.layers - (self.experts.layers if self.experts else 0)
 
     def own_kv_heads(self, tp: int) -> int:
-        """Heads are copied once there are more chips than heads."""
+        """KV heads are replicated once there are more chips than heads."""
         return ceil_div(self.kv_heads, tp)
 
     def attention_matrices(self, tp: int = 1) -> list[Matrix]:
-        """One chip's share of the projections, the output's last."""
+        """One chip's share of the projections, with the output projection last."""
         heads, latent = self.heads // tp, self.latent
         if latent is None:
             fused = (heads + 2 * self.own_kv_heads(tp)) * self.head_dim
@@ -108,7 +104,7 @@ class Model:
         """The parameters in the layers' matmuls that one chip holds, over all layers."""
 
         def size(matrices: list[Matrix]) -> int:
-            return sum(matrix.elements for matrix in matrices)
+            return sum(matrix.inputs * matrix.outputs for matrix in matrices)
 
         total = self.layers * size(self.attention_matrices(tp))
         total += self.dense_layers * size(self.mlp_matrices(self.mlp_width, tp))
@@ -126,9 +122,8 @@ class Model:
         each += self.attention_matrices()[0].outputs * self.qkv_bias
         each += self.latent.query_rank + self.latent.kv_rank if self.latent else 0
         biases = sum(matrix.outputs for matrix in self.mlp_matrices(self.mlp_width)) * self.mlp_bias
-        total = (
-            self.layers * each + self.dense_layers * biases + norm + self.positions * self.hidden
-        )
+        total = self.layers * each + self.dense_layers * biases
+        total += norm + self.positions * self.hidden
         if experts := self.experts:
             total += experts.layers * self.hidden * (experts.count + experts.shared_gate)
         return total

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import simpy
 
-# A run of decode steps is timed at its middle context, so it is kept short beside that context.
+# A run of decode steps is timed at its mean context length, which holds only for a short run.
 _MOST_STEPS_AT_ONCE = 256
 
 
@@ -40,7 +40,7 @@ class Limits:
 
 
 class Served(NamedTuple):
-    """For each request. The time per output token leaves out the first, and is 0 without others."""
+    """TTFT and TPOT of each request. TPOT excludes the first token, and is 0 if that is all."""
 
     ttft_us: list[float]
     tpot_us: list[float]
@@ -98,9 +98,8 @@ class _Server:
             self._retire()
 
     def _held_bytes(self, index: int) -> int:
-        return self._limits.sequence_kv_bytes(
-            self._requests[index].prompt + self._requests[index].output
-        )
+        request = self._requests[index]
+        return self._limits.sequence_kv_bytes(request.prompt + request.output)
 
     def _admit(self) -> list[int]:
         admitted: list[int] = []
@@ -115,9 +114,8 @@ class _Server:
         return admitted
 
     def _prefill(self, admitted: list[int]) -> _Process:
-        yield self.environment.timeout(
-            self._times.prefill_us([self._requests[n].prompt for n in admitted])
-        )
+        prompts = [self._requests[index].prompt for index in admitted]
+        yield self.environment.timeout(self._times.prefill_us(prompts))
         for index in admitted:
             request = self._requests[index]
             self.ttft_us[index] = self.environment.now - request.arrival_us
@@ -128,9 +126,8 @@ class _Server:
         """Steps up to the next finish, or to the end of the step in which a request arrives."""
         sequences, environment = len(self._running), self.environment
         steps = min(self._running[0][0] - self._step, _MOST_STEPS_AT_ONCE)
-        step_us = self._times.decode_us(
-            sequences, self._context_tokens / sequences + (steps - 1) / 2
-        )
+        mean_context = self._context_tokens / sequences + (steps - 1) / 2
+        step_us = self._times.decode_us(sequences, mean_context)
         start_us, done = environment.now, environment.timeout(steps * step_us)
         yield done if self._waiting else done | self._arrival
         if not done.processed:

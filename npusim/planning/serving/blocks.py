@@ -1,4 +1,4 @@
-"""The blocks of a layer as sequences of ops, timed by the engine on one chip's share."""
+"""The blocks of a layer as sequences of ops, timed by the engine for one chip's partition."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -31,7 +31,7 @@ class Times(dict[str, float]):
 
 
 class Blocks:
-    """Each block starts with its input in L2. Results are remembered.
+    """Each block starts with its input in L2. Results are cached.
 
     Weights come from HBM, unless the whole model is so small that it stays in L2.
     """
@@ -62,17 +62,14 @@ class Blocks:
 
         return timed
 
-    def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Tensor:
-        """The op's first result."""
-        return self._results(kind, op, *args, **kwargs)[0]
-
-    def _results(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
+    def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
         result: Tensor | Sequence[Tensor] = self._device.call(op, *args, **kwargs)
         self._times[kind] += self._device.trace.calls[-1].duration_us
         return [result] if isinstance(result, Tensor) else result
 
     def _vector(self, op: str, *args: Any, **kwargs: Any) -> Tensor:
-        return self._call("vector", op, *args, **kwargs)
+        """The first result of an op on the vector cores."""
+        return self._call("vector", op, *args, **kwargs)[0]
 
     def _cold(self, *shape: int, dtype: DType | None = None) -> Tensor:
         return self._device.empty(shape, dtype or self._dtype)
@@ -94,12 +91,12 @@ class Blocks:
             for width in widths
         ]
         if dtype.size_bytes > 1:
-            return [self._call("matmul", "aclnnMatmul", x, weight) for weight in weights]
-        quantised, row_scales = self._results("vector", "aclnnDynamicQuant", x)
+            return [self._call("matmul", "aclnnMatmul", x, weight)[0] for weight in weights]
+        quantised, row_scales = self._call("vector", "aclnnDynamicQuant", x)
         quantised, row_scales = quantised._replace(dtype=dtype), row_scales.view(x.shape[-2:-1])
         multiply = partial(self._call, "matmul", "aclnnQuantMatmul", quantised, dtype=self._dtype)
         return [
-            multiply(weight, self._cold(weight.shape[-1], dtype=FLOAT32), row_scales)
+            multiply(weight, self._cold(weight.shape[-1], dtype=FLOAT32), row_scales)[0]
             for weight in weights
         ]
 
@@ -133,12 +130,9 @@ class Blocks:
                 self._vector("aclnnRmsNorm", self._warm(tokens, rank), self._cold(rank))
             self._linear(self._warm(tokens, query.inputs), query.outputs)
             if is_decoding:
-                # The expansion is folded into the queries and the output, head by head.
-                self._linear(
-                    self._warm(heads, tokens, model.head_dim - latent.rope_dim),
-                    latent.kv_rank,
-                    False,
-                )
+                # The KV up-projection is absorbed into the queries and the output, per head.
+                plain_dim = model.head_dim - latent.rope_dim
+                self._linear(self._warm(heads, tokens, plain_dim), latent.kv_rank, False)
                 self._linear(self._warm(heads, tokens, latent.kv_rank), latent.value_dim, False)
             else:
                 self._linear(self._warm(tokens, expansion.inputs), expansion.outputs)
@@ -148,9 +142,8 @@ class Blocks:
         if model.qk_norm:
             self._vector("aclnnRmsNorm", x, self._cold(width))
         if not model.positions:
-            self._vector(
-                "aclnnRotaryPositionEmbedding", x, *(self._cold(1, tokens, 1, width) for _ in "cs")
-            )
+            cos, sin = self._cold(1, tokens, 1, width), self._cold(1, tokens, 1, width)
+            self._vector("aclnnRotaryPositionEmbedding", x, cos, sin)
         cached = model.layer_kv_bytes(self._precision, tp) // self._precision.kv.size_bytes
         cache_rows = self._cold(tokens, cached, dtype=self._precision.kv)
         self._vector("aclnnInplaceCopy", cache_rows, self._warm(tokens, cached))
@@ -163,11 +156,8 @@ class Blocks:
         value_dim = model.latent.value_dim if model.latent else model.head_dim
 
         def attend(queries: int, keys: int, causal: bool) -> None:
-            sizes = (
-                (queries, heads, model.head_dim),
-                (keys, kv_heads, model.head_dim),
-                (keys, kv_heads, value_dim),
-            )
+            query, key = (queries, heads, model.head_dim), (keys, kv_heads, model.head_dim)
+            sizes = query, key, (keys, kv_heads, value_dim)
             tensors = (self._warm(sequences, *size).permute(0, 2, 1, 3) for size in sizes)
             self._call("attention", "aclnnFlashAttentionScore", *tensors, causal=causal)
 
@@ -182,9 +172,8 @@ class Blocks:
             key = cached(sequences, 1, span, latent.kv_rank + latent.rope_dim)
             value = key.narrow(3, 0, latent.kv_rank)
         else:
-            key, value = (
-                cached(sequences, model.own_kv_heads(tp), span, model.head_dim) for _ in "kv"
-            )
+            shape = sequences, model.own_kv_heads(tp), span, model.head_dim
+            key, value = cached(*shape), cached(*shape)
         query = self._warm(sequences, model.heads // tp, 1, key.shape[3])
         self._call("attention", "aclnnFusedInferAttentionScore", query, key, value)
 
@@ -200,7 +189,7 @@ class Blocks:
         self._linear(active, down.outputs)
 
     def _experts(self, own_tokens: int, all_tokens: int, ep: int, tp: int) -> None:
-        """Routing is taken to be uniform, and the busy experts to share their rows evenly."""
+        """Routing is taken to be uniform, and the busy experts to share their tokens evenly."""
         experts, hidden = self._model.experts, self._model.hidden
         assert experts is not None
         x = self._warm(own_tokens, hidden)

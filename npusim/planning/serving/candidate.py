@@ -50,7 +50,7 @@ class Candidate:
         self.simulate = cache(self._simulate)
 
     def alone(self) -> Latency:
-        """For a request that meets no other."""
+        """The latency of a single request on an idle server."""
         prompts = [request.prompt for request in self._load.requests] or [self._load.prompt]
         prompt = int(np.percentile(prompts, self._targets.percentile, method="lower"))
         tpot_us = self._grid.decode_us(1, self._context) if self._load.output > 1 else 0.0
@@ -72,8 +72,8 @@ class Candidate:
 
         return max(1, bisect_left(range(1, _MOST_BATCH + 1), True, key=overflows)) * ranks
 
-    def _lane_rate_per_s(self, batch: int) -> float:
-        """With the batch always full."""
+    def _server_rate_per_s(self, batch: int) -> float:
+        """The requests a second that one server completes, with its batch always full."""
         at_once = min(batch, self._layout.ranks)
         prefill_us = self._grid.prefill_us([self._load.prompt] * at_once) / at_once
         decode_us = (self._load.output - 1) * self._grid.decode_us(batch, self._context) / batch
@@ -81,10 +81,10 @@ class Candidate:
 
     @cached_property
     def batches(self) -> list[int]:
-        """Limits worth simulating: the first whose full batch is too slow, and the one before."""
+        """Batch limits to simulate: the first whose full batch is too slow, and the one before."""
         found = [self._layout.ranks]
         while (batch := found[-1]) < self._most_batch:
-            cycle_ms = batch / self._lane_rate_per_s(batch) * 1e3
+            cycle_ms = batch / self._server_rate_per_s(batch) * 1e3
             is_slow = cycle_ms / self._load.output > self._targets.tpot_ms
             # With so much room to spare, a larger limit would never fill, unless in a burst.
             is_ample = batch > 4 and self.capacity_per_s(batch, 1) > 3 * self._load.rate_per_s
@@ -94,7 +94,7 @@ class Candidate:
         return found[::-1][:2]
 
     def capacity_per_s(self, batch: int, replicas: int) -> float:
-        return self._lane_rate_per_s(batch) * self._layout.pp * replicas
+        return self._server_rate_per_s(batch) * self._layout.pp * replicas
 
     def least_replicas(self, batch: int) -> int:
         unit_per_s = _MOST_UTILISATION * self.capacity_per_s(batch, self._unit)
@@ -104,12 +104,9 @@ class Candidate:
         """At `pace` times the load's rate."""
         ranks, stages = self._layout.ranks, self._layout.pp
         empty = self._memory(batch, 0)
-        limits = Limits(
-            batch=batch,
-            prefill_tokens=PREFILL_TOKENS * ranks,
-            kv_bytes=empty.free_bytes // stages * ranks,
-            sequence_kv_bytes=cache(self.deployment.sequence_kv_bytes),
-        )
+        cache_bytes = empty.free_bytes // stages * ranks
+        sequence_bytes = cache(self.deployment.sequence_kv_bytes)
+        limits = Limits(batch, PREFILL_TOKENS * ranks, cache_bytes, sequence_bytes)
         shares = self._load.shares(replicas * stages, max(_SIMULATED_REQUESTS, 8 * batch), pace)
         served = [serve(requests, self._grid, limits) for requests in shares]
         ttft_ms = np.concatenate([each.ttft_us for each in served]) / 1e3
@@ -140,10 +137,8 @@ class Candidate:
             low, high = high + 1, max(high + 1, min(most, 2 * high))
         if high > most:
             return None
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self.missed(batch, middle * unit) else (low, middle)
-        return high * unit
+        fewest = bisect_left(range(high), True, low, key=lambda n: not self.missed(batch, n * unit))
+        return fewest * unit
 
     def _limited_by(self, batch: int, replicas: int) -> str:
         """Why one replica fewer will not do."""
@@ -160,13 +155,8 @@ class Candidate:
         """From a light load up to saturation."""
         most_pace = _MOST_UTILISATION * self.capacity_per_s(batch, replicas) / self._load.rate_per_s
         paces = sorted({1.0, *(most_pace * tenths / 10 for tenths in range(1, 11))})
-        return [
-            Point(
-                self._load.tokens_per_s * pace,
-                self.simulate(batch, replicas, pace).latencies[self._targets.percentile],
-            )
-            for pace in paces
-        ]
+        rate, at = self._load.tokens_per_s, self._targets.percentile
+        return [Point(rate * p, self.simulate(batch, replicas, p).latencies[at]) for p in paces]
 
     def _plan(self, batch: int, replicas: int) -> ServingPlan:
         load, (latencies, peak) = self._load, self.simulate(batch, replicas)

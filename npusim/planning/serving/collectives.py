@@ -14,7 +14,7 @@ def _within_server_us(product: Product, chips: int, size_bytes: float) -> float:
     if chips == 1:
         return 0.0
     link = links.card if links.card and chips <= links.chips_per_card else links.server
-    # In a mesh each pair has its own link, so a small group has the use of few.
+    # In a mesh each pair has its own link, so a small group can use only a few of the links.
     share = (chips - 1) / max(1, chips_per_server(product) - 1) if links.mesh else 1.0
     rate = link.bandwidth_bytes_per_s * share * links.efficiency
     return link.latency_us + size_bytes / rate * 1e6
@@ -31,9 +31,8 @@ def _scatter_us(product: Product, chips: int, size_bytes: float) -> float:
     near = min(chips, chips_per_server(product))
     servers = ceil_div(chips, near)
     within_us = _within_server_us(product, near, size_bytes * (near - 1) / near)
-    return within_us + _across_servers_us(
-        product, servers - 1, size_bytes / near * (servers - 1) / servers
-    )
+    across_bytes = size_bytes / near * (servers - 1) / servers
+    return within_us + _across_servers_us(product, servers - 1, across_bytes)
 
 
 def all_reduce_us(product: Product, chips: int, size_bytes: float) -> float:
@@ -58,9 +57,6 @@ def all_to_all_us(product: Product, chips: int, size_bytes: float) -> float:
 
 
 def send_us(product: Product, size_bytes: float, leaves_server: bool) -> float:
-    moving_us = (
-        _across_servers_us(product, 1, size_bytes)
-        if leaves_server
-        else _within_server_us(product, 2, size_bytes)
-    )
-    return product.interconnect.launch_us + moving_us
+    if leaves_server:
+        return product.interconnect.launch_us + _across_servers_us(product, 1, size_bytes)
+    return product.interconnect.launch_us + _within_server_us(product, 2, size_bytes)

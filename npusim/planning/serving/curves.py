@@ -4,24 +4,24 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-_FIRST_STRETCH = 16
+_FIRST_INTERVAL = 16
 _TOLERANCE = 0.01
 _KEY_BLOCK = 512
 
 
 class Curve:
-    """Halves a stretch until its middle lies on the line between its ends.
+    """Bisects an interval until its midpoint lies on the line between its ends.
 
-    Stretches start just past a power of two, because that is where one more tile is needed. A
-    staircase can pass that test, so for one give `most_rise`: the share that a stretch may climb.
+    Intervals start just past a power of two, where one more tile is needed. A step function can
+    pass the midpoint test, so for one give `most_rise`: the largest relative rise of an interval.
     """
 
     def __init__(self, function: Callable[[int], float], most_rise: float = math.inf) -> None:
         self._at, self._most_rise = cache(function), most_rise
 
     def __call__(self, count: int) -> float:
-        high = max(_FIRST_STRETCH, 1 << (count - 1).bit_length())
-        low = 1 if high == _FIRST_STRETCH else high // 2 + 1
+        high = max(_FIRST_INTERVAL, 1 << (count - 1).bit_length())
+        low = 1 if high == _FIRST_INTERVAL else high // 2 + 1
         while count not in (low, middle := (low + high) // 2, high):
             if self._is_straight(low, middle, high):
                 return self._between(*((low, middle) if count < middle else (middle, high)), count)
@@ -41,7 +41,7 @@ def context_knots(context: float) -> tuple[int, int]:
     """The lengths of context on the grid around this one.
 
     Attention steps up with each block of keys and is linear within one. Past eight blocks, a
-    step is small enough for a stretch to span several.
+    step is small enough for an interval to span several.
     """
     before = math.ceil(context) - 1
     width = max(_KEY_BLOCK, 1 << max(0, before.bit_length() - 3))

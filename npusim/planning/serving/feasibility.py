@@ -29,9 +29,8 @@ def layouts(base: Deployment) -> Iterator[Deployment]:
 def needed_bytes(deployment: Deployment, prompt: int, context: int, batch: int | None) -> int:
     """On the fullest chip. With no `batch`, each pipeline stage has one sequence in flight."""
     layout = deployment.layout
-    memory = deployment.memory(
-        prompt, context, ceil_div(batch, layout.ranks) if batch else layout.pp
-    )
+    sequences = ceil_div(batch, layout.ranks) if batch else layout.pp
+    memory = deployment.memory(prompt, context, sequences)
     return memory.hbm_bytes - memory.free_bytes
 
 
@@ -40,10 +39,8 @@ def memory_shortfall(
 ) -> Shortfall:
     hbm_bytes = deployment.product.hbm.size_bytes
     needed = needed_bytes(deployment, prompt, context, batch)
-    smallest = next(
-        (d for d in layouts(deployment) if needed_bytes(d, prompt, context, batch) <= hbm_bytes),
-        None,
-    )
+    fits = (d for d in layouts(deployment) if needed_bytes(d, prompt, context, batch) <= hbm_bytes)
+    smallest = next(fits, None)
     advice = (
         f"The smallest layout that fits is {size_of(smallest)}."
         if smallest

@@ -11,14 +11,12 @@ from npusim.planning.serving.step_times import Steps, weighted
 def evaluate(
     deployment: Deployment, cards: int, batch: int, prompt: int, output: int
 ) -> ServingPlan | Shortfall:
-    """One batch, shared out over the replicas that fit the cards and each one's pipeline stages."""
+    """One batch, partitioned over the replicas that fit the cards and their pipeline stages."""
     layout, product = deployment.layout, deployment.product
-    replicas = cards * product.interconnect.chips_per_card // layout.chips
-    if not replicas:
+    if not (replicas := deployment.replicas(cards)):
         message = f"{counted(cards, 'card')} cannot hold {size_of(deployment)}."
-        return Shortfall(
-            product.name, "cards", message, deployment.cards(layout.chips), cards, layout
-        )
+        needed = deployment.cards(layout.chips)
+        return Shortfall(product.name, "cards", message, needed, cards, layout)
     own = ceil_div(batch, replicas)
     memory = deployment.memory(prompt, prompt + output, ceil_div(own, layout.ranks))
     if memory.free_bytes < 0:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from npusim.planning.serving.batching import Request, poisson_requests
 from npusim.planning.serving.plans import Latency
 
-# Rarer requests meet no other either, and their clock would lose its microseconds.
+# At this rate requests never overlap, and at a lower one the clock would lose precision.
 _LEAST_RATE_PER_S = 1e-5
 
 

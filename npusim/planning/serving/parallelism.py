@@ -33,7 +33,7 @@ class Layout(NamedTuple):
         return self.tp * self.pp * self.ranks
 
     def misfit(self, model: Model) -> str:
-        """Why the model cannot be laid out so, or nothing."""
+        """Why this layout does not suit the model, or "" if it does."""
         tp, pp, ep = self
         if min(self) < 1:
             return "tp, pp and ep must each be at least 1"
@@ -47,9 +47,8 @@ class Layout(NamedTuple):
         return f"of tp {tp} and ep {ep}, one must divide the other" if tp % ep and ep % tp else ""
 
     def __str__(self) -> str:
-        return " ".join(
-            f"{name} {n}" for name, n in self._asdict().items() if n > 1 or name == "tp"
-        )
+        shown = (f"{name} {n}" for name, n in self._asdict().items() if n > 1 or name == "tp")
+        return " ".join(shown)
 
 
 class Memory(NamedTuple):
@@ -82,12 +81,14 @@ class Deployment:
             raise InputError(f"{self.model.name}: {misfit}")
         for dtype in (*self.precision, self.precision.activations):
             if not self.product.multiplies(dtype):
-                raise InputError(
-                    f"{self.product.name} has no {dtype}; choose another dtype or product"
-                )
+                cause = f"{self.product.name} has no {dtype}"
+                raise InputError(f"{cause}; choose another dtype or product")
 
     def cards(self, chips: int) -> int:
         return ceil_div(chips, self.product.interconnect.chips_per_card)
+
+    def replicas(self, cards: int) -> int:
+        return cards * self.product.interconnect.chips_per_card // self.layout.chips
 
     @property
     def _stage_share(self) -> float:
@@ -96,9 +97,8 @@ class Deployment:
     def sequence_kv_bytes(self, context: int) -> int:
         """What one sequence takes on each chip that holds it."""
         tokens = sum(span * layers for span, layers in self.model.spans(context).items())
-        return round(tokens * self._stage_share) * self.model.layer_kv_bytes(
-            self.precision, self.layout.tp
-        )
+        token_bytes = self.model.layer_kv_bytes(self.precision, self.layout.tp)
+        return round(tokens * self._stage_share) * token_bytes
 
     def memory(self, longest_prompt: int, context: int, sequences: int) -> Memory:
         """With `sequences` of `context` tokens on each rank."""
@@ -106,24 +106,18 @@ class Deployment:
         wide_bytes = self.precision.activations.size_bytes
         # The first stage holds the embedding, and the last the head.
         embedding = model.embedding_weights if pp == 1 else model.vocabulary * model.hidden
-        in_layers = (
-            model.layer_weights(tp, ep) * self.precision.weights.size_bytes
-            + model.small_weights * wide_bytes
-        )
+        in_layers = model.layer_weights(tp, ep) * self.precision.weights.size_bytes
+        in_layers += model.small_weights * wide_bytes
         weights_bytes = round(in_layers * self._stage_share) + ceil_div(embedding, tp) * wide_bytes
         # The residual, its norm and a block's output, beside the widest block's inner tensors.
-        inner = max(
-            m.outputs
-            for m in model.attention_matrices(tp) + model.mlp_matrices(model.mlp_width, tp)
-        )
+        matrices = model.attention_matrices(tp) + model.mlp_matrices(model.mlp_width, tp)
+        inner = max(matrix.outputs for matrix in matrices)
         if experts := model.experts:
             inner = max(inner, experts.active * (model.hidden + 2 * experts.width) // tp)
         tokens = max(longest_prompt, min(PREFILL_TOKENS, longest_prompt * sequences))
-        activations_bytes = (
-            tokens * (3 * model.hidden + 2 * inner) * wide_bytes + sequences * model.vocabulary * 4
-        )
-        hbm_bytes = self.product.hbm.size_bytes
+        logits_bytes = sequences * model.vocabulary * 4
+        activations_bytes = tokens * (3 * model.hidden + 2 * inner) * wide_bytes + logits_bytes
         kv_bytes = sequences * self.sequence_kv_bytes(context)
-        return Memory(
-            weights_bytes, kv_bytes, activations_bytes, round(hbm_bytes * self.reserve), hbm_bytes
-        )
+        hbm_bytes = self.product.hbm.size_bytes
+        reserve_bytes = round(hbm_bytes * self.reserve)
+        return Memory(weights_bytes, kv_bytes, activations_bytes, reserve_bytes, hbm_bytes)

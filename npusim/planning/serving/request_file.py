@@ -38,7 +38,7 @@ _EPOCHS = ((1e17, 1e-3), (1e14, 1.0), (1e11, 1e3), (-1.0, 1e6))
 # A spreadsheet counts days from 1900; these are the years 2009 to 2064.
 _SPREADSHEET_DAYS = (40_000, 60_000)
 
-# A cell's text, after where it is.
+# A cell's location, for messages, and its text.
 _Cell = tuple[str, str]
 
 
@@ -102,9 +102,7 @@ def _arrivals_us(cells: list[_Cell], unit_us: float | None) -> list[float]:
     if cells and ":" in cells[0][1]:
         return _timestamps_us(cells)
     doubtful = [cell for cell in cells if "," in cell[1] and _GROUPED.fullmatch(cell[1])]
-    has_decimal_comma = any(
-        re.search(r",\d*$", text) and not _GROUPED.fullmatch(text) for _, text in cells
-    )
+    has_decimal_comma = any(re.search(r",\d*$", t) and not _GROUPED.fullmatch(t) for _, t in cells)
     is_grouped = any("." in text or text.count(",") > 1 for _, text in cells)
     if doubtful and not has_decimal_comma and not is_grouped:
         place, text = doubtful[0]

@@ -41,17 +41,13 @@ def search(
     tried: list[Candidate] = []
     for deployment in _promising(fitting):
         cards = best.cards - 1 if best else most_cards
-        if not (most_replicas := _replicas(deployment, cards)):
+        if not (most_replicas := deployment.replicas(cards)):
             break
         tick = partial(announce, f"{base.product.name}, {deployment.layout}")
         tried.append(candidate := Candidate(deployment, blocks, load, targets, tick))
         if not targets.missed(candidate.alone()):
             best = candidate.plan(most_replicas) or best
     return best or _shortfall(tried, targets, most_cards)
-
-
-def _replicas(deployment: Deployment, cards: int) -> int:
-    return cards * deployment.product.interconnect.chips_per_card // deployment.layout.chips
 
 
 def _promising(fitting: list[Deployment]) -> list[Deployment]:
@@ -84,15 +80,12 @@ def _shortfall(tried: list[Candidate], targets: Targets, most_cards: int) -> Sho
     nearest = min(quick, key=least_cards)
     deployment, cards = nearest.deployment, least_cards(nearest)
     if cards <= most_cards:
-        missed = nearest.missed(nearest.batches[0], _replicas(deployment, most_cards))
+        missed = nearest.missed(nearest.batches[0], deployment.replicas(most_cards))
         where = f"{counted(most_cards, 'card')} with {deployment.layout}"
         if missed:
             return late(deployment, missed, f"at P{targets.percentile:g} on {where}. {fits}")
     cards = max(cards, most_cards + 1)
-    message = (
-        f"This rate takes at least {cards:,} cards, with {deployment.layout}, "
-        f"and the limit is {most_cards:,}. {fits}"
-    )
-    return Shortfall(
-        deployment.product.name, "cards", message, cards, most_cards, deployment.layout
-    )
+    name, layout = deployment.product.name, deployment.layout
+    needs = f"This rate takes at least {cards:,} cards, with {layout}"
+    message = f"{needs}, and the limit is {most_cards:,}. {fits}"
+    return Shortfall(name, "cards", message, cards, most_cards, layout)

@@ -9,12 +9,12 @@ from npusim.planning.serving.blocks import Blocks, Times
 from npusim.planning.serving.curves import Curve, context_knots
 from npusim.planning.serving.parallelism import Deployment
 
-# Attention climbs in stairs, one for each wave of sequences over the cores.
+# Attention time is a step function, with a step for each wave of sequences over the cores.
 _MOST_DECODE_RISE = 0.05
 
 
 def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
-    """The sum of times, each taken so many times over."""
+    """The sum of the times, each multiplied by its weight."""
     return sum((Times(times) * count for times, count in parts), Times())
 
 
@@ -78,9 +78,8 @@ class Steps:
         item_bytes = self.deployment.precision.activations.size_bytes
         size_bytes = tokens * model.hidden * item_bytes
         time_us = (2 * model.layers + 1) * collectives.all_reduce_us(product, layout.tp, size_bytes)
-        time_us += collectives.all_gather_us(
-            product, layout.tp, sequences * model.vocabulary * item_bytes
-        )
+        logits_bytes = sequences * model.vocabulary * item_bytes
+        time_us += collectives.all_gather_us(product, layout.tp, logits_bytes)
         if model.experts and layout.ranks > 1:
             routed_bytes = size_bytes * model.experts.active / layout.tp
             exchange_us = collectives.all_to_all_us(product, layout.ep, routed_bytes)
@@ -105,8 +104,8 @@ class StepGrid:
                 lambda n: around(n) + steps.decode_attention(n, context).total(), _MOST_DECODE_RISE
             )
         )
-        # A straight line interpolates exactly. With the rest of the step added as one, attention
-        # is refined only as far as it matters to the whole.
+        # Adding the rest of the step as a linear term, which interpolates exactly, makes the
+        # tolerance relative to the whole step and not to attention alone.
         token_us = cache(lambda: steps.around_attention(2048, 2048, 1).total() / 2048)
         lifted = Curve(lambda n: steps.prefill_attention(1, n).total() + n * token_us())
         self._attention: Callable[[int], float] = lambda n: lifted(n) - n * token_us()

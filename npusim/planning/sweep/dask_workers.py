@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 from npusim.base.errors import InputError, NpusimError, NpusimWarning
 from npusim.planning.jobs import Job
@@ -45,9 +45,8 @@ def run_on_cluster(
         for future in _distributed().as_completed(futures, loop=client.loop):
             yield by_future[future], _outcome(future)
     except (CancelledError, OSError):
-        raise NpusimError(
-            "lost the connection to the Dask scheduler. Run the sweep again to resume it."
-        ) from None
+        cause = "lost the connection to the Dask scheduler. Run the sweep again to resume it."
+        raise NpusimError(cause) from None
 
 
 def _distributed() -> Any:
@@ -60,17 +59,15 @@ def _distributed() -> Any:
 
 def _outcome(future: Any) -> Outcome:
     try:
-        outcome: Outcome = future.result()
+        return cast(Outcome, future.result())
     except (CancelledError, OSError):
         raise
     except Exception as error:
         return failure(error)
-    return outcome
 
 
 def _unpack(packed: bytes) -> Job:
-    job: Job = pickle.loads(zlib.decompress(packed))
-    return job
+    return cast(Job, pickle.loads(zlib.decompress(packed)))
 
 
 def _evaluate(packed_point: bytes, job: Job, release: str) -> Outcome:

@@ -7,12 +7,12 @@ process to tell that, and cannot start from a daemonic process.
 
 import os
 import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from subprocess import PIPE, Popen
 from typing import Any
 
 from npusim.planning.jobs import Job
@@ -63,7 +63,7 @@ class _Worker:
 
     def __init__(self, packed_job: bytes) -> None:
         self._packed_job = packed_job
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Popen[bytes] | None = None
         self._starting = threading.Lock()
         self.is_stopped = False
 
@@ -107,15 +107,10 @@ class _Worker:
         return outcome
 
 
-def _start() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        _COMMAND,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        # Ctrl-C then reaches only the parent, which stops its workers.
-        start_new_session=True,
-    )
+def _start() -> Popen[bytes]:
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # In its own session, so that Ctrl-C reaches only the parent, which stops its workers.
+    return Popen(_COMMAND, stdin=PIPE, stdout=PIPE, env=env, start_new_session=True)
 
 
 def _serve() -> None:

@@ -78,10 +78,12 @@ class SweepFile:
         outcomes, others = {}, 0
         for line in filter(str.strip, lines):
             cells = _cells(line)
-            if len(cells) == len(header) and cells[-1] in ids:
+            is_whole = len(cells) == len(header) and len(cells[-1]) == len(self._points[0].id)
+            if is_whole and cells[-1] in ids:
                 if outcome := _outcome(cells[-len(_LAST_COLUMNS) : -1]):
                     outcomes[cells[-1]] = outcome
-            elif not _is_cut_off(line, len(header), len(self._points[0].id)):
+            elif is_whole or line.endswith(("\r", "\n")):
+                # Any other line was cut off by an interrupted sweep.
                 others += 1
         if others:
             self._keep_copy(others)
@@ -91,26 +93,17 @@ class SweepFile:
         names = (Path(f"{self._path}.{number}.bak") for number in itertools.count(1))
         copy = next(name for name in names if not os.path.lexists(name))
         shutil.copyfile(self._path, copy)
-        warnings.warn(
-            f"{self._path}: {others} of its rows are from another job, product or settings, and "
-            f"are left out. The file as it was is now {copy}",
-            NpusimWarning,
-            stacklevel=2,
-        )
+        cause = f"{others} of its rows are from another job, product or settings, and are left out"
+        message = f"{self._path}: {cause}. The file as it was is now {copy}"
+        warnings.warn(message, NpusimWarning, stacklevel=2)
 
 
 def _cells(line: str) -> list[str]:
-    """A line at a time, so that a quote that was cut off swallows no other."""
+    """Parses one line alone, so that an unclosed quote does not run into the next lines."""
     try:
         return next(csv.reader([line]), [])
     except csv.Error:
         return []
-
-
-def _is_cut_off(line: str, width: int, id_length: int) -> bool:
-    cells = _cells(line)
-    is_whole = len(cells) == width and len(cells[-1]) == id_length
-    return not is_whole and not line.endswith(("\r", "\n"))
 
 
 def _outcome(cells: list[str]) -> Outcome | None:

@@ -1,4 +1,4 @@
-"""What-if sweeps: one job over products and over values of their fields."""
+"""Running a sweep: resuming its file, timing the remaining points, and collecting the rows."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.planning.jobs import load_job
-from npusim.planning.sweep import dask_workers as sweep_dask
+from npusim.planning.sweep import dask_workers
 from npusim.planning.sweep.local_workers import run_locally
 from npusim.planning.sweep.points import Outcome, points_of
 from npusim.planning.sweep.results_file import SweepFile, header_of, row_of
@@ -52,15 +52,14 @@ def sweep(
     file = None if output is None else SweepFile(output, points)
     report = on_progress or (lambda done, total: None)
     with ExitStack() as stack:
-        client = None if scheduler is None else stack.enter_context(sweep_dask.connect(scheduler))
+        client = None if scheduler is None else stack.enter_context(dask_workers.connect(scheduler))
         outcomes = file.resume() if file else {}
         report(len(outcomes), len(distinct))
         if left := [point for point in distinct.values() if point.id not in outcomes]:
-            results = (
-                run_locally(job, left, jobs)
-                if client is None
-                else sweep_dask.run_on_cluster(job, left, client)
-            )
+            if client is None:
+                results = run_locally(job, left, jobs)
+            else:
+                results = dask_workers.run_on_cluster(job, left, client)
             for point, outcome in stack.enter_context(closing(results)):
                 outcomes[point.id] = outcome
                 if file:
