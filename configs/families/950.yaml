@@ -62,7 +62,8 @@ cube:
   bias: 4 KiB
   scaling: 4 KiB
 
-scalar: {element_cycles: 30, queue_depth: 32, shared_buffer: 3 KiB}
+scalar: {element_cycles: 30, queue_depth: 32, shared_buffer: 3 KiB,
+         issue_cycles: 4, transfer_cycles: 12, flag_cycles: 4, loop_cycles: 12}
 
 dma:
   gm_to_ub: {rate: 61 B/cycle, miss_rate: 40 B/cycle, latency: 131 ns}
@@ -81,7 +82,8 @@ dma:
 
 transfers: {line: 32 B}
 l2: {size: 128 MiB, bandwidth: 5.2 TB/s}
-launch: {first_core_share: 0.1}
+launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
+classes: {user: {spread: 1.25}, generic: {spread: 3.0}}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
@@ -127,4 +129,6 @@ marks:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,
        vector.instructions.sort, vector.emulation, cube.startup_cycles, scalar.queue_depth, dma,
        vector.instructions.reciprocal, scalar.shared_buffer,
-       launch, aicpu, interconnect]
+       launch, classes, aicpu, interconnect]
+  - assumed: borrowed from the Atlas A2
+    keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]

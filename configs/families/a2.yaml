@@ -61,7 +61,8 @@ cube:
   bias: 1 KiB
   scaling: 2 KiB
 
-scalar: {element_cycles: 34, queue_depth: 32}
+scalar: {element_cycles: 34, queue_depth: 32,
+         issue_cycles: 4, transfer_cycles: 12, flag_cycles: 4, loop_cycles: 12}
 
 dma:
   gm_to_ub: {rate: 111 B/cycle, miss_rate: 46 B/cycle, latency: 110 ns}
@@ -80,7 +81,8 @@ dma:
 
 transfers: {line: 512 B}
 l2: {bandwidth: 5.2 TB/s}
-launch: {first_core_share: 0.1}
+launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
+classes: {user: {spread: 1.25}, generic: {spread: 3.0}}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
@@ -122,4 +124,6 @@ marks:
     keys:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
        cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
-       launch, aicpu, interconnect]
+       launch, classes, aicpu, interconnect]
+  - fitted: the scalar times of small loops in shane-kshongmo/vTriton, and of Add in a Qwen3 profile
+    keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]

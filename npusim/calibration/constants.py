@@ -19,7 +19,9 @@ _NOT_SEARCHED = (
     "transfers.line",
     "vector.startup_cycles",
     "vector.bank_conflict_cycles",
-    "scalar.element_cycles",
+    "scalar.",
+    "classes.",
+    "kernels.",
 )
 _QUANTITY = re.compile(r"\s*([-+.\deE]+)\s*(.*)")
 
@@ -35,17 +37,12 @@ class Constant(NamedTuple):
         return f"{rounded:g} {self.unit}" if self.unit else rounded
 
 
-class KernelFit(NamedTuple):
-    startup_us: float = 0.0
-    instruction_scale: float = 1.0
-
-
 def chip_constants(product: Product) -> list[Constant]:
     """Those that every kernel shares."""
     constants = []
     for key, mark in product.marks.items():
         match = _QUANTITY.fullmatch(str(product.written[key]))
-        if mark.kind == "fitted" and match and not key.startswith((*_NOT_SEARCHED, "kernels.")):
+        if mark.kind == "fitted" and match and not key.startswith(_NOT_SEARCHED):
             number, unit = match.groups()
             is_share = not unit and _is_share(product, key)
             constants.append(Constant(key, float(number), unit, is_share))
@@ -61,18 +58,13 @@ def _is_share(product: Product, key: str) -> bool:
     return False
 
 
-def kernel_constants(product: Product) -> dict[str, KernelFit]:
-    return {
-        name: KernelFit(own.startup_us, own.instruction_scale)
-        for name, own in product.kernels.items()
-    }
-
-
-def kernel_keys(kernels: Mapping[str, KernelFit]) -> dict[str, Any]:
+def entry_keys(section: str, name: str, values: Mapping[str, float]) -> dict[str, Any]:
+    """The keys of a product file for some fields of a class or a kernel."""
     keys: dict[str, Any] = {}
-    for name, fit in sorted(kernels.items()):
-        keys[f"kernels.{name}.startup"] = f"{fit.startup_us:.3g} us"
-        keys[f"kernels.{name}.instruction_scale"] = float(f"{fit.instruction_scale:.3g}")
+    for field, value in values.items():
+        rounded = float(f"{value:.3g}")
+        key, written = ("code", f"{max(1, rounded):.0f} B") if "code" in field else (field, rounded)
+        keys[f"{section}.{name}.{key}"] = written
     return keys
 
 
@@ -93,7 +85,8 @@ def product_text(
         for section in sections:
             node = node.setdefault(section, {})
         node[leaf] = value
-    marked = dict.fromkeys("kernels" if key.startswith("kernels.") else key for key in fitted)
+    # A key covers only what this file sets below it.
+    marked = dict.fromkeys(re.sub(r"^(classes|kernels)\..*", r"\1", key) for key in fitted)
     tree["marks"] = [{"fitted": source, "keys": list(marked)}]
     text = yaml.safe_dump(
         tree, sort_keys=False, default_flow_style=None, width=100, allow_unicode=True

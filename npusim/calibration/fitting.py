@@ -1,117 +1,223 @@
-"""Fitting a chip's constants and each kernel's two, and cross-validating that fit."""
+"""Fitting the constants of a chip, its classes and its kernels, and cross-validating that fit."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import least_squares
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import InputError
-from npusim.calibration.constants import (
-    KernelFit,
-    chip_constants,
-    kernel_constants,
-    kernel_keys,
-)
+from npusim.calibration.constants import chip_constants, entry_keys
+from npusim.calibration.cross_validation import HeldOut, cross_validate
 from npusim.calibration.measurements import Measured
-from npusim.calibration.surrogate import Surrogate, probe
-from npusim.product import Product
+from npusim.calibration.surrogate import FIELDS, LAUNCH_KEYS, Progress, Surrogate, probe, simulate
+from npusim.kernels.spec import find_kernel
+from npusim.product import Product, load_product
 
-FOLDS = 10
 # Errors count by their square up to about this, and by their size beyond, so that one odd case
-# cannot pull a fit far.
-_KNEE = 0.05
-# The slopes were measured nearby, so one round moves a chip's constant by at most this logarithm.
-_MOST_SHIFT = 0.3
-_SCALE_RANGE = 0.25, 16.0
-_LONGEST_STARTUP_US = 40.0
-# Weights that keep a constant where it is, or a kernel plain, unless measurements say otherwise.
-_CHIP_PRIOR, _SCALE_PRIOR, _STARTUP_PRIOR = 1.0, 0.5, 0.001
-# With less weight than this behind a kernel, a scale cannot be told from a start-up.
-_LEAST_SCALE_WEIGHT = 2.5
+# cannot pull a fit far. So do the distances of constants from where their priors hold them.
+_KNEE, _PRIOR_KNEE = 0.05, 0.3
+# In units of a benchmark row. A kernel is held to its class, and the others to their present value.
+_CHIP_PRIOR, _CLASS_PRIOR, _KERNEL_PRIOR = 4.0, 0.1, 0.15
+# A class is fitted to this many kernels or more. A kernel's start-up is its own only with this
+# many cases, whose sizes are this far apart.
+_LEAST_KERNELS, _LEAST_CASES, _LEAST_RANGE = 3, 3, 4.0
+# Where a product says nothing.
+_USUAL = {
+    "prologue_cycles": 500.0,
+    "code_bytes": 1024.0,
+    "instruction_scale": 1.0,
+    "scalar_scale": 1.0,
+}
+_TARGETS = ("duration", "V", "S")
+_NUDGE = 1e-6
+# A section of the product file ("chip" for the rest), a name in it, and a field.
+Parameter = tuple[str, str, str]
 
 
 class Calibration(NamedTuple):
-    """The fitted keys as a product file writes them, and each case's time when it was held out.
-
-    The measurements bear only on `measured_keys`. The other keys keep the product's values.
-    """
+    """The fitted keys as a product file writes them, and the cross-validation of that fit."""
 
     keys: dict[str, Any]
-    measured_keys: set[str]
-    held_out_us: Array
+    held_out: HeldOut
 
 
 def calibrate(
     product: Product,
     measured: Sequence[Measured],
     rounds: int = 2,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = lambda done, total: None,
 ) -> Calibration:
-    """Fit the constants of `product` that are marked as fitted, for all the suites' products."""
-    constants, fits = chip_constants(product), kernel_constants(product)
-    measured_keys: set[str] = set()
-    for _ in range(rounds):
-        surrogate = probe(measured, constants, fits, on_progress)
-        if not surrogate.weights.any():
-            raise InputError("no measured row has a model, so there is nothing to fit")
-        shifts, found = _fit(surrogate, surrogate.weights)
-        constants = [
-            c._replace(value=c.value * float(np.exp(s)))
-            for c, s in zip(constants, shifts, strict=True)
-        ]
-        fits = fits | found
-        counted_slopes = surrogate.slopes[surrogate.weights > 0]
-        measured_keys.update(c.key for n, c in enumerate(constants) if counted_slopes[:, n].any())
-        measured_keys.update(kernel_keys(found))
-    keys = {c.key: c.written(c.value) for c in constants} | kernel_keys(fits)
-    return Calibration(keys, measured_keys, _held_out_us(surrogate))
+    """Fit the constants of `product` that are marked as fitted, for all the suites' products.
+
+    Only the constants that the measurements bear on are given.
+    """
+    keys: dict[str, Any] = {}
+    probed = [c for c in chip_constants(product) if c.key not in LAUNCH_KEYS]
+    surrogate, slopes = probe(measured, probed, on_progress)
+    for number in range(rounds):
+        if number:
+            (surrogate,) = simulate(measured, [keys], on_progress)
+        fit = Fit(load_product(product, keys), surrogate, [c.key for c in probed], slopes)
+        values = fit.solve(np.ones(len(surrogate.cases), bool))
+        keys |= fit.keys(values)
+    held_out = cross_validate(surrogate, lambda kept: fit.times_us(fit.solve(kept, values))[0])
+    return Calibration(keys | held_out.spread_keys, held_out)
 
 
-def _held_out_us(surrogate: Surrogate) -> Array:
-    """Each op's cases go to the folds in turn, so every fold leaves it some to fit to."""
-    next_folds: dict[str, int] = {}
-    folds = np.zeros(len(surrogate.cases), int)
-    for index, (_, case) in enumerate(surrogate.cases):
-        # Each op starts one fold later than the op before it.
-        folds[index] = next_folds.setdefault(case.op, len(next_folds))
-        next_folds[case.op] += 1
-    times_us = np.zeros(len(folds))
-    for fold in range(FOLDS):
-        held = folds % FOLDS == fold
-        predicted_us, _ = surrogate.predict(*_fit(surrogate, surrogate.weights * ~held))
-        times_us[held] = predicted_us[held]
-    return times_us
+class Fit:
+    """In logarithms, a launch's constant is its class's plus its kernel's distance from that."""
+
+    def __init__(
+        self, product: Product, surrogate: Surrogate, probed: list[str], slopes: Array
+    ) -> None:
+        self._product, self._surrogate = product, surrogate
+        cases, launches = surrogate.cases, surrogate.launches
+        self._chip = {c.key: c for c in chip_constants(product)}
+        self._measured_us = cases[list(_TARGETS)].to_numpy().T
+        self._weights = cases[[f"{name}_weight" for name in _TARGETS]].to_numpy().T
+        # The examples are programs known to the byte, so none of their errors is an odd case.
+        self._knees = np.where(cases["kind"] == "example", np.inf, _KNEE)
+        count = len(launches)
+        self._sums = sparse.csr_array(
+            (np.ones(count), (launches["case"], range(count))), (len(cases), count)
+        )
+        self._free = self._supported(np.ones(len(cases), bool))
+        # [input of the surrogate, launch]: its value with every parameter at zero, and the
+        # parameters that add to it.
+        self._start = np.zeros((len(FIELDS) + len(LAUNCH_KEYS) + 1, count))
+        columns: defaultdict[Parameter, Array] = defaultdict(lambda: np.zeros_like(self._start))
+        for kernel, kind in set(zip(launches["kernel"], launches["class"], strict=True)):
+            rows = np.flatnonzero(launches["kernel"] == kernel)
+            for at, name in enumerate(FIELDS):
+                self._start[at, rows], parameters = self._terms(kernel, kind, name)
+                for parameter in self._free.intersection(parameters):
+                    columns[parameter][at, rows] = 1
+        for at, key in enumerate(LAUNCH_KEYS, len(FIELDS)):
+            if key in self._chip:
+                columns["chip", key, ""][at] = 1
+        for key, slope in zip(probed, slopes.T, strict=True):
+            if slope @ (self._sums.T @ self._weights[0] * slope):
+                columns["chip", key, ""][-1] = slope
+        self._parameters = sorted(columns)
+        self._design = sparse.vstack(
+            [sparse.csr_array(columns[p].reshape(1, -1)) for p in self._parameters]
+        ).T.tocsr()
+
+    def _class_value(self, kind: str, name: str) -> float:
+        return getattr(self._product.constants("", kind), name) or _USUAL[name]
+
+    def _terms(self, kernel: str, kind: str, name: str) -> tuple[float, list[Parameter]]:
+        present = getattr(self._product.constants(kernel, kind), name)
+        if not kernel:
+            is_shared = name in FIELDS[:2]
+            kind, present = (
+                "elementwise",
+                self._class_value("elementwise", name) if is_shared else 1,
+            )
+            return math.log(present), [("classes", kind, name)] * is_shared
+        own: Parameter = "kernels", kernel, name
+        if own not in self._free and present != getattr(self._product.constants("", kind), name):
+            return math.log(max(present, _NUDGE)), []
+        return math.log(self._class_value(kind, name)), [("classes", kind, name), own]
+
+    def _supported(self, kept: Array) -> set[Parameter]:
+        """The constants of classes and kernels that these cases can tell."""
+        cases = self._surrogate.cases[kept & (self._weights[0] > 0)]
+        launches = self._surrogate.launches.join(cases, "case", "inner", rsuffix="_measured")
+        free: set[Parameter] = set()
+        for kind, members in launches[launches["kernel"] != ""].groupby("class"):
+            if members["kernel"].nunique() >= _LEAST_KERNELS:
+                free.update(("classes", str(kind), name) for name in FIELDS)
+            for kernel, own in members.groupby("kernel"):
+                sizes = own["size_bytes"]
+                is_ranged = (
+                    own["case"].nunique() >= _LEAST_CASES
+                    and sizes.max() >= _LEAST_RANGE * sizes.min()
+                )
+                # A counter tells a scale at one size, if the kernel outlasts its start-up there.
+                is_counted = (
+                    (own["S_weight"] > 0)
+                    & (own["duration"] > 10 * own["base"] + 10 * own["per_core"])
+                ).any()
+                names = FIELDS if is_ranged else FIELDS[2:] if is_counted else ()
+                free.update(("kernels", str(kernel), name) for name in names)
+        return free
+
+    def _logs(self, values: Array) -> Array:
+        logs: Array = self._start + (self._design @ values).reshape(self._start.shape)
+        return logs
+
+    def times_us(self, values: Array) -> Array:
+        """[target, case]"""
+        times_us: Array = self._surrogate.times_us(self._logs(values)) @ self._sums.T
+        return times_us.clip(_NUDGE)
+
+    def solve(self, kept: Array, start: Array | None = None) -> Array:
+        """The parameters that fit the `kept` cases. Those that they cannot tell stay at zero."""
+        supported = self._supported(kept)
+        free = np.array([p[0] == "chip" or p in supported for p in self._parameters])
+        priors = {"chip": _CHIP_PRIOR, "classes": _CLASS_PRIOR, "kernels": _KERNEL_PRIOR}
+        prior_weights = np.array([priors[p[0]] for p in self._parameters])[free]
+        counted = np.flatnonzero(self._weights * kept)
+        weights = np.sqrt(np.append(self._weights.ravel()[counted], prior_weights))
+        knees = np.append(np.tile(self._knees, len(_TARGETS))[counted], [_PRIOR_KNEE] * free.sum())
+        design, values = self._design[:, np.flatnonzero(free)], np.zeros(len(free))
+
+        def errors(x: Array) -> Array:
+            values[free] = x
+            return np.append(np.log(self.times_us(values) / self._measured_us).ravel()[counted], x)
+
+        def residuals(x: Array) -> Any:
+            return weights * _softened(errors(x), knees)
+
+        def jacobian(x: Array) -> Any:
+            now, logs = errors(x), self._logs(values)
+            times = self._surrogate.times_us
+            nudged = [
+                times(logs + _NUDGE * unit[:, None]) - times(logs) for unit in np.eye(len(logs))
+            ]
+            blocks = [
+                [self._sums * (each[t] / _NUDGE) for each in nudged] for t in range(len(_TARGETS))
+            ]
+            by_launch = sparse.diags_array(1 / self.times_us(values).ravel()) @ sparse.block_array(
+                blocks
+            )
+            slopes = sparse.vstack([by_launch.tocsr()[counted] @ design, sparse.eye_array(len(x))])
+            softening = (_softened(now + _NUDGE, knees) - _softened(now, knees)) / _NUDGE
+            return sparse.diags_array(weights * softening) @ slopes
+
+        # A share cannot pass one.
+        shares = {key: -math.log(c.value) for key, c in self._chip.items() if c.is_share}
+        highest = np.array([shares.get(p[1], np.inf) for p in self._parameters])[free] + _NUDGE
+        first = np.full(free.sum(), -0.1) if start is None else start[free]
+        values[free] = least_squares(residuals, first, jacobian, (-np.inf, highest), ftol=1e-4).x
+        return values
+
+    def keys(self, values: Array) -> dict[str, Any]:
+        """The parameters as the keys of a product file."""
+        found = dict(zip(self._parameters, values.tolist(), strict=True))
+        keys: dict[str, Any] = {}
+        for (section, owner, name), value in found.items():
+            if section == "chip":
+                keys[owner] = self._chip[owner].written(self._chip[owner].value * math.exp(value))
+                continue
+            kind = owner if section == "classes" else find_kernel(owner).kernel_class
+            value += found.get(("classes", kind, name), 0.0) * (section == "kernels")
+            keys |= entry_keys(
+                section, owner, {name: self._class_value(kind, name) * math.exp(value)}
+            )
+            if name == "code_bytes" and f"kernels.{owner}.startup" in self._product.written:
+                keys[f"kernels.{owner}.startup"] = None
+        return keys
 
 
-def _fit(surrogate: Surrogate, weights: Array) -> tuple[Array, dict[str, KernelFit]]:
-    """The chip's constants and each measured kernel's two, all at once."""
-    names = [name for name in surrogate.fits if weights[surrogate.kernels == name].any()]
-    owners = np.array([surrogate.kernels == name for name in names]).reshape(-1, len(weights))
-    count, is_free = len(surrogate.constants), owners @ weights >= _LEAST_SCALE_WEIGHT
-    # The examples are programs known to the byte, so none of their errors is an odd case.
-    is_exact = np.array([suite.kind == "example" for suite, _ in surrogate.cases])
-
-    def unpacked(x: Array) -> tuple[Array, dict[str, KernelFit]]:
-        pairs = map(KernelFit, x[count::2].tolist(), np.exp(x[count + 1 :: 2] * is_free).tolist())
-        plain = dict.fromkeys(surrogate.fits, KernelFit())
-        return x[:count], plain | dict(zip(names, pairs, strict=True))
-
-    def residuals(x: Array) -> Array:
-        errors = np.log(surrogate.predict(*unpacked(x))[0] / surrogate.measured_us)
-        softened = errors / np.where(is_exact, _KNEE, (np.hypot(errors, _KNEE) + _KNEE) / 2) ** 0.5
-        return np.concatenate([softened * weights**0.5, x * priors**0.5])
-
-    priors = np.array([_CHIP_PRIOR] * count + [_STARTUP_PRIOR, _SCALE_PRIOR] * len(names))
-    highest = [min(_MOST_SHIFT, -np.log(c.value) if c.is_share else 1) for c in surrogate.constants]
-    low = [-_MOST_SHIFT] * count + [0, np.log(_SCALE_RANGE[0])] * len(names)
-    high = highest + [_LONGEST_STARTUP_US, np.log(_SCALE_RANGE[1])] * len(names)
-    depends = np.hstack([np.ones((len(weights), count)), owners.T.repeat(2, 1)])
-    sparsity = np.vstack([depends, np.eye(len(priors))])
-    # Below some scale a kernel is bound by memory and has no slope, so the search starts above.
-    above = ([1.0, np.log(2 * surrogate.fits[name].instruction_scale)] for name in names)
-    start = np.clip([0.0] * count + [x for pair in above for x in pair], low, high)
-    return unpacked(
-        least_squares(residuals, start, bounds=(low, high), jac_sparsity=sparsity, x_scale="jac").x
+def _softened(errors: Array, knees: Array) -> Array:
+    """What, squared, gives the loss."""
+    softened: Array = errors / np.sqrt(
+        np.where(np.isinf(knees), _KNEE, knees) * (np.hypot(errors / knees, 1) + 1) / 2
     )
+    return softened

@@ -20,6 +20,7 @@ from npusim.calibration.microbenchmarks import (
 from npusim.device import Device
 from npusim.frontends.profile import Row, estimate_rows, read_profile
 from npusim.frontends.profile.estimating import is_collective
+from npusim.kernels.spec import find_kernel
 from npusim.product import Product
 from npusim.product.names import shipped_path
 from npusim.trace.records import Basis, Call
@@ -39,14 +40,28 @@ class Case(NamedTuple):
     size_bytes: int
 
 
+class LaunchTime(NamedTuple):
+    """One kernel of a simulated row. `kernel` is empty unless its own constants apply."""
+
+    kernel: str
+    kernel_class: str
+    unit: str
+    block_dim: int
+    # After the launch and the start-up.
+    body_us: float
+    loads_us: dict[str, float]
+    pipes_us: dict[str, float]
+
+
 class Outcome(NamedTuple):
-    """One simulated row. `kernel` is its longest, which paid `startup_share` of its start-up."""
+    """One simulated row."""
 
     duration_us: float
     basis: Basis
-    kernel: str = ""
-    startup_share: float = 0.0
+    launches: tuple[LaunchTime, ...] = ()
     cube_flops: int = 0
+    low_us: float = 0.0
+    high_us: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,9 +76,9 @@ class Suite:
 
     def simulate(self, product: Product) -> list[Outcome]:
         if self.kind == "example":
-            return [_outcome(_run_example(product, setup), product) for setup in self.rows]
+            return [_outcome(_run_example(product, setup)) for setup in self.rows]
         return [
-            _outcome(found.call, product) if found.call else Outcome(found.duration_us, "carried")
+            _outcome(found.call) if found.call else Outcome(found.duration_us, "carried")
             for found in estimate_rows(self.rows, product)
         ]
 
@@ -71,16 +86,30 @@ class Suite:
         return [fmean(outcomes[row].duration_us for row in case.rows) for case in self.cases]
 
 
-def _outcome(call: Call, product: Product) -> Outcome:
-    longest = max(call.kernels, key=lambda kernel: kernel.duration_us, default=None)
-    if longest is None:
-        return Outcome(0.0, call.basis)
-    cores_by_unit = {"vector": product.vector.cores, "aicpu": product.aicpu.cores}
-    cores = cores_by_unit.get(longest.unit, product.cube.cores)
-    alike = (kernel for kernel in call.kernels if kernel.name == longest.name)
-    share = sum(product.launch.startup_share(min(1.0, k.block_dim / cores)) for k in alike)
+def _outcome(call: Call) -> Outcome:
+    launches = []
+    for run in call.kernels:
+        is_library = call.basis == "modelled" and call.arguments is not None
+        is_fitted = is_library and run.unit not in ("aicpu", "link")
+        names = (run.name, find_kernel(run.name).kernel_class) if is_fitted else ("", "user")
+        pipes_us = {pipe: share * run.duration_us for pipe, share in run.pipe_busy.items()}
+        body_us = run.duration_us - run.launch_us - run.startup_us
+        launches.append(
+            LaunchTime(*names, run.unit, run.block_dim, body_us, run.loads_us, pipes_us)
+        )
     flops = sum(kernel.cube_flops for kernel in call.kernels)
-    return Outcome(call.duration_us, call.basis, longest.name, share, flops)
+    return Outcome(call.duration_us, call.basis, tuple(launches), flops, *call.interval_us)
+
+
+def pipe_times_us(suite: Suite, case: Case, outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """The mean measured time of each pipe, for a case that ran on vector cores alone."""
+    launches = outcomes[case.rows[0]].launches
+    if suite.kind == "example" or not launches or not all(each.kernel for each in launches):
+        return {}
+    rows = [suite.rows[row] for row in case.rows]
+    is_vector = rows[0].task == "AI_VECTOR_CORE" and all(e.unit == "vector" for e in launches)
+    pipes = rows[0].pipes_us if is_vector else ()
+    return {pipe: fmean(row.pipes_us.get(pipe, 0.0) for row in rows) for pipe in pipes}
 
 
 def read_suites(path: PathLike) -> list[Suite]:

@@ -1,144 +1,157 @@
-"""How each case's time moves with each constant, measured by simulating small changes.
+"""A smooth stand-in for the simulator, around the constants that it was last run with.
 
-A fit then needs no more simulation, so it can be repeated for every fold of a cross-validation.
+A kernel's launch, fetch and prologue add to its time. The rest follows the loads on its units, as
+a norm whose order makes it exact at the present constants. A fit then needs no more simulation, so
+it can be repeated for every fold of a cross-validation.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from npusim.base.dtypes import Array
-from npusim.calibration.constants import Constant, KernelFit, kernel_keys
-from npusim.calibration.measurements import Case, Measured, Outcome, Suite
-from npusim.product import load_product
+from npusim.base.errors import InputError
+from npusim.calibration.constants import Constant
+from npusim.calibration.measurements import LaunchTime, Measured, Outcome, Suite, pipe_times_us
+from npusim.product import Product, load_product
 
-# A chip's constant is tried at this multiple, and the kernels' instruction counts at these.
+# The fields of a class or a kernel that are fitted, and the chip's constants that add to its time.
+FIELDS = ("prologue_cycles", "code_bytes", "instruction_scale", "scalar_scale")
+LAUNCH_KEYS = ("launch.base", "launch.per_core", "launch.first_core_share")
+# Any other constant of the chip is tried at this multiple.
 _STEP = 0.9
-SCALE_STEPS = np.array([0.5, 0.8, 1.0, 1.4, 2.2, 4.0])
-_PRESENT = list(SCALE_STEPS).index(1)
+_ORDERS = np.geomspace(1, 8, 16)
 # A benchmark row counts once. A whole profile counts as this many, shared out by time and rows.
-_PROFILE_WEIGHT = 80.0
-_PROFILE_FLOOR = 0.2
+_PROFILE_WEIGHT, _PROFILE_FLOOR, _COUNTER_WEIGHT = 80.0, 0.2, 30.0
+_MOST_TABLE_WEIGHT = 500.0
 _EXAMPLE_WEIGHTS = {"Add example": 15.0, "Copy example": 0.8}
+Progress = Callable[[int, int], None]
 
 
-@dataclass(frozen=True)
 class Surrogate:
-    """Arrays with an entry for each case of each suite, in order."""
+    """`cases` has a row for each case of each suite, and `launches` for each of their kernels."""
 
-    constants: Sequence[Constant]
-    fits: Mapping[str, KernelFit]
-    cases: Sequence[tuple[Suite, Case]]
-    measured_us: Array
-    weights: Array
-    # The library kernel whose constants act on the case, or "".
-    kernels: Array
-    startup_shares: Array
-    # The time without the kernel's start-up, at each of `SCALE_STEPS`.
-    scaled_us: Array
-    # The change in the logarithm of that time, for one in the logarithm of each constant.
-    slopes: Array
+    def __init__(self, measured: Sequence[Measured], outcomes: Sequence[list[Outcome]]) -> None:
+        cases: list[dict[str, Any]] = []
+        launches = []
+        for (suite, product), found in zip(measured, outcomes, strict=True):
+            for case, weights in zip(suite.cases, _weights(suite, found), strict=True):
+                alike = zip(*(found[row].launches for row in case.rows), strict=False)
+                launches += [_launch(product, each) | {"case": len(cases)} for each in alike]
+                facts = {"op": case.op, "size_bytes": case.size_bytes, "kind": suite.kind}
+                cases.append(facts | {"duration": fmean(case.measured_us)} | weights)
+        self.cases, self.launches = pd.DataFrame(cases), pd.DataFrame(launches)
+        if not len(launches) or not self.cases["duration_weight"].any():
+            raise InputError("no measured row has a model, so there is nothing to fit")
+        self._own = own = {name: column.to_numpy() for name, column in self.launches.items()}
+        loads = np.stack([own["scaled"], own["scalar"], own["other"]]) / own["body"]
+        misfits = abs((loads[..., None] ** _ORDERS).sum(0) ** (1 / _ORDERS) - 1)
+        self._order = _ORDERS[misfits.argmin(1)]
+        # Whatever the loads do not explain, such as latency, stays as it is.
+        self._rest = np.maximum(1 - (loads[:2] ** self._order).sum(0), loads[2] ** self._order)
+        self._loads = loads[:2]
 
-    def at_scales(self, cases: Array, multiples: Array) -> Array:
-        """[case, multiple] of the kernel's present instruction count."""
-        return np.array([np.interp(multiples, SCALE_STEPS, row) for row in self.scaled_us[cases]])
+    def times_us(self, logs: Array) -> Array:
+        """The duration, vector time and scalar time of each launch.
 
-    def predict(self, shifts: Array, fits: Mapping[str, KernelFit]) -> tuple[Array, Array]:
-        """Each case's time, and the part of it that is not start-up."""
-        core_us = self.scaled_us[:, _PRESENT].copy()
-        startup_us = np.zeros(len(self.cases))
-        for name, fit in fits.items():
-            own = self.kernels == name
-            multiple = fit.instruction_scale / self.fits[name].instruction_scale
-            core_us[own] = self.at_scales(own, np.array([multiple]))[:, 0]
-            startup_us[own] = fit.startup_us
-        core_us *= np.exp(self.slopes @ shifts)
-        return core_us + startup_us * self.startup_shares, core_us
+        `logs` has the logarithms of its `FIELDS`, and then of factors on the `LAUNCH_KEYS` and on
+        the rest of its time.
+        """
+        own, order = self._own, self._order
+        prologue, code, instruction, scalar, base, per_core, first, rest = np.exp(logs)
+        instruction = np.where(own["is_cube"], np.maximum(1, instruction), instruction)
+        scales = np.stack([instruction / own["instruction_scale"], scalar / own["scalar_scale"]])
+        norms = [((self._loads * s) ** order).sum(0) + self._rest for s in (scales, 1)]
+        body_us = own["body"] * rest * (norms[0] / norms[1]) ** (1 / order)
+        share = first * own["first"] * (1 - own["cores_share"]) + own["cores_share"]
+        prologue_us, fetch_us = prologue * own["cycle"], code * share * own["fetch"]
+        launch_us = base * own["base"] + per_core * own["per_core"]
+        pipes_us = own["V"] * scales[0], own["S"] * scales[1] + prologue_us
+        return np.stack([launch_us + fetch_us + prologue_us + body_us, *pipes_us])
 
 
-def _simulate(job: tuple[Measured, Mapping[str, Any]]) -> list[Outcome]:
-    (suite, product), keys = job
-    return suite.simulate(load_product(product, keys))
+def _launch(product: Product, alike: Sequence[LaunchTime]) -> dict[str, Any]:
+    """The mean of one kernel over a case's rows, which differ only in what L2 held."""
+    first, on_cores = alike[0], alike[0].unit not in ("aicpu", "link")
+    constants, launch = product.constants(first.kernel, first.kernel_class), product.launch
+    blocks = product.blocks(first.unit) if on_cores else 1
+    loads = {name: fmean(each.loads_us.get(name, 0) for each in alike) for name in first.loads_us}
+    prologue_us, is_cube = constants.prologue_cycles / product.clock_mhz, first.unit == "cube"
+    return constants._asdict() | {
+        "kernel": first.kernel,
+        "class": first.kernel_class,
+        "is_cube": is_cube,
+        "instruction_scale": max(constants.instruction_scale, float(is_cube)),
+        "body": max(1e-3, fmean(each.body_us for each in alike))
+        + product.aicpu.launch_us * (first.unit == "aicpu"),
+        "scaled": loads.pop("cube" if is_cube else "vector", 0.0),
+        "scalar": max(0.0, loads.pop("scalar", 0.0) - prologue_us),
+        "other": max(loads.values(), default=0.0),
+        "V": first.pipes_us.get("V", 0.0),
+        "S": max(0.0, first.pipes_us.get("S", 0.0) - prologue_us),
+        "cycle": on_cores / product.clock_mhz,
+        "fetch": on_cores * product.fetch_us(1, 1),
+        "first": launch.first_core_share,
+        "cores_share": min(1.0, first.block_dim / blocks),
+        "base": on_cores * launch.base_us,
+        "per_core": on_cores * launch.per_core_us * min(first.block_dim, blocks),
+    }
+
+
+def _weights(suite: Suite, outcomes: Sequence[Outcome]) -> Iterator[dict[str, float]]:
+    """For each case: how much its duration counts, and its vector and scalar counters."""
+    pipes = [pipe_times_us(suite, case, outcomes) for case in suite.cases]
+    rows = sum(len(case.rows) for case in suite.cases)
+    total_us = sum(sum(case.measured_us) for case in suite.cases)
+    pipe_totals_us = {
+        pipe: sum(len(c.rows) * own.get(pipe, 0) for c, own in zip(suite.cases, pipes, strict=True))
+        for pipe in "VS"
+    }
+    for case, own in zip(suite.cases, pipes, strict=True):
+        count, weight = len(case.rows), min(1.0, _MOST_TABLE_WEIGHT / rows)
+        if suite.kind == "example":
+            weight = _EXAMPLE_WEIGHTS[case.op]
+        elif suite.kind == "profile":
+            share = (sum(case.measured_us) / total_us + count / rows) / 2
+            weight = _PROFILE_FLOOR + _PROFILE_WEIGHT * share
+        entry = {"duration_weight": weight * (outcomes[case.rows[0]].basis == "modelled")}
+        for pipe in "VS":
+            share = (
+                (count * own[pipe] / pipe_totals_us[pipe] + count / rows) / 2 if pipe in own else 0
+            )
+            entry |= {pipe: own.get(pipe, 1.0), f"{pipe}_weight": _COUNTER_WEIGHT * share}
+        yield entry
+
+
+def _simulate(each: Measured) -> list[Outcome]:
+    return each.suite.simulate(each.product)
+
+
+def simulate(
+    measured: Sequence[Measured], trials: Sequence[Mapping[str, Any]], on_progress: Progress
+) -> list[Surrogate]:
+    """Every suite under each set of overrides."""
+    runs = [
+        [m._replace(product=load_product(m.product, keys)) for m in measured] for keys in trials
+    ]
+    outcomes: list[list[Outcome]] = []
+    with ProcessPoolExecutor(os.cpu_count()) as pool:
+        for found in pool.map(_simulate, [each for run in runs for each in run]):
+            outcomes.append(found)
+            on_progress(len(outcomes), len(runs) * len(measured))
+    return [Surrogate(run, outcomes[n * len(run) :][: len(run)]) for n, run in enumerate(runs)]
 
 
 def probe(
-    measured: Sequence[Measured],
-    constants: Sequence[Constant],
-    fits: Mapping[str, KernelFit],
-    on_progress: Callable[[int, int], None],
-) -> Surrogate:
-    """Simulate every suite around these values of the constants, which replace each product's."""
-    present = {c.key: c.written(c.value) for c in constants} | kernel_keys(fits)
-    with ProcessPoolExecutor(os.cpu_count()) as pool:
-        first = list(pool.map(_simulate, [(each, present) for each in measured]))
-        cases = [(m.suite, case) for m in measured for case in m.suite.cases]
-        leads = [
-            found[case.rows[0]]
-            for m, found in zip(measured, first, strict=True)
-            for case in m.suite.cases
-        ]
-        weights = [_weight(*case, lead) for case, lead in zip(cases, leads, strict=True)]
-        kernels = _fitted_kernels(cases, leads, weights)
-        fits = {name: fits.get(name, KernelFit()) for name in kernels if name}
-        trials = _trials(constants, fits)
-        jobs = [(each, present | trial) for trial in trials for each in measured]
-        results = [*first]
-        for outcomes in pool.map(_simulate, jobs):
-            results.append(outcomes)
-            on_progress(len(results) - len(first), len(jobs))
-    suites = [each.suite for each in measured] * (len(trials) + 1)
-    times_us = np.concatenate([s.means_us(found) for s, found in zip(suites, results, strict=True)])
-    shares = np.array([lead.startup_share for lead in leads])
-    startups_us = np.array([fits[name].startup_us if name else 0.0 for name in kernels])
-    core_us = np.maximum(1e-3, times_us.reshape(-1, len(cases)) - startups_us * shares)
-    present_us, scaled_us, shifted_us = np.split(core_us, [1, len(SCALE_STEPS)])
-    return Surrogate(
-        constants=constants,
-        fits=fits,
-        cases=cases,
-        measured_us=np.array([fmean(case.measured_us) for _, case in cases]),
-        weights=np.array(weights),
-        kernels=np.array(kernels),
-        startup_shares=shares,
-        scaled_us=np.insert(scaled_us, _PRESENT, present_us, axis=0).T,
-        slopes=np.log(shifted_us / present_us).T / np.log(_STEP),
-    )
-
-
-def _fitted_kernels(
-    cases: Sequence[tuple[Suite, Case]], leads: Sequence[Outcome], weights: Sequence[float]
-) -> list[str]:
-    """Each case's library kernel, if any case with a weight runs it."""
-    kernels = [
-        lead.kernel if lead.basis == "modelled" and suite.kind != "example" else ""
-        for lead, (suite, _) in zip(leads, cases, strict=True)
-    ]
-    counted = {name for name, weight in zip(kernels, weights, strict=True) if weight}
-    return [name if name in counted else "" for name in kernels]
-
-
-def _trials(constants: Sequence[Constant], fits: Mapping[str, KernelFit]) -> list[dict[str, Any]]:
-    """Overrides: all the kernels at each other scale, and then each constant moved alone."""
-    trials = []
-    for step in np.delete(SCALE_STEPS, _PRESENT):
-        scaled = {n: KernelFit(f.startup_us, f.instruction_scale * step) for n, f in fits.items()}
-        trials.append(kernel_keys(scaled))
-    return trials + [{c.key: c.written(c.value * _STEP)} for c in constants]
-
-
-def _weight(suite: Suite, case: Case, lead: Outcome) -> float:
-    if lead.basis != "modelled":
-        return 0.0
-    if suite.kind == "example":
-        return _EXAMPLE_WEIGHTS[case.op]
-    if suite.kind == "profile":
-        time_share = sum(case.measured_us) / sum(sum(each.measured_us) for each in suite.cases)
-        row_share = len(case.rows) / sum(len(each.rows) for each in suite.cases)
-        return _PROFILE_FLOOR + _PROFILE_WEIGHT * (time_share + row_share) / 2
-    # A time that sums other kernels than the op's own says nothing of that one.
-    return float(suite.rows[case.rows[0]].kernels in ("", f"{case.op}*1") or bool(case.group))
+    measured: Sequence[Measured], constants: Sequence[Constant], on_progress: Progress
+) -> tuple[Surrogate, Array]:
+    """The present surrogate, and [launch, constant]: the slope of its time, in logarithms."""
+    trials = [{c.key: c.written(c.value * _STEP)} for c in constants]
+    present, *shifted = simulate(measured, [{}, *trials], on_progress)
+    ratios = [each.launches["body"] / present.launches["body"] for each in shifted]
+    return present, np.log(np.reshape(ratios, (-1, len(present.launches)))).T / np.log(_STEP)

@@ -13,9 +13,11 @@ from npusim.calibration.measurements import Measured, read_suites
 from npusim.cli.output import console, plain, table
 from npusim.product import Product, load_product
 
+_PIPES = ("V", "S", "MTE2", "MTE3")
 _HEADINGS = {
     "npusim": "npusim",
     "cross_validated": "held out",
+    "op_left_out": "op left out",
     "roofline": "roofline",
     "line": "line",
 }
@@ -76,14 +78,19 @@ def fitting_progress() -> Iterator[Callable[[int, int], None]]:
 def print_errors(summary: dict[str, Any]) -> None:
     out = console()
 
-    def show(title: str, entries: list[dict[str, Any]], *keys: str) -> None:
-        models = [model for model in _HEADINGS if any(model in entry for entry in entries)]
+    def show(title: str, entries: list[dict[str, Any]], figures: str, *keys: str) -> None:
+        models = [
+            m for m in _HEADINGS if any(set(figures.split()) & {*e.get(m, ())} for e in entries)
+        ]
         rows = table(*keys, *(f">{_HEADINGS[model]}" for model in models))
         for entry in entries:
             facts = (entry[key.lstrip(">")] for key in keys)
             cells = [f"{fact:.0f}" if isinstance(fact, float) else plain(fact) for fact in facts]
             for model in models:
-                cells.append(", ".join(f"{error:.1f}" for error in entry.get(model, {}).values()))
+                errors = [
+                    error for key, error in entry.get(model, {}).items() if key in figures.split()
+                ]
+                cells.append(", ".join(f"{error:.1f}" for error in errors))
             rows.add_row(*cells)
         if entries:
             out.print(title, style="bold")
@@ -91,12 +98,20 @@ def print_errors(summary: dict[str, Any]) -> None:
             out.print()
 
     quantiles = "absolute error in percent: median, 90th percentile"
-    show(f"By op; {quantiles}", summary["ops"], "product", "op", "basis", ">rows")
-    show(f"By group; {quantiles}", summary["groups"], "product", "group", ">rows")
+    show(f"By op; {quantiles}", summary["ops"], "median p90", "product", "op", "basis", ">rows")
+    show(f"By group; {quantiles}", summary["groups"], "median p90", "product", "group", ">rows")
+    tables, names = summary["tables"], ("product", "file")
+    show(f"By table; {quantiles}", tables, "median p90", *names, ">rows")
+    title = "By table; percent of rows off by over 2x, and within the 80% interval; high over low"
+    show(title, tables, "beyond_2x coverage high_over_low median_over_ops", *names)
+    pipes = [dict.fromkeys(_PIPES, "") | entry for entry in summary["pipes"]]
+    title = "Pipes of vector kernels; summed absolute error, and busiest pipe right, in percent"
+    show(title, pipes, "", *names, *(f">{key}" for key in (*_PIPES, "busiest_right")))
     profiles = [entry | {"modelled %": entry["modelled_percent"]} for entry in summary["profiles"]]
     show(
         "By profile; error in percent: of the total, summed absolute",
         profiles,
+        "total summed_absolute",
         "product",
         "file",
         ">modelled %",
@@ -104,5 +119,6 @@ def print_errors(summary: dict[str, Any]) -> None:
     out.print("npusim: with the product's constants, which may have been fitted to these rows.")
     if any("cross_validated" in entry for entry in summary["ops"]):
         out.print("held out: with constants fitted again, without the row's own case.")
+        out.print("op left out: without any row of its op; alone, the median over the ops.")
     if any("line" in entry for entry in summary["ops"]):
         out.print("line: t0 + bytes / bandwidth, fitted to the op's other cases.")

@@ -45,14 +45,9 @@ def execute(arguments: Namespace) -> int:
     extends = arguments.extends or _reference(arguments.product, Path(arguments.output))
     measured = accuracy.read_measured(arguments.files, product, arguments.overrides)
     with accuracy.fitting_progress() as on_progress:
-        keys, measured_keys, held_out_us = calibrate(
-            product, measured, arguments.rounds, on_progress
-        )
-    if not arguments.extends:
-        # The rest is inherited, with the marks that say where it came from.
-        keys = {key: value for key, value in keys.items() if key in measured_keys}
+        keys, held_out = calibrate(product, measured, arguments.rounds, on_progress)
     fitted = [each._replace(product=load_product(each.product, keys)) for each in measured]
-    summary = summarise(compare(fitted, held_out_us))
+    summary = summarise(compare(fitted, held_out))
     source = ", ".join(dict.fromkeys(each.suite.name for each in measured))
     evidence = None if arguments.extends else f"Calibrated to {source}."
     text = product_text(extends, override_values(arguments.overrides), keys, source, evidence)

@@ -55,5 +55,5 @@ def _cross_validated(measured: list[Measured]) -> list[Point]:
     points = []
     for own in alike.values():
         with accuracy.fitting_progress() as on_progress:
-            points += compare(own, calibrate(own[0].product, own, 1, on_progress).held_out_us)
+            points += compare(own, calibrate(own[0].product, own, 1, on_progress).held_out)
     return points

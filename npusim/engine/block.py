@@ -9,11 +9,14 @@ from npusim.engine.memory import BlockMemory
 from npusim.engine.pipe import Flag, PipeRunner
 from npusim.engine.skipping import LoopState
 from npusim.engine.unwritten import UnwrittenBytes
-from npusim.program import Instruction, Loop, Stream
-from npusim.program.pipes import Pipe
+from npusim.program import Instruction, Loop, SetFlag, Stream, WaitFlag
+from npusim.program.pipes import CUBE_CORE, Pipe
 
 if TYPE_CHECKING:
     from npusim.engine.launch import Launch
+
+
+_CORES = CUBE_CORE + 1
 
 
 class Block:
@@ -60,7 +63,10 @@ class Block:
 
 
 class Issuer:
-    """Feeds one stream to the pipes. It stops at a full queue, and at each scalar instruction."""
+    """Feeds one stream to the pipes. It stops at a full queue, and at each scalar instruction.
+
+    Issuing takes the scalar unit's time, and no instruction starts before it has been issued.
+    """
 
     def __init__(self, block: Block, stream: Stream) -> None:
         self.block = block
@@ -70,6 +76,10 @@ class Issuer:
         self.held: Instruction | None = None
         self._scalar: PipeRunner | None = None
         self._instructions = self._unroll(stream)
+        self._issue_us = block.launch.pricer.issue_us
+        # For each core's scalar unit: when it is free, and its work since it last issued any.
+        self._free_us, self._owed_us = [0.0] * _CORES, [0.0] * _CORES
+        self._loops_us = 0.0
 
     def advance(self) -> None:
         if self._scalar is not None:
@@ -77,13 +87,22 @@ class Issuer:
                 self._scalar.on_progress = self.advance
                 return
             self._scalar = None
-        block, instructions = self.block, self._instructions
+        block, instructions, now_us = self.block, self._instructions, self.block.launch.clock.now_us
         instruction, self.held = self.held or next(instructions, None), None
         while instruction is not None:
             runner = block.runners.get(instruction.pipe) or block.runner(instruction.pipe)
             if len(runner.queue) >= self.queue_depth:
                 self.held, runner.on_progress = instruction, self.advance
                 return
+            kind, core = type(instruction), runner.pipe.core
+            owed_us = self._owed_us[core] + self._issue_us[kind]
+            if kind is SetFlag or kind is WaitFlag:
+                self._owed_us[core] = owed_us
+            else:
+                owed_us += self._loops_us
+                self._owed_us[core] = self._loops_us = 0.0
+                self._free_us[core] = free_us = max(self._free_us[core], now_us) + owed_us
+                runner.issued.append((free_us, owed_us))
             runner.push(instruction)
             if runner.is_scalar:
                 self._scalar, runner.on_progress = runner, self.advance
@@ -99,8 +118,10 @@ class Issuer:
                 yield item  # type: ignore[misc]
             elif skipper is None or item.count < skipper.MIN_ITERATIONS:
                 for index in range(item.count):
+                    self._loops_us += self._issue_us[Loop]
                     yield from self._unroll(item.body(index))
             else:
                 state = skipper.enter(self.block, item.count)
                 while (iteration := skipper.next_iteration(self.block, state)) is not None:
+                    self._loops_us += self._issue_us[Loop]
                     yield from self._unroll(item.body(iteration))

@@ -1,6 +1,7 @@
 """What one instruction costs on a product, with no other core in its way."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -21,8 +22,12 @@ class CopyCost(NamedTuple):
     latency_us: float
 
 
-# The duration in microseconds, and the element operations.
-ChainCost = tuple[float, int]
+class ChainCost(NamedTuple):
+    duration_us: float
+    operations: int
+    # Of the scalar unit: issuing the instructions, and handling values while the chain waits.
+    issue_us: float = 0.0
+    values_us: float = 0.0
 
 
 def _operations(compute: Compute) -> int:
@@ -92,8 +97,8 @@ class Costs:
         """A chain done one element at a time, by a scalar unit or an AI CPU."""
         elements = _operations(compute)
         if on_aicpu:
-            return elements * self.product.aicpu.element_us, elements
-        return elements * self.product.scalar.element_cycles * self.cycle_us, elements
+            return ChainCost(elements * self.product.aicpu.element_us, elements)
+        return ChainCost(elements * self.product.scalar.element_cycles * self.cycle_us, elements)
 
     def vector(self, compute: Compute) -> ChainCost:
         srcs, period_bytes = compute.srcs, self._bank_period_bytes
@@ -105,10 +110,16 @@ class Costs:
         key = (compute.steps, conflict, *sizes)
         cost = self._chains.get(key)
         if cost is None:
-            price = self._function if self.product.vector.register_based else self._chain
-            cost = self._chains[key] = (
-                price(compute, conflict) * self.cycle_us,
+            scalar, in_registers = self.product.scalar, self.product.vector.register_based
+            steps = tuple(step for step in compute.steps if step.instruction != "scalar")
+            chain = replace(compute, steps=steps)
+            # A vector function runs its own loops, so it is issued once.
+            issued = 0 if in_registers else max(0, sum(step.calls for step in steps) - 1)
+            cost = self._chains[key] = ChainCost(
+                (self._function if in_registers else self._chain)(chain, conflict) * self.cycle_us,
                 _operations(compute),
+                issued * scalar.issue_cycles * self.cycle_us,
+                (_operations(compute) - _operations(chain)) * scalar.element_cycles * self.cycle_us,
             )
         return cost
 

@@ -24,11 +24,10 @@ from npusim.program import Program, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe
 from npusim.trace.records import INSTRUCTION_FIELDS
 
-# After the trace's fields: the time of the instruction alone on its pipe, on HBM and on L2; and
-# its arithmetic operations.
-_ROW = np.dtype(
-    [*INSTRUCTION_FIELDS, ("own_us", "f8"), ("hbm_us", "f8"), ("l2_us", "f8"), ("operations", "f8")]
-)
+# After the trace's fields: the time of the instruction alone on its pipe, on HBM and on L2; its
+# arithmetic operations; and how long it kept its pipe, and its core's scalar unit, busy.
+_EXTRA_FIELDS = ("own_us", "hbm_us", "l2_us", "operations", "busy_us", "scalar_us")
+_ROW = np.dtype([*INSTRUCTION_FIELDS, *((name, "f8") for name in _EXTRA_FIELDS)])
 _ROWS_PER_CHUNK = 4096
 _LISTED_WAITS = 12
 
@@ -58,6 +57,8 @@ class Launch:
         self.program, self.costs, self.checking = program, costs, checking
         self.keyed, self.on_aicpu = program.key is not None, program.unit == "aicpu"
         self.pricer = Pricer(program, costs, traffic)
+        mixed = CUBE_CORE, *range(costs.product.sub_cores)
+        self.cores = {"mixed": mixed, "cube": (CUBE_CORE,)}.get(program.unit, (0,))
         self.clock = Clock()
         self.hbm, self.l2 = SharedLink(self.clock), SharedLink(self.clock)
         self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
@@ -93,7 +94,7 @@ class Launch:
     def run(self) -> Array:
         """Run to the end, and give a row for each instruction that did work."""
         for _ in range(min(self.cores_used, len(self._queued))):
-            self._start(self._queued.popleft())
+            self._start(self._queued.popleft(), 0.0, self.pricer.fetch_us)
         with np.errstate(all="ignore"), _rare_collections():
             self.clock.run()
             while self.running:
@@ -105,11 +106,15 @@ class Launch:
             rows["weight"][first:end][blocks[first:end] == block] *= factor
         return rows
 
-    def _start(self, block: Block, time_us: float = 0.0) -> None:
+    def _start(self, block: Block, time_us: float, fetch_us: float = 0.0) -> None:
+        """Only the first block on a core waits for the kernel's code."""
         block.memory = self._memory_of(block.physical_core) if self._memory_of else None
         self.running.append(block)
+        prologue_us = self.pricer.prologue_us
+        for core in self.cores if prologue_us else ():
+            block.runner(Pipe("S", core)).record_prologue(time_us + fetch_us, prologue_us, fetch_us)
         for issuer in block.issuers:
-            self.clock.at(time_us, issuer.advance)
+            self.clock.at(time_us + fetch_us + prologue_us, issuer.advance)
 
     def block_finished(self, block: Block) -> None:
         self.running.remove(block)

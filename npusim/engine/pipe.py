@@ -36,6 +36,8 @@ class PipeRunner:
         # A bare token in the queue is order that the scalar pipe passes on by issuing later.
         self.queue: deque[Instruction | Token] = deque()
         self.retired = 0
+        # For each queued instruction that does work: when it is issued, and what issuing it took.
+        self.issued: deque[tuple[float, float]] = deque()
         # Set while an instruction runs or waits, or `advance` is already due.
         self.occupied = False
         # Called once the queue has moved, for an issuer that waits on it.
@@ -85,6 +87,13 @@ class PipeRunner:
             clock.ready.append(self.on_progress)
             self.on_progress = None
 
+    def record_prologue(self, start_us: float, duration_us: float, fetch_us: float) -> None:
+        """What a block's scalar unit does before its first instruction, once it has its code."""
+        launch, self._free_us = self.launch, start_us + duration_us
+        label = launch.labels.setdefault(("prologue", ""), len(launch.labels))
+        times = start_us, self._free_us, fetch_us, -1, 0, 0.0, 0.0, self.block.weight
+        launch.record((self.track, label, *times, duration_us, 0.0, 0.0, 0, duration_us, 0.0))
+
     def push(self, item: Instruction | Token) -> None:
         self.queue.append(item)
         if not self.occupied:
@@ -126,7 +135,7 @@ class PipeRunner:
     def _begin(self, work: Work) -> None:
         launch = self.launch
         self._serial += 1
-        self._start_us = max(launch.clock.now_us, self._released_us)
+        self._start_us = max(launch.clock.now_us, self._released_us, self.issued[0][0])
         price = self._price = launch.pricer.price(work)
         self._label = launch.labels.setdefault((price.name, work.source), len(launch.labels))
         if launch.checking:
@@ -180,10 +189,15 @@ class PipeRunner:
             price.hbm_read_bytes,
             price.hbm_written_bytes,
             block.weight,
-            price.own_us,
+            price.own_us - price.idle_us,
             price.hbm_us,
             price.l2_us,
             price.operations,
+            # As in the profiler, a transfer keeps its pipe busy until it has landed.
+            max(
+                0.0, now_us + price.latency_us - max(self._start_us, self.landed_us) - price.idle_us
+            ),
+            self.issued.popleft()[1] + price.scalar_us,
         )
         self._row = launch.record(row)
         self._free_us = now_us

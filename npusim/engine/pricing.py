@@ -5,8 +5,7 @@ from typing import NamedTuple
 from npusim.base.tensor import Space
 from npusim.engine.costs import Costs
 from npusim.engine.traffic import LiveTraffic, SettledTraffic
-from npusim.product.fields import KernelConstants
-from npusim.program import Compute, Copy, Matmul, Program, Work
+from npusim.program import Compute, Copy, Deferred, Loop, Matmul, Program, SetFlag, WaitFlag, Work
 
 
 class Price(NamedTuple):
@@ -21,29 +20,49 @@ class Price(NamedTuple):
     l2_us: float = 0.0
     hbm_read_bytes: float = 0.0
     hbm_written_bytes: float = 0.0
+    # The scalar unit's work within a chain, and how much of `own_us` the pipe waits for that.
+    scalar_us: float = 0.0
+    idle_us: float = 0.0
 
 
 class Pricer:
     def __init__(
         self, program: Program, costs: Costs, traffic: SettledTraffic | LiveTraffic
     ) -> None:
-        self.constants = costs.product.kernels.get(program.kernel) or KernelConstants()
+        product, scalar = costs.product, costs.product.scalar
+        self.constants = product.constants(program.kernel, program.kernel_class)
         self._costs, self._traffic = costs, traffic
         self._keyed, self._on_aicpu = program.key is not None, program.unit == "aicpu"
         self._scale = self.constants.instruction_scale
         # No kernel beats the cube's peak, and a mixed one has its scale on the vector side.
         self._cube_scale = max(1.0, self._scale) if program.unit == "cube" else 1.0
+        # An AI CPU runs ordinary code, and has no pipes to issue to.
+        cycle_us = costs.cycle_us * (not self._on_aicpu)
+        self.prologue_us = self.constants.prologue_cycles * cycle_us
+        cores_share = min(1.0, program.block_dim / product.blocks(program.unit))
+        self.fetch_us = product.fetch_us(self.constants.code_bytes, cores_share) * bool(cycle_us)
+        cycles: dict[type, float] = {
+            **dict.fromkeys((Compute, Deferred, Matmul), scalar.issue_cycles),
+            **dict.fromkeys((SetFlag, WaitFlag), scalar.flag_cycles),
+            **{Copy: scalar.transfer_cycles, Loop: scalar.loop_cycles},
+        }
+        self.issue_us = {k: n * cycle_us * self.constants.scalar_scale for k, n in cycles.items()}
 
     def price(self, work: Work) -> Price:
         """Ask once for each instruction, as it starts: a transfer may change what L2 holds."""
         if type(work) is Copy:
             return self._copy(work)
         if type(work) is Compute:
+            scale = self.constants.scalar_scale
             if work.pipe.name == "S":
-                own_us, operations = self._costs.serial(work, self._on_aicpu)
-            else:
-                own_us, operations = self._costs.vector(work)
-            return Price(work.name, own_us * self._scale, operations)
+                own_us, operations, *_ = self._costs.serial(work, self._on_aicpu)
+                return Price(work.name, own_us * (1.0 if self._on_aicpu else scale), operations)
+            busy_us, operations, issue_us, values_us = self._costs.vector(work)
+            busy_us, scalar_us = busy_us * self._scale, (issue_us + values_us) * scale
+            own_us = max(busy_us, issue_us * scale) + values_us * scale
+            return Price(
+                work.name, own_us, operations, scalar_us=scalar_us, idle_us=own_us - busy_us
+            )
         assert isinstance(work, Matmul)
         own_us = self._costs.matmul_us(work) * self._cube_scale
         return Price("matmul", own_us, 2 * work.left.elements * work.right.shape[1])

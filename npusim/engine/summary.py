@@ -1,5 +1,7 @@
 """From a finished launch to its record in the trace."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from npusim.base.dtypes import Array
@@ -14,8 +16,8 @@ _ROUNDING_US = 1e-6
 
 def summarise(launch: Launch, rows: Array) -> KernelRun:
     program, product = launch.program, launch.costs.product
-    startup_share = product.launch.startup_share(launch.cores_used / launch.physical_blocks)
-    launch_us = launch.pricer.constants.startup_us * startup_share + (
+    pricer = launch.pricer
+    launch_us = (
         product.aicpu.launch_us
         if launch.on_aicpu
         else product.launch.base_us + product.launch.per_core_us * launch.cores_used
@@ -29,28 +31,36 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
     def by_track(values: Array) -> Array:
         return np.bincount(rows["track"], values * rows["weight"], len(launch.tracks))
 
-    # A mixed kernel has an MTE2 and a scalar pipe on both kinds of core.
-    busy_us: dict[str, float] = {}
-    loads_us = {"hbm": total(rows["hbm_us"]), "l2": total(rows["l2_us"])}
-    spans_us, own_us = by_track(rows["end_us"] - rows["start_us"]), by_track(rows["own_us"])
-    for track, (core, pipe) in enumerate(launch.tracks):
-        if not spans_us[track]:
-            continue
+    # Each instruction has a time on its own pipe, and one on its core's scalar unit.
+    busy_us: defaultdict[str, float] = defaultdict(float)
+    core_loads_us: defaultdict[tuple[int, str, str], float] = defaultdict(float)
+    times_us = zip(
+        *(by_track(rows[name]) for name in ("busy_us", "own_us", "scalar_us")), strict=True
+    )
+    for (core, own_pipe), block, (spent_us, own_us, scalar_us) in zip(
+        launch.tracks, launch.track_blocks, times_us, strict=True
+    ):
         beside_cube = program.unit == "mixed" and core.startswith("vector")
-        name = f"vector.{pipe}" if beside_cube and pipe in ("S", "MTE2") else pipe
         cores = launch.cores_used * (product.sub_cores if beside_cube else 1)
-        busy_us[name] = busy_us.get(name, 0.0) + float(spans_us[track]) / cores
+        for pipe, time_us, load_us in ((own_pipe, spent_us, own_us), ("S", scalar_us, scalar_us)):
+            if time_us:
+                # A mixed kernel has an MTE2 and a scalar pipe on both kinds of core.
+                name = f"vector.{pipe}" if beside_cube and pipe in ("S", "MTE2") else pipe
+                busy_us[name] += float(time_us) / cores
+                core_loads_us[block, core, pipe] += float(load_us) / launch.blocks[block].weight
+    loads_us = {"hbm": total(rows["hbm_us"]), "l2": total(rows["l2_us"])}
+    for (_, _, pipe), load_us in core_loads_us.items():
         resource = "aicpu" if launch.on_aicpu else _BOUND_NAMES.get(pipe, "dma")
         waves = program.block_dim / launch.cores_used
-        load_us = float(own_us[track]) / launch.blocks[launch.track_blocks[track]].weight * waves
-        loads_us[resource] = max(loads_us.get(resource, 0.0), load_us)
+        loads_us[resource] = max(loads_us.get(resource, 0.0), load_us * waves)
 
+    startup_us = pricer.fetch_us + pricer.prologue_us
     bound = max(loads_us, key=loads_us.__getitem__)
     if launch.on_aicpu:
         bound = "aicpu"
-    elif launch_us >= core_us:
+    elif launch_us + startup_us >= core_us - startup_us:
         bound = "launch"
-    elif loads_us[bound] < _LATENCY_BOUND_BELOW * core_us:
+    elif loads_us[bound] < _LATENCY_BOUND_BELOW * (core_us - startup_us):
         bound = "latency"
 
     names = [name for name, _ in launch.labels]
@@ -90,4 +100,9 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         link_shares=tuple((stretched_by_label / lasted_by_label.clip(_ROUNDING_US)).tolist()),
         inputs=tuple(map(Operand.of, program.inputs)),
         outputs=tuple(map(Operand.of, program.outputs)),
+        startup_us=startup_us,
+        spread=product.widened(
+            product.constants("", "generic").spread if launch.on_aicpu else pricer.constants.spread
+        ),
+        calibrated=program.kernel in product.kernels and not launch.on_aicpu,
     )

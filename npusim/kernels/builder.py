@@ -94,17 +94,8 @@ class Builder:
         buffers: Sequence[Buffer] = (),
         tiles: int = 0,
     ) -> None:
-        key = self.spec, len(self.programs)
+        key, kernel = (self.spec, len(self.programs)), self.spec.kernel
+        parts = unit, groups, inputs, outputs, buffers
         self.programs.append(
-            Program(
-                self.label,
-                unit,
-                groups,
-                inputs,
-                outputs,
-                buffers,
-                key,
-                tiles,
-                self.name,
-            )
+            Program(self.label, *parts, key, tiles, kernel.name, kernel.kernel_class)
         )

@@ -1,8 +1,9 @@
 """The fields of a product. Python names carry units; YAML keys leave them to the value."""
 
+import math
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
@@ -70,6 +71,8 @@ Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
 Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
 Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
+Cycles = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+Spread = Annotated[float, Field(ge=1, strict=True, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
 ByDType = dict[Annotated[str, _one_of("default", *DTYPES)], Positive]
 Flag = Annotated[bool, Field(strict=True)]
@@ -125,6 +128,11 @@ class Cube(Section):
 class ScalarUnit(Section):
     element_cycles: Positive
     queue_depth: Count
+    # To issue a vector or cube instruction, a transfer and a flag, and to go round a loop.
+    issue_cycles: Cycles = 0.0
+    transfer_cycles: Cycles = 0.0
+    flag_cycles: Cycles = 0.0
+    loop_cycles: Cycles = 0.0
     shared_buffer_bytes: Bytes | None = None
 
 
@@ -161,13 +169,8 @@ class Launch(Section):
     base_us: Time
     per_core_us: Time
     first_core_share: Share
-
-    def startup_share(self, cores_share: float) -> float:
-        """What a launch on a share of the cores pays of a kernel's start-up.
-
-        One core fetches the kernel's code and tiling data; the others queue for the same lines.
-        """
-        return self.first_core_share + (1 - self.first_core_share) * cores_share
+    # How fast a core gets its instructions while all the cores are fetching them.
+    fetch_rate_bytes_per_cycle: CycleRate = 0.25
 
 
 class AiCpu(Section):
@@ -230,10 +233,27 @@ class Thresholds(Section):
 
 
 class KernelConstants(Section):
-    """The two constants that a vendor kernel may have of its own."""
+    """Of a class of kernels. One kernel of it may have some of its own."""
 
-    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] = 0.0
-    instruction_scale: Positive = 1.0
+    prologue_cycles: Cycles | None = None
+    code_bytes: Bytes | None = None
+    # On the vector instructions (or a pure cube kernel's matmuls), and on the scalar work.
+    instruction_scale: Positive | None = None
+    scalar_scale: Positive | None = None
+    # Four in five measured times lie within this factor of the simulated one.
+    spread: Spread | None = None
+    # Format version 1 had this in place of the prologue and the code: the fetch on all the cores.
+    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] | None = None
+
+
+class Constants(NamedTuple):
+    """What applies to one program."""
+
+    prologue_cycles: float = 0.0
+    code_bytes: float = 0.0
+    instruction_scale: float = 1.0
+    scalar_scale: float = 1.0
+    spread: float = 2.0
 
 
 class Mark(Section):
@@ -271,7 +291,10 @@ class Product(Section):
     interconnect: Interconnect
     library: Library
     tiling: Thresholds
+    classes: dict[str, KernelConstants] = {}
     kernels: dict[str, KernelConstants] = {}
+    # How much further off its times may be, for a chip that borrows another's constants.
+    borrowed_spread: Spread = 1.0
     # Filled in by the loader: each dotted key's value as written, and its mark.
     written: dict[str, Any] = Field(default={}, repr=False)
     marks: dict[str, Mark] = Field(default={}, repr=False)
@@ -306,6 +329,29 @@ class Product(Section):
         """Whether a kernel runs on the vector cores in this dtype, and not on the AI CPU."""
         listed = self.library.core_dtypes.get(kernel)
         return dtype not in self.aicpu.dtypes if listed is None else dtype in listed
+
+    def constants(self, kernel: str, kernel_class: str) -> Constants:
+        """A user's kernel and a generic op start up as an elementwise kernel does."""
+        found: dict[str, Any] = {}
+        if kernel_class in ("user", "generic"):
+            start = self.constants("", "elementwise")
+            found = {"prologue_cycles": start.prologue_cycles, "code_bytes": start.code_bytes}
+        for entry in filter(None, (self.classes.get(kernel_class), self.kernels.get(kernel))):
+            found |= {name: value for name, value in entry if value is not None}
+        if (startup_us := found.pop("startup_us", None)) is not None:
+            code_bytes = startup_us * self.clock_mhz * self.launch.fetch_rate_bytes_per_cycle
+            found |= {"prologue_cycles": 0.0, "code_bytes": code_bytes}
+        return Constants(**found)
+
+    def widened(self, spread: float) -> float:
+        """A kernel's spread on this chip. The two causes of error are taken as independent."""
+        return math.exp(math.hypot(math.log(spread), math.log(self.borrowed_spread)))
+
+    def fetch_us(self, code_bytes: float, cores_share: float) -> float:
+        """How long a core waits for its instructions. Other cores queue for the same lines."""
+        launch = self.launch
+        share = launch.first_core_share + (1 - launch.first_core_share) * cores_share
+        return share * code_bytes / launch.fetch_rate_bytes_per_cycle / self.clock_mhz
 
     def peak_flops_per_s(self, dtype: str = "float16") -> float:
         """Of all the cube cores, with a multiply-add as two."""

@@ -59,7 +59,11 @@ class Copy:
 
 
 class Step(NamedTuple):
-    """`calls` machine instructions, each over `elements` of `dtype`; the product prices them."""
+    """`calls` machine instructions, each over `elements` of `dtype`; the product prices them.
+
+    The instruction "scalar" stands for values that pass through the scalar unit one by one, while
+    the vector unit waits.
+    """
 
     instruction: str
     dtype: DType

@@ -67,6 +67,7 @@ class Program:
     tiles: int = 0
     # The library kernel that built it, whose constants it takes. Empty for a user's own.
     kernel: str = ""
+    kernel_class: str = "user"
     # Faults that the streams themselves notice. They may add to it as they are read.
     findings: Collection[Finding] = ()
     # What the user calls the operands, by origin, for messages.

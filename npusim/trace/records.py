@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
+from npusim.trace.intervals import interval_us
 
 Basis = Literal["modelled", "generic", "carried"]
 Values = Literal["schedule", "host"]
@@ -89,6 +90,12 @@ class KernelRun:
     link_shares: tuple[float, ...] = ()
     inputs: tuple[Operand, ...] = ()
     outputs: tuple[Operand, ...] = ()
+    # After the launch, before the first instruction: fetching the code, and the prologue.
+    startup_us: float = 0.0
+    # The 80% interval reaches this factor either way. The default is for what nobody has measured.
+    spread: float = 2.0
+    # Whether measurements of this very kernel stand behind it.
+    calibrated: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,3 +126,8 @@ class Call:
     @property
     def duration_us(self) -> float:
         return sum((kernel.duration_us for kernel in self.kernels), 0.0)
+
+    @property
+    def interval_us(self) -> tuple[float, float]:
+        """Four in five measured times should lie between these."""
+        return interval_us((run.name, run.duration_us, run.spread) for run in self.kernels)

@@ -40,6 +40,9 @@ class Row:
     soc: str = ""
     group: str = ""
     kernels: str = ""
+    # How many launches it stands for, and the time of each pipe of a vector core, if recorded.
+    count: float = 1
+    pipes_us: dict[str, float] = field(default_factory=dict)
     # What had to be assumed to read the row.
     notes: tuple[str, ...] = ()
 

@@ -19,6 +19,7 @@ from npusim.base.files import PathLike
 from npusim.base.limits import MAX_DIMENSIONS, MAX_PROFILE_ELEMENTS
 from npusim.frontends.profile.profile_row import Operand, Row
 
+_PIPES = {"V": "vec", "S": "scalar", "MTE2": "mte2", "MTE3": "mte3"}
 # Each field's column, by the keys that it has in any version of the files.
 _COLUMNS = {
     "name": ("name", "opname"),
@@ -36,7 +37,8 @@ _COLUMNS = {
             "formats": ["formats"],
         }.items()
     },
-    **{name: (name,) for name in ("attrs", "cache", "soc", "group", "kernels")},
+    **{name: (name,) for name in ("attrs", "cache", "soc", "group", "kernels", "count")},
+    **{pipe: (f"aiv{key}timeus", f"{key}timeus") for pipe, key in _PIPES.items()},
 }
 _MISSING = ("", "N/A", "NULL")
 _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
@@ -150,6 +152,12 @@ def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ..
         duration_us = None
         if fields["duration"]:
             notes += (f"The duration '{fields['duration'][:40]}' is not a time, and is left out.",)
+    count = parse_number(fields["count"] or "1")
+    if count is None or not 0 <= count < 1e12:
+        notes += (
+            f"The count '{fields['count'][:40]}' is not a number of launches; it is taken as 1.",
+        )
+        count = 1
     cache: Any = column_key(fields["cache"])
     name, kind = (_ESCAPED.sub("", fields[field]) for field in ("name", "type"))
     return Row(
@@ -166,6 +174,8 @@ def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ..
         soc=fields["soc"],
         group=fields["group"],
         kernels=fields["kernels"],
+        count=count,
+        pipes_us={p: t for p in _PIPES if (t := parse_number(fields[p])) and 0 < t < 1e15},
         notes=notes,
     )
 

@@ -11,7 +11,7 @@ from npusim.program import Step
 _LEAST_SHARE_ELEMENTS = 2048
 
 
-@kernel("Generic", timing_only=True)
+@kernel("Generic", timing_only=True, kernel_class="generic")
 def streaming(build: Builder, *inputs: Tensor | None, label: str = "Generic") -> None:
     """Reads each input once and writes each output once. The trace calls it `label`."""
     stores = list(dict.fromkeys(_words(tensor) for tensor in build.outputs if tensor.elements))
