@@ -5,6 +5,7 @@ extends: families/a2-fitted.yaml
 family: "910"
 line: Atlas training series
 evidence: No measurement of this chip; instruction and transfer costs are borrowed from the A2.
+borrowed_spread: 1.8
 clock: 1000 MHz
 vector: {cores: 32, unified_buffer: 256 KiB}
 cube: {cores: 32, l1: 1024 KiB, l0c: 256 KiB}
@@ -21,6 +22,6 @@ marks:
   - assumed: a second-hand figure in xullnn/llm_computing_resource_est
     keys: [hbm]
   - assumed: no figure is published
-    keys: [l2.bandwidth, interconnect]
+    keys: [l2.bandwidth, interconnect, borrowed_spread]
   - assumed: borrowed from the Atlas A2
     keys: [inherited]

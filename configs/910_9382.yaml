@@ -1,6 +1,6 @@
 version: 2
 extends: families/a3.yaml
-evidence: Shares the constants of the 910b2, and is fitted to one decoding profile of an A3 of this size.
+evidence: Shares the constants of the 910b2, and is fitted to serving kernels and profiles of an A3 of this size.
 clock: 1800 MHz
 cube: {cores: 24}
 vector: {cores: 48}

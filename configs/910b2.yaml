@@ -1,6 +1,7 @@
 version: 2
 extends: families/a2-fitted.yaml
-evidence: Fitted to benchmarks and a profile of this chip; held-out median errors are 7 to 9%.
+evidence: Fitted to benchmarks and a profile of this chip.
+borrowed_spread: 1
 clock: 1800 MHz
 cube: {cores: 24}
 vector: {cores: 48}
@@ -12,3 +13,5 @@ marks:
     keys: [clock, cube, vector, l2, hbm.size]
   - published: hicann/asc-devkit, guide to L2 tiling
     keys: [hbm.bandwidth]
+  - assumed: the constants are those of this chip
+    keys: [borrowed_spread]

@@ -1,6 +1,6 @@
 version: 2
 extends: families/950-fitted.yaml
-evidence: Fitted to benchmarks of this chip; held-out median errors are 7 to 10%.
+evidence: Fitted to benchmarks of this chip.
 line: Ascend 950PR
 hbm: {size: 128 GiB, bandwidth: 1.6 TB/s}
 

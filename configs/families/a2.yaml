@@ -4,6 +4,7 @@ version: 2
 family: a2
 line: Atlas A2
 evidence: No measurement of this chip; it shares its core model with the 910b2.
+borrowed_spread: 1.1
 
 vector:
   width: 256 B
@@ -124,6 +125,6 @@ marks:
     keys:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
        cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
-       launch, classes, aicpu, interconnect]
+       launch, classes, aicpu, interconnect, borrowed_spread]
   - fitted: the scalar times of small loops in shane-kshongmo/vTriton, and of Add in a Qwen3 profile
     keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]

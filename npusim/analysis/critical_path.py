@@ -33,8 +33,8 @@ def critical_path(call: Call, product: Product) -> Iterator[Stretch]:
         if kernel.unit == "link":
             yield Stretch("link", "", kernel.duration_us)
             continue
-        yield Stretch("launch", "", kernel.launch_us)
-        core_us = kernel.duration_us - kernel.launch_us
+        yield Stretch("launch", "", kernel.launch_us + kernel.startup_us)
+        core_us = kernel.duration_us - kernel.launch_us - kernel.startup_us
         walked = list(_walk(kernel, product)) if len(kernel.instructions) else []
         if walked_us := sum(stretch.duration_us for stretch in walked):
             # The path covers only the last wave of blocks; earlier waves are assumed to match it.
@@ -53,7 +53,9 @@ def _walk(kernel: KernelRun, product: Product) -> Iterator[Stretch]:
     fields = ["track", "label", "start_us", "end_us", "after", "weight"]
     table, at = rows[fields], int(rows["end_us"].argmax())
     chain: list[tuple[int, int, float, float, int, float]] = []
-    while at >= 0 and len(chain) < len(rows):
+    # The prologue counts with the launch.
+    started_us = (kernel.launch_us + kernel.startup_us) * (1 + 1e-9)
+    while at >= 0 and len(chain) < len(rows) and (not chain or rows["end_us"][at] > started_us):
         chain.append(table[at].item())
         at = chain[-1][4]
     # The smallest weight counts the folded cores, which run in parallel.

@@ -4,7 +4,7 @@ from collections import Counter
 
 from npusim.analysis import markup, tables
 from npusim.analysis.calls import note_lines
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_interval
 from npusim.product import Product
 from npusim.product.fields import L2, Hbm
 from npusim.trace import Trace
@@ -30,6 +30,7 @@ def trace_html(trace: Trace) -> str:
     return markup.block(
         title,
         markup.paragraph(f"{trace.total_us:,.2f} µs in {count:,} call{'s' * (count != 1)}."),
+        markup.paragraph(f"80% interval: {format_interval(*trace.interval_us)} µs."),
         markup.table(("op", ">calls", ">time (µs)", ">share", "bound", "basis"), rows),
         markup.bullets(_shortened(list(hazards))),
         markup.paragraph(f"Evidence: {trace.product.evidence}"),

@@ -24,7 +24,8 @@ def _with_busy(entry: dict[str, Any]) -> dict[str, Any]:
 def ops_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
     rows = [_with_busy(call_entry(c, clock_mhz)) | {"kernels": len(c.kernels)} for c in calls]
     columns = ["op", *_TIMING, "basis", "values", "kernels", *COUNTS, *_BUSY]
-    return pd.DataFrame(rows, columns=[*columns, "module", "source"]).rename_axis("call")
+    columns += ["module", "source", "low_us", "high_us", "calibrated"]
+    return pd.DataFrame(rows, columns=columns).rename_axis("call")
 
 
 def kernels_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
@@ -34,7 +35,9 @@ def kernels_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
         for start_us, kernel in timed_kernels(call)
     ]
     columns = ["call", "op", "name", "unit", *_TIMING, "launch_us", "tiles", *COUNTS, *_BUSY]
-    return pd.DataFrame(rows, columns=[*columns, "sampled"]).rename_axis("kernel")
+    return pd.DataFrame(rows, columns=[*columns, "sampled", "low_us", "high_us"]).rename_axis(
+        "kernel"
+    )
 
 
 def instructions_frame(calls: list[Call]) -> pd.DataFrame:

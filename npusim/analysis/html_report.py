@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from npusim.analysis.explain import explain
 from npusim.analysis.markup import facts, heading, paragraph, table
 from npusim.base.files import PathLike, replacing
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_interval
 from npusim.trace import Trace
 
 _MAX_ROWS = 20
@@ -67,6 +67,7 @@ def _summary(trace: Trace) -> Iterator[str]:
     kernels = [kernel for call in trace.calls for kernel in call.kernels]
     totals = {
         "Device time": f"{trace.total_us:,.2f} µs",
+        "80% interval": f"{format_interval(*trace.interval_us)} µs",
         "Calls": f"{len(trace.calls):,}",
         "Kernels": f"{len(kernels):,}",
         "Read from HBM": format_bytes(sum(k.hbm_read_bytes for k in kernels)),

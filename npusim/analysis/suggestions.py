@@ -141,10 +141,11 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
         changes["A launch at half the cost"] = {
             "launch.base": f"{product.launch.base_us / 2:.6g}us",
             "launch.per_core": f"{product.launch.per_core_us / 2:.6g}us",
+            "launch.fetch_rate": f"{2 * product.launch.fetch_rate_bytes_per_cycle:.6g}B/cycle",
             **{
-                f"kernels.{kernel.name}.startup": f"{own.startup_us / 2:.6g}us"
+                f"kernels.{kernel.name}.prologue_cycles": round(own.prologue_cycles / 2)
                 for kernel in call.kernels
-                if (own := product.kernels.get(kernel.name)) and own.startup_us
+                if (own := product.kernels.get(kernel.name)) and own.prologue_cycles
             },
         }
     if matters("hbm", "l2", "dma") and is_unaligned(call, product):

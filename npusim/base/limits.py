@@ -17,6 +17,7 @@ MAX_BUFFER_BYTES = 64 << 20
 # NumPy's own limit, which is far past what any op takes.
 MAX_DIMENSIONS = 64
 MAX_PROFILE_ELEMENTS = 1 << 40
+MAX_CONTEXT_TOKENS = 1 << 24
 # Per kernel, counting only the instructions that the engine really steps through.
 MAX_INSTRUCTIONS = 20_000_000
 MAX_MODEL_LAYERS = 10_000

@@ -64,3 +64,9 @@ def format_bytes(size_bytes: float) -> str:
         if size_bytes >= _PREFIXES[prefix]:
             return f"{size_bytes / _PREFIXES[prefix]:.4g} {prefix}B"
     return f"{size_bytes:.0f} B"
+
+
+def format_interval(low_us: float, high_us: float) -> str:
+    """Without the unit, and with no more digits than an error bar has."""
+    digits = 0 if low_us >= 100 else 1 if low_us >= 1 else 2
+    return f"{low_us:,.{digits}f} to {high_us:,.{digits}f}"

@@ -19,7 +19,6 @@ from npusim.calibration.microbenchmarks import (
 )
 from npusim.device import Device
 from npusim.frontends.profile import Row, estimate_rows, read_profile
-from npusim.frontends.profile.estimating import is_collective
 from npusim.kernels.spec import find_kernel
 from npusim.product import Product
 from npusim.product.names import shipped_path
@@ -141,7 +140,7 @@ def _chip(soc: str) -> str | None:
 def _cases(rows: Sequence[Row]) -> list[Case]:
     alike: dict[Hashable, list[int]] = {}
     for index, row in enumerate(rows):
-        if row.measured_us and row.task != "AI_CPU" and not is_collective(row):
+        if row.measured_us and row.task != "AI_CPU" and not row.is_collective:
             # Each row of a benchmark table is a case of its own.
             key = index if row.cache else (row.type, row.inputs, row.outputs)
             alike.setdefault(key, []).append(index)

@@ -7,8 +7,9 @@ from rich.measure import Measurement
 from rich.table import Table
 
 from npusim.analysis.calls import note_lines
+from npusim.base.units import format_interval
 from npusim.cli.output import console, plain, table
-from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document
+from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document, interval_of
 
 
 def print_estimates(documents: Sequence[Document]) -> None:
@@ -32,6 +33,8 @@ def print_estimates(documents: Sequence[Document]) -> None:
     for document in documents:
         shares = ", ".join(f"{s:.1%} {basis}" for basis, s in document["basis_share"].items() if s)
         lines.append(f"Total on {document['product']}: {document['total_us']:,.1f} us ({shares})")
+        interval = format_interval(document["total_low_us"], document["total_high_us"])
+        lines.append(f"  80% interval: {interval} us")
     if not all(_is_calibrated(documents, n) for n in computed):
         lines.append("\n* No measurement stands behind this op on that product.")
     lines.append("")
@@ -50,12 +53,16 @@ def _ranked(
     groups = defaultdict(list)
     for index in indices:
         groups[key(entries[index])].append(index)
-    return sorted(groups.values(), key=lambda own: -sum(entries[n]["duration_us"] for n in own))
+    return sorted(groups.values(), key=lambda own: -sum(_weighted(entries, own, "duration_us")))
+
+
+def _weighted(entries: list[Document], indices: list[int], field: str) -> list[float]:
+    return [entries[n][field] * entries[n]["count"] for n in indices if field in entries[n]]
 
 
 def _sum(entries: list[Document], indices: list[int], field: str) -> str:
     """A sum that lacks some of its rows is marked as a lower bound."""
-    times_us = [entries[n][field] for n in indices if field in entries[n]]
+    times_us = _weighted(entries, indices, field)
     return f"{'>' * (len(times_us) < len(indices))}{sum(times_us):,.1f}" if times_us else "-"
 
 
@@ -65,16 +72,16 @@ def _measured(entries: list[Document], indices: list[int]) -> tuple[str, str]:
 
 def _compute_table(documents: Sequence[Document], indices: list[int]) -> Table:
     entries = documents[0]["ops"]
-    products = (f">{plain(d['product'])} " for d in documents)
+    products = (h for d in documents for h in (f">{plain(d['product'])} ", ">80% in"))
     rows = table("op", ">rows", ">measured", *products, "basis")
     rows.columns[0].min_width = 16
 
     def cells(own: list[int], marked: bool) -> list[str]:
-        times = [
-            _sum(d["ops"], own, "duration_us")
-            + ("*" if marked and not all(_is_calibrated([d], n) for n in own) else " ")
-            for d in documents
-        ]
+        times = []
+        for d in documents:
+            mark = "*" if marked and not all(_is_calibrated([d], n) for n in own) else " "
+            interval = format_interval(*interval_of(d["ops"][n] for n in own))
+            times += [_sum(d["ops"], own, "duration_us") + mark, interval]
         return [*_measured(entries, own), *times]
 
     for own in _ranked(entries, indices, lambda entry: entry["op"]):

@@ -7,8 +7,10 @@ from rich.table import Table
 
 from npusim.analysis import tables
 from npusim.analysis.calls import note_lines
+from npusim.base.units import format_interval
 from npusim.cli.output import console, plain, table
 from npusim.trace import Trace
+from npusim.trace.intervals import interval_us
 
 _SHOWN_OPS, _SHOWN_PLACES = 20, 8
 
@@ -20,8 +22,9 @@ def print_time_spent(trace: Trace) -> None:
         out.print(f"{title}: nothing ran on the device.")
         return
     out.print(f"\nDevice time on {title}", style="bold")
-    out.print(_ops_table(tables.time_by_op(trace)))
+    out.print(_ops_table(trace))
     out.print(f"\nTotal: {trace.total_us:,.2f} us ({_basis_shares(trace)})", style="bold")
+    out.print(f"80% interval: {format_interval(*trace.interval_us)} us")
     modules = tables.time_by_module(trace).drop(tables.NO_MODULE, errors="ignore")
     lines = tables.time_by_source(trace).drop(tables.NO_SOURCE, errors="ignore")
     callers = lines[lines["level"] == "call"].rename(columns={"count": "calls"})
@@ -51,12 +54,16 @@ def _cells(row: pd.Series) -> list[str]:
     return [f"{row['calls']:,.0f}", f"{row['time_us']:,.2f}", f"{row['share']:.1%}"]
 
 
-def _ops_table(ops: pd.DataFrame) -> Table:
-    rows = table("op", ">calls", ">us", ">share", "bound", "basis")
+def _ops_table(trace: Trace) -> Table:
+    ops, launches = tables.time_by_op(trace), defaultdict(list)
+    for call in trace.calls:
+        launches[call.op] += [(run.name, run.duration_us, run.spread) for run in call.kernels]
+    rows = table("op", ">calls", ">us", ">share", ">80% in", "bound", "basis")
     # One op takes no more room than a line that stands for it.
     shown = _SHOWN_OPS if len(ops) > _SHOWN_OPS + 1 else len(ops)
     for op, row in ops.head(shown).iterrows():
-        rows.add_row(plain(op), *_cells(row), plain(row["bound"]), row["basis"])
+        interval = format_interval(*interval_us(launches[str(op)]))
+        rows.add_row(plain(op), *_cells(row), interval, plain(row["bound"]), row["basis"])
     if len(rest := ops.iloc[shown:]):
         rows.add_row(f"{len(rest)} other ops", *_cells(rest[["calls", "time_us", "share"]].sum()))
     return rows

@@ -5,7 +5,7 @@ from typing import Any
 from rich.table import Table
 
 from npusim.analysis.calls import note_lines
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_interval
 from npusim.cli.output import console, plain, table
 from npusim.trace import Trace
 
@@ -19,6 +19,7 @@ def print_trace(trace: Trace) -> None:
     shares = [f"{share:.0%} {basis}" for basis, share in summary["basis_share"].items() if share]
     basis = f" ({', '.join(shares)})" if shares else ""
     out.print(f"\nTotal: {summary['total_us']:,.2f} us{basis}", style="bold")
+    out.print(f"80% interval: {format_interval(*trace.interval_us)} us")
     out.print(plain(f"Evidence: {summary['evidence']}"))
     notes = ((entry["op"], note) for entry in summary["ops"] for note in entry["notes"])
     for line in note_lines(notes):
@@ -29,7 +30,7 @@ def print_trace(trace: Trace) -> None:
 
 
 def _calls_table(entries: list[Entry]) -> Table:
-    rows = table(">#", "op", ">us", ">cores", ">moved", "bound", "busiest")
+    rows = table(">#", "op", ">us", ">80% in", ">cores", ">moved", "bound", "busiest")
     for index, entry in enumerate(entries):
         basis = "" if entry["basis"] == "modelled" else f" ({entry['basis']})"
         rows.add_row(str(index), plain(entry["op"] + basis), *_cells(entry))
@@ -43,6 +44,7 @@ def _cells(entry: Entry) -> list[str]:
     pipe = max(busy, key=busy.get, default=None)
     return [
         f"{entry['duration_us']:,.2f}",
+        format_interval(entry["low_us"], entry["high_us"]),
         str(entry["block_dim"]),
         format_bytes(entry["read_bytes"] + entry["written_bytes"]),
         plain(entry["bound"]),

@@ -145,26 +145,29 @@ def _digest(content: bytes) -> str:
 def _time_workload(workload: Workload, product: Product) -> Timing:
     device = Device(product, timing_only=True)
     run_workload(workload, device)
-    return _timing(device.trace.calls)
+    return _timing((call, 1) for call in device.trace.calls)
 
 
 def _time_calls(calls: list[Call], product: Product) -> Timing:
-    return _timing(replay(calls, product).calls)
+    return _timing((call, 1) for call in replay(calls, product).calls)
 
 
 def _time_rows(rows: list[Row], product: Product) -> Timing:
     estimates = estimate_rows(rows, product)
-    carried_us = sum(estimate.duration_us for estimate in estimates if not estimate.call)
-    return _timing((estimate.call for estimate in estimates if estimate.call), carried_us)
+    carried_us = sum(each.duration_us * each.row.count for each in estimates if not each.call)
+    return _timing(((each.call, each.row.count) for each in estimates if each.call), carried_us)
 
 
-def _timing(calls: Iterable[Call], carried_us: float = 0.0) -> Timing:
+def _timing(calls: Iterable[tuple[Call, float]], carried_us: float = 0.0) -> Timing:
+    """Each call comes with how often it runs."""
     by_basis_us = dict.fromkeys(get_args(Basis), 0.0) | {"carried": float(carried_us)}
     by_bound_us: dict[str, float] = {}
-    for call in calls:
-        by_basis_us[call.basis] += call.duration_us
+    for call, count in calls:
+        by_basis_us[call.basis] += count * call.duration_us
         for kernel in call.kernels if call.basis != "carried" else ():
-            by_bound_us[kernel.bound] = by_bound_us.get(kernel.bound, 0.0) + kernel.duration_us
+            by_bound_us[kernel.bound] = (
+                by_bound_us.get(kernel.bound, 0.0) + count * kernel.duration_us
+            )
     total_us = sum(by_basis_us.values())
     bound = max(by_bound_us, key=by_bound_us.__getitem__, default="none")
     shares = {basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()}

@@ -22,7 +22,7 @@ from npusim.product import Product, product_state, restore_product
 from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
 
 FORMAT = "npusim-trace"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT, _TABLE = "trace.json", "instructions.npy"
 # Parsed JSON takes about this many times its size in memory.
 _PARSED_JSON_COPIES = 6
@@ -64,7 +64,7 @@ def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
             with archive.open(_DOCUMENT) as member:
                 # With no size given, a member that understates its own is expanded in full.
                 document = json.loads(member.read(archive.getinfo(_DOCUMENT).file_size))
-            if document["version"] != FORMAT_VERSION:
+            if document["version"] not in range(1, FORMAT_VERSION + 1):
                 raise InputError(f"trace format {document['version']} is newer; upgrade npusim")
             with archive.open(_TABLE) as member:
                 table = np.lib.format.read_array(member, allow_pickle=False)
@@ -113,8 +113,9 @@ def _adapters(kind: Any, *others: str) -> dict[str, TypeAdapter[Any]]:
 
 def _checked(kind: Any, entry: dict[str, Any], **decoded: Any) -> Any:
     """A record from its entry, with each field that is not already decoded checked for its type."""
-    adapters = _adapters(kind, *decoded)
-    return kind(**{n: a.validate_python(entry[n]) for n, a in adapters.items()}, **decoded)
+    # A field that an earlier format lacks takes its default.
+    adapters = _adapters(kind, *decoded).items()
+    return kind(**{n: a.validate_python(entry[n]) for n, a in adapters if n in entry}, **decoded)
 
 
 def _read_runs(entries: list[dict[str, Any]], table: Array) -> list[KernelRun]:

@@ -26,6 +26,8 @@ def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[s
         "unit": kernel.unit,
         "start_us": start_us,
         "duration_us": kernel.duration_us,
+        "low_us": kernel.duration_us / kernel.spread,
+        "high_us": kernel.duration_us * kernel.spread,
         "launch_us": kernel.launch_us,
         "cycles": round(kernel.duration_us * clock_mhz),
         "block_dim": kernel.block_dim,
@@ -39,6 +41,7 @@ def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[s
 
 def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
     duration_us = call.duration_us
+    low_us, high_us = call.interval_us
     longest = max(call.kernels, key=lambda kernel: kernel.duration_us, default=None)
     pipe_busy: dict[str, float] = {}
     for kernel in call.kernels:
@@ -48,6 +51,9 @@ def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
         "op": call.op,
         "start_us": call.start_us,
         "duration_us": duration_us,
+        "low_us": low_us,
+        "high_us": high_us,
+        "calibrated": all(kernel.calibrated for kernel in call.kernels),
         "cycles": round(duration_us * clock_mhz),
         "block_dim": longest.block_dim if longest else 0,
         "bound": longest.bound if longest else "none",

@@ -7,6 +7,7 @@ from npusim.base.files import PathLike
 from npusim.base.lazy import LazyPackage
 from npusim.product import Overrides, Product, load_product
 from npusim.trace import storage, summaries
+from npusim.trace.intervals import interval_us
 from npusim.trace.records import Basis, Call
 
 if TYPE_CHECKING:
@@ -34,6 +35,12 @@ class Trace:
         return sum((call.duration_us for call in self.calls), 0.0)
 
     @property
+    def interval_us(self) -> tuple[float, float]:
+        """The 80% interval of `total_us`."""
+        runs = (run for call in self.calls for run in call.kernels)
+        return interval_us((run.name, run.duration_us, run.spread) for run in runs)
+
+    @property
     def hazards(self) -> list[dict[str, Any]]:
         return summaries.hazard_entries(self.calls)
 
@@ -54,13 +61,15 @@ class Trace:
 
     def summary(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        total_us = self.total_us
+        total_us, (low_us, high_us) = self.total_us, self.interval_us
         shares = dict.fromkeys(get_args(Basis), 0.0)
         for call in self.calls:
             shares[call.basis] += call.duration_us
         return {
             "product": self.product.name,
             "total_us": total_us,
+            "total_low_us": low_us,
+            "total_high_us": high_us,
             "basis_share": {b: time_us / (total_us or 1) for b, time_us in shares.items()},
             "evidence": self.product.evidence,
             "timing_only": self.timing_only,

@@ -1,17 +1,21 @@
 """Estimates as the document that `npusim estimate --json` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from math import log
 from typing import Any, get_args
 
 from npusim.base.units import format_bytes
 from npusim.frontends.profile import residency
 from npusim.frontends.profile.estimating import Estimate
 from npusim.product import Product
+from npusim.trace.intervals import interval_us
 from npusim.trace.records import Basis
 from npusim.trace.summaries import COUNTS, call_entry, hazard_entries
 
 Document = dict[str, Any]
 UNMEASURED_NOTE = "No measurement stands behind this kernel on this product."
+# Times that differ by this much are taken to err independently of each other.
+_UNRELATED_RATIO = 1.25
 _UNSCALED_NOTE = "The row has no duration to scale, so its time is the simulated one."
 
 
@@ -26,8 +30,9 @@ def document_of(
     for index, estimate in enumerate(estimates):
         entry = _entry(product, estimate, source[1][index] if source else None, total_us)
         entries.append(entry)
-        total_us += entry["duration_us"]
-        by_basis_us[entry["basis"]] += entry["duration_us"]
+        total_us += entry["duration_us"] * entry["count"]
+        by_basis_us[entry["basis"]] += entry["duration_us"] * entry["count"]
+    low_us, high_us = interval_of(entries)
     notes = [residency.NOTE] if any(e.row.cache is None for e in estimates) else []
     if source:
         notes.append(
@@ -38,6 +43,8 @@ def document_of(
         "product": product.name,
         **({"from": source[0].name} if source else {}),
         "total_us": total_us,
+        "total_low_us": low_us,
+        "total_high_us": high_us,
         "compute_us": by_basis_us["modelled"] + by_basis_us["generic"],
         "carried_us": by_basis_us["carried"],
         "basis_share": {basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()},
@@ -49,19 +56,28 @@ def document_of(
     }
 
 
+def interval_of(entries: Iterable[Document]) -> tuple[float, float]:
+    """The 80% interval of the rows' total."""
+    return interval_us(
+        (entry["op"], entry["count"] * time_us, entry["high_us"] / time_us)
+        for entry in entries
+        if (time_us := entry["duration_us"])
+    )
+
+
 def _entry(
     product: Product, estimate: Estimate, on_source: Estimate | None, start_us: float
 ) -> Document:
     row, call = estimate.row, estimate.call
     entry = call_entry(call, product.clock_mhz) if call else _carried(estimate)
     entry |= {"op": row.type, "name": row.name, "line": row.line, "start_us": start_us}
+    entry["count"] = row.count
     notes, scale = entry["notes"], 1.0
     notes += row.notes
     if row.measured_us is not None:
         entry["measured_us"] = row.measured_us
     if call:
         entry["simulated_us"] = call.duration_us
-        entry["calibrated"] = all(kernel.name in product.kernels for kernel in call.kernels)
         if not entry["calibrated"]:
             notes.append(UNMEASURED_NOTE)
         if row.size_bytes > product.hbm.size_bytes:
@@ -71,6 +87,7 @@ def _entry(
         elif on_source and row.measured_us is not None:
             scale = row.measured_us / on_source.duration_us
             entry["duration_us"] = row.measured_us * (call.duration_us / on_source.duration_us)
+            entry["low_us"], entry["high_us"] = _scaled_interval_us(entry, on_source)
     entry["cycles"] = round(entry["duration_us"] * product.clock_mhz)
     for kernel in entry["kernels"]:
         kernel["start_us"] = start_us
@@ -81,11 +98,19 @@ def _entry(
     return entry
 
 
+def _scaled_interval_us(entry: Document, on_source: Estimate) -> tuple[float, float]:
+    """An error that both products share cancels. It is taken to do so less as they differ more."""
+    spread = entry["high_us"] / entry["simulated_us"]
+    difference = abs(log(entry["simulated_us"] / on_source.duration_us))
+    spread **= min(1.0, difference / log(_UNRELATED_RATIO))
+    return entry["duration_us"] / spread, entry["duration_us"] * spread
+
+
 def _carried(estimate: Estimate) -> Document:
     is_timed = estimate.row.measured_us is not None
     return {
         "op": estimate.row.type,
-        "duration_us": estimate.duration_us,
+        **dict.fromkeys(("duration_us", "low_us", "high_us"), estimate.duration_us),
         "block_dim": 0,
         "bound": "none",
         "basis": "carried",

@@ -1,13 +1,12 @@
 """Running a profile's rows, in order, on a product."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from npusim.base.errors import NpusimError, require
 from npusim.base.tensor import Tensor
 from npusim.device import Device
-from npusim.frontends.profile.placing import Placed, reader_of
+from npusim.frontends.profile.placing import Placed, UnknownLengthsError, reader_of
 from npusim.frontends.profile.profile_row import Row
 from npusim.frontends.profile.residency import WORKSPACE_ADDRESS, Addresses
 from npusim.kernels.spec import all_kernels
@@ -17,8 +16,7 @@ from npusim.ops.host_ops import generic
 from npusim.product import Product
 from npusim.trace.records import Basis, Call
 
-_COLLECTIVE = re.compile(r"hcom|hccl|(aclnn)?MoeDistribute(Dispatch|Combine)", re.IGNORECASE)
-_COLLECTIVE_TASKS = ("HCCL", "COMMUNICATION", "CCU", "DPU")
+NO_LENGTHS = "sequence lengths are not recorded; give --context or --from"
 _OTHER_UNITS = {"AI_CPU": "runs on the AI CPU", "DSA_SQE": "runs on the random-number unit"}
 
 
@@ -36,11 +34,10 @@ class Estimate:
 
     @property
     def duration_us(self) -> float:
-        return self.call.duration_us if self.call else self.row.measured_us or 0.0
-
-
-def is_collective(row: Row) -> bool:
-    return row.task in _COLLECTIVE_TASKS or bool(_COLLECTIVE.match(row.type))
+        """Of one launch. A row that stands for none takes no time."""
+        if self.call:
+            return self.call.duration_us
+        return (self.row.count and self.row.measured_us) or 0.0
 
 
 def estimate_rows(rows: Iterable[Row], product: Product) -> list[Estimate]:
@@ -49,7 +46,7 @@ def estimate_rows(rows: Iterable[Row], product: Product) -> list[Estimate]:
 
 
 def _why_carried(row: Row) -> str:
-    if is_collective(row):
+    if row.is_collective:
         return "collective"
     has_shapes = any(row.inputs) or any(row.outputs)
     return _OTHER_UNITS.get(row.task) or row.problem or ("" if has_shapes else "no shapes")
@@ -84,6 +81,8 @@ class _Replay:
                     reader_of(kernel)(Placed(row, plan, inputs, outputs))
                     require(plan.programs, "it leaves the kernel nothing to do")
                 return Estimate(row, self._device.run_plan(row.type, plan, {}, "", ""))
+            except UnknownLengthsError:
+                return Estimate(row, None, NO_LENGTHS)
             except NpusimError as error:
                 note = f"The model of {row.type} does not fit this row: {error}"
         plan = self._new_plan()

@@ -23,6 +23,10 @@ from npusim.kernels.spec import Kernel, find_kernel
 from npusim.ops.call_plan import Plan
 
 
+class UnknownLengthsError(Exception):
+    """The row's time depends on the lengths of its sequences, and nothing gives them."""
+
+
 @dataclass(frozen=True)
 class Placed:
     """A row with an address for each operand. Tensors have the recorded shapes, and no data."""
@@ -46,6 +50,14 @@ class Placed:
         """An input that may be left out; some are then recorded as having no dimensions."""
         tensor = self.inputs[index] if index < len(self.inputs) else None
         return tensor if tensor and tensor.shape else None
+
+    def context(self, most: int) -> int:
+        """The tokens of each sequence, where the shapes leave room for at most `most`."""
+        if self.row.context is None:
+            raise UnknownLengthsError
+        tokens = min(self.row.context, most)
+        self.plan.note(f"Sequence lengths are not recorded: each is taken to be {tokens} tokens.")
+        return tokens
 
     def attribute(self, kind: Any, *names: str) -> Any:
         """The first of these that the row gives, checked to be of `kind`; or None."""

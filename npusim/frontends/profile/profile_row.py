@@ -1,11 +1,17 @@
 """One row of a profile: a kernel that ran, and what was recorded of it."""
 
+import re
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal, NamedTuple
 
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Shape
+
+_COLLECTIVE = re.compile(
+    r"hcom|hccl|(aclnn)?(MoeDistribute(Dispatch|Combine)|DispatchFFNCombine)", re.IGNORECASE
+)
+_COLLECTIVE_TASKS = ("HCCL", "COMMUNICATION", "CCU", "DPU")
 
 
 class Operand(NamedTuple):
@@ -43,8 +49,14 @@ class Row:
     # How many launches it stands for, and the time of each pipe of a vector core, if recorded.
     count: float = 1
     pipes_us: dict[str, float] = field(default_factory=dict)
+    # The tokens of each sequence, which no profile records, if they are known otherwise.
+    context: int | None = None
     # What had to be assumed to read the row.
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_collective(self) -> bool:
+        return self.task in _COLLECTIVE_TASKS or bool(_COLLECTIVE.match(self.type))
 
     @property
     def size_bytes(self) -> int:

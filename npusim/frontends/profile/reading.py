@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
@@ -45,7 +46,7 @@ _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
 # A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
 _ESCAPED = re.compile(r"^'(?=[=+\-@])")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
-_TWICE_NOTE = "The profiler listed this task twice, with one start and duration; both rows count."
+_TWICE_NOTE = "The profiler listed this collective twice; it counts once."
 _HOW_TO_RECORD = (
     "Record it again with torch_npu.profiler.profile(record_shapes=True, experimental_config="
     "torch_npu.profiler._ExperimentalConfig(profiler_level=torch_npu.profiler.ProfilerLevel"
@@ -61,19 +62,22 @@ def read_profile(path: PathLike) -> list[Row]:
     positions = {f: at for f, keys in _COLUMNS.items() if (at := table.column(*keys)) is not None}
     is_table = "cache" in positions or "attrs" in positions
     rows: list[Row] = []
-    last_span, has_point, if_grouped = None, False, {}
+    collectives, has_point, if_grouped = set(), False, {}
     for line, cells in table.rows:
         fields = _fields(table, positions, cells)
         if not _is_task(fields, cells):
             continue
+        row = _row(line, fields, is_table)
         span = fields["start"], fields["duration"], fields["type"]
-        notes = (_TWICE_NOTE,) if all(span) and span == last_span else ()
+        if row.is_collective and all(span):
+            if span in collectives:
+                row = replace(row, count=0, notes=(*row.notes, _TWICE_NOTE))
+            collectives.add(span)
         has_point |= "." in fields["duration"] and "," not in fields["duration"]
         if _GROUPED.fullmatch(fields["duration"]):
             ungrouped = fields | {"duration": fields["duration"].replace(",", "")}
-            if_grouped[len(rows)] = _row(line, ungrouped, is_table, notes)
-        rows.append(_row(line, fields, is_table, notes))
-        last_span = span
+            if_grouped[len(rows)] = replace(_row(line, ungrouped, is_table), count=row.count)
+        rows.append(row)
     if has_point:
         # Beside durations with a decimal point, the comma in "1,234" can only group digits.
         rows = [if_grouped.get(index, row) for index, row in enumerate(rows)]
@@ -134,7 +138,8 @@ def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[s
     return fields
 
 
-def _row(line: int, fields: dict[str, str], is_table: bool, notes: tuple[str, ...]) -> Row:
+def _row(line: int, fields: dict[str, str], is_table: bool) -> Row:
+    notes: tuple[str, ...] = ()
     inputs: tuple[Operand | None, ...] = ()
     outputs, attrs, problem = inputs, {}, ""
     try:
@@ -195,7 +200,9 @@ def _operands(
     if not shapes.strip('"') and not dtypes:
         return (), ()
     if not dtypes:
-        raise InputError("shapes without data types")
+        listed = (s.strip() for s in shapes.strip('"').split(";"))
+        guessed = tuple(Operand(_shape(s), dt.FLOAT16, "ND") if s else None for s in listed)
+        return guessed, ("The data types are not recorded, and are taken to be float16.",)
     if not shapes and ";" in dtypes:
         return (), ()
     lists = ([part.strip() for part in s.strip('"').split(";")] for s in (shapes, dtypes, formats))

@@ -32,6 +32,24 @@ def _arranged(tensor: Tensor, layout: str, features: int) -> Tensor:
     return tensor.permute(*map(layout.index, "BNSD"))
 
 
+def _unpacked(placed: Placed, layout: str, key: Tensor, *others: Tensor) -> list[Tensor]:
+    """Sequences that lie end to end, as a batch of equal ones."""
+    lengths = [t for t in placed.inputs if t and t.dtype.name == "int64" and t.ndim == 1]
+    # A benchmark table would list the lengths if there were several.
+    is_one = all(t.elements == 1 for t in lengths) if lengths else placed.row.cache is not None
+    if "T" not in layout or is_one:
+        return [key, *others]
+    batch = round(key.shape[2] / placed.context(key.shape[2]))
+
+    def split(tensor: Tensor) -> Tensor:
+        (_, heads, tokens, features), (_, *strides) = tensor.shape, tensor.strides
+        require(tokens >= batch, "there are more sequences than queries")
+        shape = batch, heads, tokens // batch, features
+        return tensor.view(shape, (shape[2] * strides[1], *strides))
+
+    return [split(tensor) for tensor in (key, *others)]
+
+
 def _masking(
     plan: Plan, rest: list[Tensor], query: Tensor, key: Tensor
 ) -> tuple[Tensor | None, bool]:
@@ -49,7 +67,6 @@ def _training(placed: Placed, statistics: Shape) -> tuple[str, Tensor, Tensor, T
     query, key, value = (placed.input(index, 3) for index in range(3))
     require(len(statistics) >= 3, "the softmax statistics are not recorded")
     if len(statistics) == 3:
-        placed.plan.note("Sequence lengths are not recorded: all tokens are taken as one sequence.")
         layout = "TND"
     elif query.ndim == 4:
         layout = "BNSD" if query.shape[:3] == statistics[:3] else "BSND"
@@ -65,6 +82,7 @@ def _training(placed: Placed, statistics: Shape) -> tuple[str, Tensor, Tensor, T
 def flash_attention(placed: Placed) -> None:
     layout, query, key, value = _training(placed, placed.output(0).shape)
     out = _arranged(placed.output(3), layout, value.shape[3])
+    key, query, value, out = _unpacked(placed, layout, key, query, value, out)
     mask, causal = _masking(placed.plan, [t for t in placed.inputs[3:] if t], query, key)
     diagonal = cache_diagonal(query, key, causal)
     placed.launch([query, key, value, mask], out, diagonal=diagonal)
@@ -76,6 +94,7 @@ def flash_attention_grad(placed: Placed) -> None:
     statistics = [t for t in rest if t.dtype.name == "float32" and t.shape[-1:] == (8,)]
     layout, query, key, value = _training(placed, statistics[0].shape if statistics else ())
     upstream = _arranged(placed.input(3), layout, value.shape[3])
+    key, query, value, upstream = _unpacked(placed, layout, key, query, value, upstream)
     _, causal = _masking(placed.plan, rest, query, key)
     placed.launch([query, key, value, upstream], causal=causal)
 
@@ -92,13 +111,14 @@ def infer_attention(placed: Placed) -> None:
     rope = ropes[0].shape[-1] if ropes and query.ndim > 2 else 0
     tables = [t for t in rest if t.dtype.name == "int32" and t.ndim == 2]
     if tables:
-        query, key, value, rope = _paged(plan, query, key, value, tables[0], rope)
+        query, key, value, rope = _paged(placed, query, key, value, tables[0], rope)
     else:
         layout = placed.attribute(str, "inputLayout", "input_layout") or _layout(placed, query, key)
         layout, heads = layout.partition("_")[0], placed.attribute(int, "numHeads") or 0
         features = _features(plan, query, key, heads) if "H" in layout else 0
         rope = rope * features // query.shape[-1] if features else rope
-        query, key, value = (_arranged(t, layout, features) for t in (query, key, value))
+        arranged = (_arranged(tensor, layout, features) for tensor in (key, query, value))
+        key, query, value = _unpacked(placed, layout, *arranged)
     out = _like(placed.output(), query, value.shape[3])
     if rope:
         plan.note("The rope parts are timed as further features of the query and the key.")
@@ -136,19 +156,20 @@ def _features(plan: Plan, query: Tensor, key: Tensor, heads: int) -> int:
 
 
 def _paged(
-    plan: Plan, query: Tensor, key: Tensor, value: Tensor, table: Tensor, rope: int
+    placed: Placed, query: Tensor, key: Tensor, value: Tensor, table: Tensor, rope: int
 ) -> tuple[Tensor, Tensor, Tensor, int]:
     """The pages in use, as if each sequence's lay in a row."""
     batch, pages = table.shape
     features = query.shape[-1]
     if query.ndim == 3 and features > _LATENT:
         is_latent = rope * _LATENT == features * _ROPE
-        features, rope = (_LATENT, _ROPE) if is_latent else (_features(plan, query, key, 0), 0)
+        features, rope = (
+            (_LATENT, _ROPE) if is_latent else (_features(placed.plan, query, key, 0), 0)
+        )
     page = key.shape[1] if key.ndim == 3 else key.shape[3] if key.ndim == 5 else max(key.shape[1:3])
     key_heads = prod(key.shape[1:]) // page // features
     require(key_heads and query.elements >= batch * features, "the pages do not fit the query")
-    length = page * max(1, min(pages, key.shape[0] // batch))
-    plan.note(f"Sequence lengths are not recorded: each is taken to fill its pages, {length} keys.")
+    length = placed.context(page * max(1, min(pages, key.shape[0] // batch)))
     # Heads that share a key head make one block with their positions, so only their number counts.
     rows = query.elements // batch // features
     query = query.view((batch, rows, 1, features))
