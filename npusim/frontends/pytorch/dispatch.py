@@ -9,7 +9,7 @@ import torch
 from npusim.base.errors import NpusimError
 from npusim.device import current_device
 from npusim.frontends.pytorch import attention_autograd as attention
-from npusim.frontends.pytorch import copies, generic, metadata, modelled, recurrent
+from npusim.frontends.pytorch import copies, fused_layers, generic, metadata, modelled, recurrent
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.tensor_storage import block_of, torch_error
 from npusim.frontends.pytorch.translation import TRANSLATIONS, aten, find_overload, pass_through
@@ -46,9 +46,11 @@ def register(kernels: Any, fallbacks: Any) -> None:
                 kernel = _with_torch_errors(partial(_above_autograd, form))
                 kernels.impl(form, kernel, f"Autograd{_KEY}")
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
+    composites = recurrent.COMPOSITES | fused_layers.COMPOSITES
+    composites |= {"_has_compatible_shallow_copy_type": _interchangeable}
     for name, kernel in table.items():
-        kernels.impl(name, _with_torch_errors(kernel), _KEY)
-    composites = recurrent.COMPOSITES | {"_has_compatible_shallow_copy_type": _interchangeable}
+        if name.removeprefix("aten::") not in composites:
+            kernels.impl(name, _with_torch_errors(kernel), _KEY)
     for key in (_KEY, f"Autograd{_KEY}"):
         for name, kernel in composites.items():
             kernels.impl(name, kernel, key)
