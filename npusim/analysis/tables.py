@@ -58,13 +58,11 @@ def pipe_utilisation(trace: Trace) -> pd.DataFrame:
     """How long each pipe of each kind of core was occupied, averaged over the cores in use."""
     busy_us: dict[tuple[str, str], float] = defaultdict(float)
     for run, launches in _launches(trace.calls).items():
-        done = run.instructions
-        spans_us = (done["end_us"] - done["start_us"]) * _per_core(run)
-        for track, time_us in enumerate(np.bincount(done["track"], spans_us)):
-            if time_us:
-                core, pipe = run.tracks[track]
-                busy_us[core_kind(core), pipe] += launches * time_us
-    rows = [(*pipe, time_us, time_us / trace.total_us) for pipe, time_us in busy_us.items()]
+        for kind, pipe in {(core_kind(c), p) for c, own in run.tracks for p in (own, "S")}:
+            beside_cube = run.unit == "mixed" and kind == "vector" and pipe in ("S", "MTE2")
+            if share := run.pipe_busy.get(f"vector.{pipe}" if beside_cube else pipe):
+                busy_us[kind, pipe] += launches * share * run.duration_us
+    rows = [(*pipe, time_us, time_us / trace.total_us) for pipe, time_us in sorted(busy_us.items())]
     frame = _frame(rows, {"unit": str, "pipe": str, "busy_us": float, "utilisation": float})
     return frame.set_index(["unit", "pipe"]).sort_values("busy_us", ascending=False)
 

@@ -37,11 +37,11 @@ class Constant(NamedTuple):
         return f"{rounded:g} {self.unit}" if self.unit else rounded
 
 
-def chip_constants(product: Product) -> list[Constant]:
-    """Those that every kernel shares."""
+def chip_constants(product: Product, keys: Mapping[str, Any] | None = None) -> list[Constant]:
+    """Those that every kernel shares, with the values of `keys` where it has them."""
     constants = []
     for key, mark in product.marks.items():
-        match = _QUANTITY.fullmatch(str(product.written[key]))
+        match = _QUANTITY.fullmatch(str((keys or {}).get(key, product.written[key])))
         if mark.kind == "fitted" and match and not key.startswith(_NOT_SEARCHED):
             number, unit = match.groups()
             is_share = not unit and _is_share(product, key)

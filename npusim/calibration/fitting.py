@@ -61,7 +61,7 @@ def calibrate(
     for number in range(rounds):
         if number:
             (surrogate,) = simulate(measured, [keys], on_progress)
-        fit = Fit(load_product(product, keys), surrogate, [c.key for c in probed], slopes)
+        fit = Fit(product, keys, surrogate, [c.key for c in probed], slopes)
         values = fit.solve(np.ones(len(surrogate.cases), bool))
         keys |= fit.keys(values)
     held_out = cross_validate(surrogate, lambda kept: fit.times_us(fit.solve(kept, values))[0])
@@ -72,11 +72,17 @@ class Fit:
     """In logarithms, a launch's constant is its class's plus its kernel's distance from that."""
 
     def __init__(
-        self, product: Product, surrogate: Surrogate, probed: list[str], slopes: Array
+        self,
+        product: Product,
+        keys: dict[str, Any],
+        surrogate: Surrogate,
+        probed: list[str],
+        slopes: Array,
     ) -> None:
-        self._product, self._surrogate = product, surrogate
+        """`keys` are the result of the round before, with which `surrogate` was simulated."""
+        self._product, self._surrogate = load_product(product, keys), surrogate
         cases, launches = surrogate.cases, surrogate.launches
-        self._chip = {c.key: c for c in chip_constants(product)}
+        self._chip = {c.key: c for c in chip_constants(product, keys)}
         self._measured_us = cases[list(_TARGETS)].to_numpy().T
         self._weights = cases[[f"{name}_weight" for name in _TARGETS]].to_numpy().T
         # The examples are programs known to the byte, so none of their errors is an odd case.
@@ -127,7 +133,9 @@ class Fit:
     def _supported(self, kept: Array) -> set[Parameter]:
         """The constants of classes and kernels that these cases can tell."""
         cases = self._surrogate.cases[kept & (self._weights[0] > 0)]
-        launches = self._surrogate.launches.join(cases, "case", "inner", rsuffix="_measured")
+        launches = self._surrogate.launches.merge(
+            cases, left_on="case", right_index=True, suffixes=("", "_measured")
+        )
         free: set[Parameter] = set()
         for kind, members in launches[launches["kernel"] != ""].groupby("class"):
             if members["kernel"].nunique() >= _LEAST_KERNELS:

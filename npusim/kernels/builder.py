@@ -8,7 +8,7 @@ from typing import Any
 from npusim.base.dtypes import DType
 from npusim.base.errors import InputError, require
 from npusim.base.tensor import Tensor
-from npusim.kernels.spec import KernelSpec, Tiling
+from npusim.kernels.spec import KernelSpec, Tiling, all_kernels
 from npusim.product import Product
 from npusim.program import BlockGroup, Buffer, Program
 from npusim.program.programs import Unit
@@ -96,6 +96,7 @@ class Builder:
     ) -> None:
         key, kernel = (self.spec, len(self.programs)), self.spec.kernel
         parts = unit, groups, inputs, outputs, buffers
-        self.programs.append(
-            Program(self.label, *parts, key, tiles, kernel.name, kernel.kernel_class)
-        )
+        # An op with no model takes any constants that a product gives under its name.
+        is_unknown = kernel.kernel_class == "generic" and self.label not in all_kernels()
+        name = self.label if is_unknown else kernel.name
+        self.programs.append(Program(self.label, *parts, key, tiles, name, kernel.kernel_class))

@@ -8,7 +8,7 @@ import npusim
 from npusim.cli import main
 
 HEADER = "soc,op,input_shapes,input_dtypes,output_shapes,output_dtypes,cache,duration_us,group"
-CARD = {"hbm.efficiency": 0.75, "kernels.Mish.startup": "6 us", "kernels.Mish.instruction_scale": 3}
+CARD = {"hbm.efficiency": 0.75, "kernels.Mish.code": "3000 B", "kernels.Mish.instruction_scale": 3}
 
 
 def run(capsys, *words):
@@ -38,10 +38,14 @@ def test_calibrating_recovers_a_cards_constants(table, capsys):
     product = npusim.load_product(output)
     assert product.hbm.efficiency == pytest.approx(0.75, rel=0.05)
     assert product.kernels["Mish"].instruction_scale == pytest.approx(3, rel=0.1)
-    assert product.kernels["Mish"].startup_us == pytest.approx(6, rel=0.25)
+    fitted, true = (
+        product.fetch_us(each.code_bytes, 1) + each.prologue_cycles / product.clock_mhz
+        for each in (product.kernels["Mish"], npusim.load_product("a2", CARD).kernels["Mish"])
+    )
+    assert fitted == pytest.approx(true, rel=0.25), "durations tell only the sum of the two"
     assert product.marks["hbm.efficiency"].source == "card.csv"
-    assert product.marks["kernels.Mish.startup"].source == "card.csv"
-    for key in ("kernels.Add.startup", "cube.unaligned_rate"):
+    assert product.marks["kernels.Mish.code"].source == "card.csv"
+    for key in ("kernels.Add.code", "cube.unaligned_rate"):
         assert product.marks[key] == npusim.load_product("a2").marks[key], "no row measured it"
 
     before, after = (

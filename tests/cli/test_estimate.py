@@ -159,7 +159,7 @@ def test_the_table_shows_products_side_by_side_and_carried_time_apart(capsys):
     Path("p.csv").write_text(MIXED)
     assert main(["estimate", "p.csv", "--product", "a2", "950dt"]) == 0
     compute, rest = capsys.readouterr().out.split("Carried as measured")
-    assert compute.splitlines()[1].split()[3:5] == ["910b2", "950dt"]
+    assert compute.splitlines()[1].split()[3:9] == ["910b2", "80%", "in", "950dt", "80%", "in"]
     assert "hcom" not in compute
     assert all(
         word in rest for word in ("900.0", "Evidence for 950dt", "No measurement", "Assumed")

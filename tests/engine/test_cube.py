@@ -64,7 +64,7 @@ def test_a_matmul_through_every_cube_pipe(product, dtype, wide, depth):
     np.testing.assert_array_equal(*multiply(device, dtype, wide))
     assert device.trace.hazards == []
     rows = device.trace.instructions
-    assert set(rows["pipe"]) == {"MTE2", "MTE1", "M", "FIX"}
+    assert set(rows["pipe"]) == {"S", "MTE2", "MTE1", "M", "FIX"}
     assert set(rows["core"]) == {"cube0", "cube1"}
     cycles = (rows["end_us"] - rows["start_us"])[rows["pipe"] == "M"] * device.product.clock_mhz
     passes = (ROWS // 16) * (COLUMNS // 16) * (DEPTH // depth)

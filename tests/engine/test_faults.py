@@ -95,7 +95,7 @@ def test_a_circular_wait_names_both_pipes_and_their_lines():
 def test_a_full_queue_is_no_deadlock():
     work = Compute("abs", np.abs, (TILE,), (TILE,), (Step("abs", FLOAT32, 64),))
     run = launch(Device(), lambda _: [WaitFlag(V, "go"), *[work] * 200, SetFlag(MTE2, "go")])
-    assert len(run.instructions) == 200
+    assert len(run.instructions) == 1 + 200, "the prologue, and the work"
 
 
 @pytest.mark.parametrize(("how", "hazards"), [("racing", 1), ("ordered", 0), ("atomic", 0)])

@@ -9,7 +9,7 @@ from npusim import Device, load_product
 from npusim.base.dtypes import FLOAT16
 from npusim.base.tensor import Space, Tensor
 from npusim.calibration.microbenchmarks import add_kernel, run_add, run_copy
-from npusim.program import Compute, Copy, Program, Step, group_blocks
+from npusim.program import Compute, Copy, Loop, Program, SetFlag, Step, WaitFlag, group_blocks
 
 MIB = 1 << 20
 PRODUCTS = [load_product(name) for name in ("910", "910b2", "910b4", "950pr", "950dt")]
@@ -22,7 +22,12 @@ ROUND = load_product(
         "hbm": {"bandwidth": "1 TB/s", "efficiency": 1.0, "latency": "200 ns"},
         "l2": {"size": "8 MiB", "usable": 1.0},
         "transfers": {"burst_overhead": "16 B"},
-        "launch": {"base": "1 us", "per_core": "10 ns"},
+        "launch": {"base": "1 us", "per_core": "10 ns", "first_core_share": 0.5},
+        "classes.elementwise": {"code": "1 B", "prologue_cycles": 0},
+        "launch.fetch_rate": "1e9 B/cycle",
+        "scalar": dict.fromkeys(
+            ("issue_cycles", "transfer_cycles", "flag_cycles", "loop_cycles"), 0
+        ),
         "vector": {"startup_cycles": 20, "bank_conflict_cycles": 1, "ragged_cycles": 16},
     },
 )
@@ -80,9 +85,42 @@ def test_the_cycles_of_a_vector_add(gap_bytes, elements, cycles):
 
 
 def test_blocks_beyond_the_cores_wait_their_turn():
-    work = Compute("abs", np.abs, (ub(0, 128),), (ub(0, 128),), (Step("abs", FLOAT16, 128),))
-    times_us = [core_us(launch(Device(ROUND), lambda _: [work], cores=n)) for n in (48, 49)]
+    times_us = [core_us(launch(Device(ROUND), lambda _: [ABS], cores=n)) for n in (48, 49)]
     assert times_us == pytest.approx([0.021, 0.042])
+
+
+ABS = Compute("abs", np.abs, (ub(0, 128),), (ub(0, 128),), (Step("abs", FLOAT16, 128),))
+
+
+@pytest.mark.parametrize(("cores", "fetch_us", "waves"), [(24, 0.75, 1), (48, 1, 1), (49, 1, 2)])
+def test_a_core_fetches_its_code_once_and_each_block_has_a_prologue(cores, fetch_us, waves):
+    start = {"code": "500 B", "prologue_cycles": 300}
+    overrides = {"classes.elementwise": start, "launch.fetch_rate": "0.5 B/cycle"}
+    run = launch(Device(ROUND, overrides=overrides), lambda _: [ABS], cores=cores)
+    assert run.startup_us == pytest.approx(fetch_us + 0.3)
+    assert core_us(run) == pytest.approx(fetch_us + waves * (0.3 + 0.021))
+    assert run.pipe_busy["S"] * run.duration_us == pytest.approx(0.3 * cores / min(cores, 48))
+
+
+@pytest.mark.parametrize(
+    ("issue_cycles", "cycles"), [(5, 5 + 10 * 21), (50, 10 * 50 + 21)], ids=["hidden", "bound"]
+)
+def test_an_instruction_waits_to_be_issued(issue_cycles, cycles):
+    run = launch(
+        Device(ROUND, overrides={"scalar.issue_cycles": issue_cycles}), lambda _: [ABS] * 10
+    )
+    assert core_us(run) == pytest.approx(cycles / 1000)
+    assert run.pipe_busy["S"] * run.duration_us == pytest.approx(10 * issue_cycles / 1000)
+
+
+def test_loops_and_flags_take_the_scalar_pipe():
+    def body(_):
+        return [SetFlag(ABS.pipe, "go"), WaitFlag(ABS.pipe, "go"), ABS]
+
+    device = Device(ROUND, overrides={"scalar": {"loop_cycles": 40, "flag_cycles": 30}})
+    run = launch(device, lambda _: [Loop(10, body)])
+    assert core_us(run) == pytest.approx((10 * (40 + 2 * 30) + 21) / 1000)
+    assert run.loads_us["scalar"] == pytest.approx(1.0)
 
 
 @given(

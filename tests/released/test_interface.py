@@ -130,7 +130,7 @@ def json_keys():
         bench.write_text("\n".join(rows), encoding="utf-8")
         documents = {
             "products": cli_json("products"),
-            "products NAME": cli_json("products", "910b2"),
+            "products NAME": cli_json("products", SAMPLES / "calibrated-v1.yaml"),
             "run": cli_json("run", WORKLOAD, "--timing-only"),
             "exec --summary": vendor_run()[1],
             "estimate": cli_json("estimate", profile),

@@ -43,7 +43,7 @@ def test_calls_run_back_to_back_and_count_their_bytes(trace):
 
 def test_instructions_lie_within_their_kernel_and_take_turns_on_a_pipe(trace):
     rows = trace.instructions
-    assert rows["pipe"].value_counts().to_dict() == {"MTE2": 20, "V": 10, "MTE3": 10}
+    assert rows["pipe"].value_counts().to_dict() == {"MTE2": 20, "V": 10, "MTE3": 10, "S": 3}
     kernels = trace.kernels.loc[rows["kernel"]].reset_index()
     assert (rows["start_us"] >= kernels["start_us"] + kernels["launch_us"] - 1e-9).all()
     assert (rows["end_us"] <= kernels["start_us"] + kernels["duration_us"]).all()
@@ -116,7 +116,7 @@ def test_a_damaged_file_is_bad_input(stored, damage):
 @pytest.mark.parametrize(
     ("edit", "complaint"),
     [
-        (lambda document: document.update(version=2), "upgrade npusim"),
+        (lambda document: document.update(version=3), "upgrade npusim"),
         (lambda document: document.pop("calls"), "damaged"),
         (lambda document: document["runs"][0].update(tracks=[]), "damaged"),
         (lambda document: document["runs"][1].update(instructions=999), "damaged"),
