@@ -82,6 +82,7 @@ dma:
 
 transfers: {line: 512 B}
 l2: {bandwidth: 5.2 TB/s}
+hbm: {first_miss: 0.35 us}
 launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes: {user: {spread: 1.25}, generic: {spread: 3.0}}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
@@ -126,5 +127,7 @@ marks:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
        cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
        launch, classes, aicpu, interconnect, borrowed_spread]
+  - fitted: the MTE2 times of small loads from HBM and from L2 in a Qwen3 profile
+    keys: [hbm.first_miss]
   - fitted: the scalar times of small loops in shane-kshongmo/vTriton, and of Add in a Qwen3 profile
     keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]

@@ -14,6 +14,7 @@ from npusim.product.loading import FORMAT_VERSION
 _NOT_SEARCHED = (
     "clock",
     "cube.hf32_depth",
+    "hbm.first_miss",
     "interconnect.",
     "tiling.",
     "transfers.line",

@@ -35,7 +35,7 @@ class PipeRunner:
         self.is_scalar = pipe.name == "S"
         # A bare token in the queue is order that the scalar pipe passes on by issuing later.
         self.queue: deque[Instruction | Token] = deque()
-        self.retired = 0
+        self.retired, self._has_missed = 0, False
         # For each queued instruction that does work: when it is issued, and what issuing it took.
         self.issued: deque[tuple[float, float]] = deque()
         # Set while an instruction runs or waits, or `advance` is already due.
@@ -136,7 +136,10 @@ class PipeRunner:
         launch = self.launch
         self._serial += 1
         self._start_us = max(launch.clock.now_us, self._released_us, self.issued[0][0])
-        price = self._price = launch.pricer.price(work)
+        price = launch.pricer.price(work)
+        if price.hbm_read_bytes and not self._has_missed:
+            self._has_missed, price = True, launch.pricer.as_first_miss(price)
+        self._price = price
         self._label = launch.labels.setdefault((price.name, work.source), len(launch.labels))
         if launch.checking:
             self._check(work)

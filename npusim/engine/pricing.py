@@ -67,6 +67,11 @@ class Pricer:
         own_us = self._costs.matmul_us(work) * self._cube_scale
         return Price("matmul", own_us, 2 * work.left.elements * work.right.shape[1])
 
+    def as_first_miss(self, price: Price) -> Price:
+        miss_share = price.hbm_read_bytes / price.size_bytes
+        latency_us = price.latency_us + miss_share * self._costs.product.hbm.first_miss_us
+        return price._replace(latency_us=latency_us)
+
     def _copy(self, copy: Copy) -> Price:
         costs, write = self._costs, copy.dst.space is Space.GM
         far = copy.dst if write else copy.src

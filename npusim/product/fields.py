@@ -156,6 +156,8 @@ class Hbm(Section):
     efficiency: Share
     write_efficiency: Share
     latency_us: Time
+    # A core's first read that misses L2 also waits for its address to be translated.
+    first_miss_us: Time = 0.0
 
 
 class Transfers(Section):

@@ -19,7 +19,12 @@ ROUND = load_product(
     {
         "clock": "1 GHz",
         "dma.gm_to_ub": {"rate": "100 B/cycle", "miss_rate": "50 B/cycle", "latency": "100 ns"},
-        "hbm": {"bandwidth": "1 TB/s", "efficiency": 1.0, "latency": "200 ns"},
+        "hbm": {
+            "bandwidth": "1 TB/s",
+            "efficiency": 1.0,
+            "latency": "200 ns",
+            "first_miss": "0 ns",
+        },
         "l2": {"size": "8 MiB", "usable": 1.0},
         "transfers": {"burst_overhead": "16 B"},
         "launch": {"base": "1 us", "per_core": "10 ns", "first_core_share": 0.5},
@@ -61,6 +66,24 @@ def test_two_loads_pay_their_bytes_twice_and_their_latency_once(warm, expected_u
     run = launch(device, lambda _: loads, [x])
     assert run.launch_us == pytest.approx(1.01)
     assert core_us(run) == pytest.approx(expected_us)
+
+
+@pytest.mark.parametrize(("warm", "extra_us"), [(False, 0.5), (True, 0)])
+def test_only_the_first_miss_waits_for_its_address(warm, extra_us):
+    def time_us(first_miss):
+        device = Device(ROUND, overrides={"hbm.first_miss": first_miss}, timing_only=True)
+        x = device.empty([3, 5120], FLOAT16)
+        if warm:
+            device.warm(x)
+
+        def stream(_):
+            for row in range(3):
+                yield (load := Copy(ub(0, 5120), x.select(0, row)))
+                yield from (SetFlag(load.pipe, "landed"), WaitFlag(load.pipe, "landed"))
+
+        return core_us(launch(device, stream, [x]))
+
+    assert time_us("500 ns") - time_us("0 ns") == pytest.approx(extra_us, abs=1e-6)
 
 
 def test_cores_share_hbm():

@@ -49,11 +49,18 @@ class Addresses:
         in_place = list(filter(None, inputs)) if _IN_PLACE.match(row.name) else []
         outputs = [operand and self._take(operand, in_place, True) for operand in row.outputs]
         self._recent.appendleft([block for block in (*outputs, *inputs) if block])
+        if row.type == "Cast" and inputs and inputs[0] and inputs[0].is_temporary:
+            self._release(inputs[0])
         if len(self._recent) > _REMEMBERED_KERNELS:
             for block in dict.fromkeys(self._recent.pop()):
                 if block.is_temporary and not any(block in blocks for blocks in self._recent):
                     self._free[block.size_bytes].append(block.address)
         return [block.address if block else 0 for block in (*inputs, *outputs)]
+
+    def _release(self, block: _Block) -> None:
+        """A result that has been cast lives on as its copy."""
+        self._recent = deque([b for b in blocks if b != block] for blocks in self._recent)
+        self._free[block.size_bytes].append(block.address)
 
     def _is_fresh(self, block: _Block) -> bool:
         """The last kernel touched it, or it is a result that nothing has read yet."""
