@@ -99,6 +99,20 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
     "ELEWISE_QUANT_PER_CHANNEL": lambda t: {"scale": t((64,))},
     "ELEWISE_DEQUANT_PER_CHANNEL": lambda t: {"scale": t((64,), dt.FLOAT16)},
     "aclnnGather": lambda t: {"index": t(ROWS, dt.INT64)},
+    **dict.fromkeys(("aclnnScatter", "aclnnScatterAdd"), lambda t: {"index": t(ROWS, dt.INT64)}),
+    **dict.fromkeys(("aclnnIndexAdd", "aclnnIndexCopy"), lambda t: {"source": t((4, 64))}),
+    "aclnnEmbeddingDenseBackward": lambda t: {"grad_output": t((4, 64))},
+    **dict.fromkeys(
+        (
+            *("aclnnUpsampleBilinear2d", "aclnnUpsampleNearest2d"),
+            *("aclnnAdaptiveAvgPool2d", "aclnnAdaptiveAvgPool3d"),
+        ),
+        lambda t: {"self": t(HEADS), "out": t((1, 2, 8, 32))},
+    ),
+    **dict.fromkeys(
+        ("aclnnGridSampler2D", "aclnnGridSampler3D"),
+        lambda t: {"input": t(HEADS), "grid": t((1, 16, 64, 2)), "out": t(HEADS)},
+    ),
     "aclnnIndex": lambda t: {"indices": [t((16,), dt.INT64)]},
     "aclnnIndexPutImpl": lambda t: {"indices": [t((16,), dt.INT64)]},
     "Pool": lambda t: {"kernel": "AvgPool", "image": t(HEADS), "pooled": t((1, 2, 8, 32))},

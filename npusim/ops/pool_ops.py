@@ -25,7 +25,9 @@ def pool(
     known = all_kernels().get(kernel)
     if not (known and "Pool" in known.name and ("Grad" in known.name) == backward):
         kernel = ("MaxPool" if "Max" in kernel else "AvgPool") + "Grad" * backward
-    if backward:
+    if kernel == "AdaptiveAvgPool3d":
+        plan.launch(kernel, [image], [pooled])
+    elif backward:
         plan.launch(kernel, [pooled, positions], [image], taps=taps)
     else:
         plan.launch(kernel, [image], [pooled, positions], taps=taps)
@@ -56,7 +58,8 @@ def _register(name: str, aten: str, forward: str, backward: str, axes: int) -> N
         pool(plan, backward, image, pooled, _taps(kernel_size, axes), indices, backward=True)
         return grad_input
 
-    op(f"aclnn{name}", aten, results="out indices")(planner)
+    if forward:
+        op(f"aclnn{name}", aten, results="out indices")(planner)
     op(f"aclnn{name}Backward", f"{aten}_backward", results="grad_input")(gradient)
 
 
@@ -79,8 +82,10 @@ _register("MaxPool3dWithArgmax", "max_pool3d_with_indices",
           "MaxPool3DWithArgmaxV2", "MaxPool3DGradWithArgmax", 3)
 _register("AvgPool2d", "avg_pool2d", "AvgPoolV2", "AvgPoolV2Grad", 2)
 _register("AvgPool3d", "avg_pool3d", "AvgPool3D", "AvgPool3DGrad", 3)
-_register("AdaptiveAvgPool2d", "_adaptive_avg_pool2d",
-          "AdaptiveAvgPool3d", "AdaptiveAvgPool3dGrad", 2)
-_register("AdaptiveAvgPool3d", "_adaptive_avg_pool3d",
-          "AdaptiveAvgPool3d", "AdaptiveAvgPool3dGrad", 3)
+_register("AdaptiveAvgPool2d", "_adaptive_avg_pool2d", "", "AdaptiveAvgPool3dGrad", 2)
+_register("AdaptiveAvgPool3d", "_adaptive_avg_pool3d", "", "AdaptiveAvgPool3dGrad", 3)
+_register("AdaptiveMaxPool2d", "adaptive_max_pool2d",
+          "AdaptiveMaxPool3d", "MaxPool3DGradWithArgmax", 2)
+_register("AdaptiveMaxPool3d", "adaptive_max_pool3d",
+          "AdaptiveMaxPool3d", "MaxPool3DGradWithArgmax", 3)
 # fmt: on

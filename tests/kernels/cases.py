@@ -183,7 +183,10 @@ def _pools():
             return getattr(F, name)(x, size)
 
         arguments = {"self": image, "out": pooled} | places | window
-        yield Case(kernel, f"aclnn{op}", arguments, forward, outputs=[pooled, *places.values()])
+        # Before the 950, the adaptive kernel has Transposes around it.
+        products = ("950",) if "adaptive" in name else ("a2", "950")
+        outputs = [pooled, *places.values()]
+        yield Case(kernel, f"aclnn{op}", arguments, forward, outputs=outputs, products=products)
         arguments = {"grad_output": pooled, "grad_input": image} | places | window
         inputs = [image, pooled, *places.values()]
         yield Case(gradient, f"aclnn{op}Backward", arguments, backward(forward), inputs=inputs)
@@ -309,8 +312,18 @@ CASES = [
          inputs=[X], outputs=[T((16, 6, 16, 16), format="FRACTAL_NZ")]),
     Case("GatherV2", "aclnnEmbedding", {"weight": X, "indices": PICKS}, aten.embedding),
     Case("GatherV2", "aclnnIndexSelect", {"self": X, "dim": 1, "index": PICKS}, aten.index_select),
-    Case("GatherElementsV2", "aclnnGather", {"self": X, "index": PLACES, "out": X},
-         lambda x, index, _: x.gather(1, index)),
+    Case("GatherElementsV2", "aclnnGather",
+         {"self": X, "index": T(ROWS, "int32"), "out": X},
+         lambda x, index, _: x.gather(1, index), products=("a2",)),
+    Case("GatherElements", "aclnnGather", {"self": X, "index": PLACES, "out": X},
+         lambda x, index, _: x.gather(1, index), products=("950",)),
+    Case("ResizeBilinearV2", "aclnnUpsampleBilinear2d", {"self": IMAGE, "out": T((2, 32, 24, 24))},
+         lambda x, _: F.interpolate(x, 24, mode="bilinear"), products=("950",)),
+    Case("ResizeNearestNeighborV2", "aclnnUpsampleNearest2d",
+         {"self": IMAGE, "out": T((2, 32, 24, 24))}, lambda x, _: F.interpolate(x, 24)),
+    Case("GridSample", "aclnnGridSampler2D",
+         {"input": IMAGE, "grid": T((2, 16, 16, 2)), "out": IMAGE},
+         lambda x, grid, _: F.grid_sample(x, grid), products=("950",)),
     Case("Index", "aclnnIndex", {"self": X, "indices": [PICKS], "out": T((24, 256))},
          lambda x, indices, _: x[indices[0]], inputs=[X, AXES, T((2,), "int64"), PICKS]),
     Case("IndexPutV2", "aclnnIndexPutImpl", {"self": X, "indices": [PICKS], "values": T((24, 256))},

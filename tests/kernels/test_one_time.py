@@ -18,11 +18,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 PRODUCTS = {name: npusim.load_product(name) for name in ("a2", "950")}
 # No op launches these, so only a profile can name them.
 _PROFILE_ONLY = """
-    ApplyRotaryPosEmb DropOutDoMask GatherElements GatherNd IndexPut LayerNormGradV3 MlaProlog
+    ApplyRotaryPosEmb DropOutDoMask GatherNd IndexPut LayerNormGradV3 MlaProlog
     ScatterNdUpdate ScatterUpdate Selu Split SplitV TransposeBatchMatMul Unpack
     WeightQuantBatchMatmulV2 ForeachAddcdivList ForeachAddcmulList ForeachCopy ForeachCos ForeachErf
     ForeachExpm1 ForeachLog1p ForeachPowList ForeachPowScalar ForeachPowScalarList ForeachRound
     ForeachRsqrt ForeachSigmoid ForeachSign ForeachSin ForeachTanh ForeachZero
+"""
+# These come among other kernels or from profiles, and test_index_kernels.py has their cases.
+_INDEXING = """
+    EmbeddingDenseGrad InplaceIndexAdd InplaceIndexAddWithSorted InplaceScatterAdd ScatterElements
+    ScatterElementsV2 UnsortedSegmentSum MoeFinalizeRoutingV2 MoeInitRouting MoeReRouting
+    MoeTokenPermute MoeTokenUnpermute KvRmsNormRopeCache ReshapeAndCacheNdKernel ScatterPaKvCache
+    split_qkv_rmsnorm_rope_kernel
 """
 # These are no kernels of the vendor's, so no profile lists them.
 _NOT_LISTED = "Generic MemcpyHostToDevice MemcpyDeviceToHost"
@@ -97,6 +104,7 @@ def test_every_kernel_has_a_case():
     names = {kernel.name for kernel in all_kernels().values()}
     # An op that is given its scalar in a tensor launches the kernel that ends in "Scalar".
     excused = {name for name in names if name.endswith("ScalarAndTensor")}
+    excused.update(_INDEXING.split())
     excused |= {*_PROFILE_ONLY.split(), *_NOT_LISTED.split()}
     assert names - {case.kernel for case in CASES} == excused
 

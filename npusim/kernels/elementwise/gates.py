@@ -64,17 +64,9 @@ def _rotated_pairs(x: Array, mode: int) -> Array:
     return np.concatenate([-second, first], -1)
 
 
-@kernel(
-    "RotaryPositionEmbedding RotaryMul InterleaveRope",
-    "RotaryPositionEmbeddingGrad",
-    "ApplyRotaryPosEmb",
-)
-def rotate(build: Builder, *inputs: Tensor, mode: int = 0) -> None:
-    """The inputs are one or two tensors, then the cosines and the sines.
-
-    Mode 0 pairs the two halves of the last axis, and mode 1 pairs neighbours.
-    """
-    *tensors, cos, sin = inputs
+@kernel("RotaryPositionEmbedding RotaryMul InterleaveRope", "RotaryPositionEmbeddingGrad")
+def rotate(build: Builder, x: Tensor, cos: Tensor, sin: Tensor, *, mode: int = 0) -> None:
+    """Mode 0 pairs the two halves of the last axis, and mode 1 pairs neighbours."""
 
     def rotated(x: Array, cos: Array, sin: Array) -> Any:
         if build.name.endswith("Grad"):
@@ -82,8 +74,5 @@ def rotate(build: Builder, *inputs: Tensor, mode: int = 0) -> None:
         return x * cos + _rotated_pairs(x, mode) * sin
 
     formula = Formula(rotated, f"{'gather' if mode else 'move'} muls mul*2 add", temporaries=3)
-    for x in tensors:
-        require(x.ndim and broadcast_shape(x, cos, sin) == x.shape, "cos and sin do not fit x")
-        linewise(build, formula, [x, cos, sin], [build.result(x.shape, x.dtype)], whole_lines=True)
-    if len(tensors) > 1:
-        build.note("The query and the key are rotated in two launches; the vendor uses one.")
+    require(x.ndim and broadcast_shape(x, cos, sin) == x.shape, "cos and sin do not fit x")
+    linewise(build, formula, [x, cos, sin], [build.result(x.shape, x.dtype)], whole_lines=True)

@@ -1,4 +1,4 @@
-"""Reading a table at indices: whole rows, or single elements."""
+"""Reading a table at indices that pick whole rows."""
 
 from math import prod
 from typing import Any
@@ -6,9 +6,7 @@ from typing import Any
 from npusim.base.dtypes import Array
 from npusim.base.errors import ProgramError, require
 from npusim.base.tensor import Shape, Space, Tensor, axis_of, ceil_div
-from npusim.kernels.builder import TILING_NOTE, Builder, no_values
-from npusim.kernels.elementwise.formula import Formula
-from npusim.kernels.elementwise.vector_tiler import elementwise
+from npusim.kernels.builder import TILING_NOTE, Builder
 from npusim.kernels.partition import as_rows, cut, fit_tile, partition_tiles
 from npusim.kernels.pipeline import Pipeline, even_split
 from npusim.kernels.spec import kernel
@@ -46,15 +44,6 @@ def index(build: Builder, table: Tensor, *rest: Tensor | None) -> None:
     require(not spare and width <= table.elements, "the indices do not give the output")
     build.note("The indices are taken to pick whole rows, along the leading axes.")
     _gather(build, table.view((1, table.elements // width, width)), indices.view((count,)))
-
-
-@kernel("GatherElements", "GatherElementsV2", timing_only=True)
-def gather_elements(build: Builder, table: Tensor, indices: Tensor) -> None:
-    out = build.out
-    require(indices.elements == out.elements, "the indices do not give the output")
-    rows = table.view(out.shape) if table.elements >= out.elements else table.view(())
-    build.note("Elements are taken to be picked from rows that are in the unified buffer.")
-    elementwise(build, Formula(no_values, "gather"), [rows, indices.view(out.shape)], [out])
 
 
 def _gather(build: Builder, table: Tensor, indices: Tensor) -> None:

@@ -20,7 +20,7 @@ _TRANSPOSED_PLANES = 16
 @kernel(
     *("MaxPool", "MaxPoolV3", "MaxPool3D", "MaxPoolWithArgmax", "MaxPoolWithArgmaxV1"),
     *("MaxPoolWithArgmaxV2", "MaxPoolWithArgmaxV3", "MaxPool3DWithArgmaxV2", "AdaptiveMaxPool3d"),
-    *("AvgPool", "AvgPoolV2", "AvgPool3D", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d"),
+    *("AvgPool", "AvgPoolV2", "AvgPool3D", "AdaptiveAvgPool2d"),
     timing_only=True,
 )
 def pool(build: Builder, image: Tensor, *, taps: int = 0) -> None:

@@ -63,11 +63,10 @@ def _vector(tensor: Tensor | None, length: int) -> Tensor | None:
     return tensor.view((length,)) if tensor and tensor.elements >= length else None
 
 
-@reads("RotaryPositionEmbedding", "RotaryPositionEmbeddingGrad", "ApplyRotaryPosEmb")
+@reads("RotaryPositionEmbedding", "RotaryPositionEmbeddingGrad")
 def rotary(placed: Placed) -> None:
-    count, attrs = 4 if placed.kernel == "ApplyRotaryPosEmb" else 3, placed.row.attrs
-    *tensors, cos, sin = (placed.input(index, 2) for index in range(count))
-    x = tensors[0]
+    x, cos, sin = (placed.input(index, 2) for index in range(3))
+    attrs = placed.row.attrs
     if not attrs:
         placed.plan.note("The rotation's mode is not recorded; halves are assumed.")
     if placed.kernel.endswith("Grad") and placed.optional(3):
@@ -79,4 +78,4 @@ def rotary(placed: Placed) -> None:
         shape = [n if a in (axis, x.ndim - 1) else 1 for a, n in enumerate(x.shape)]
         cos, sin = (placed.plan.temporary(shape, x.dtype) for _ in range(2))
     tables = [table._replace(dtype=x.dtype) for table in (cos, sin)]
-    placed.launch([*tensors, *tables], mode=int(attrs.get("rotaryMode") == "interleaved"))
+    placed.launch([x, *tables], mode=int(attrs.get("rotaryMode") == "interleaved"))
