@@ -100,7 +100,7 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
     "ELEWISE_DEQUANT_PER_CHANNEL": lambda t: {"scale": t((64,), dt.FLOAT16)},
     "aclnnGather": lambda t: {"index": t(ROWS, dt.INT64)},
     **dict.fromkeys(("aclnnScatter", "aclnnScatterAdd"), lambda t: {"index": t(ROWS, dt.INT64)}),
-    **dict.fromkeys(("aclnnIndexAdd", "aclnnIndexCopy"), lambda t: {"source": t((4, 64))}),
+    **dict.fromkeys(("aclnnIndexAdd", "aclnnIndexCopy"), lambda t: {"src": t((4, 64))}),
     "aclnnEmbeddingDenseBackward": lambda t: {"grad_output": t((4, 64))},
     **dict.fromkeys(
         (

@@ -115,9 +115,9 @@ def scatter_add(
 
 @op("aclnnIndexAdd", aten="index_add index_add_", results="out")
 def index_add(
-    plan: Plan, self: Tensor, index: Tensor, source: Tensor, out: Tensor, dim: int = 0
+    plan: Plan, self: Tensor, index: Tensor, src: Tensor, out: Tensor, dim: int = 0
 ) -> Tensor:
-    checks.require_tensors(self=self, source=source, out=out)
+    checks.require_tensors(self=self, src=src, out=out)
     index, kernel = _indices(plan, [index]), "InplaceIndexAdd"
     has_threads = plan.product.vector.register_based
     if self.dtype is dt.FLOAT32 and dim == 0 and not has_threads:
@@ -125,14 +125,14 @@ def index_add(
     elif self.dtype is dt.BFLOAT16 and not has_threads:
         plan.note("The sort of the indices is timed as a cast of them.")
         kernel, index = "InplaceIndexAddWithSorted", as_dtype(plan, index, dt.FLOAT32)
-    return _update(plan, kernel, self, [index, contiguous(plan, source)], out, dim=dim)
+    return _update(plan, kernel, self, [index, contiguous(plan, src)], out, dim=dim)
 
 
 @op("aclnnIndexCopy", aten="index_copy index_copy_", results="out")
-def index_copy(plan: Plan, self: Tensor, index: Tensor, source: Tensor, out: Tensor) -> Tensor:
-    checks.require_tensors(self=self, source=source, out=out)
+def index_copy(plan: Plan, self: Tensor, index: Tensor, src: Tensor, out: Tensor) -> Tensor:
+    checks.require_tensors(self=self, src=src, out=out)
     return _update(
-        plan, "ScatterUpdate", self, [_indices(plan, [index]), contiguous(plan, source)], out
+        plan, "ScatterUpdate", self, [_indices(plan, [index]), contiguous(plan, src)], out
     )
 
 

@@ -48,6 +48,8 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
     if op is None or operands.on_host:
         return False
     given = dict(zip(operands.signature.parameters, operands.args, strict=False)) | operands.kwargs
+    # A call's own `source` is the line that made it.
+    given |= {"src": given.pop("source")} if "source" in given else {}
     results = result if isinstance(result, tuple) else (result,)
     wanted = given.get("output_mask") or [True] * len(results)
     given |= {n: r if w else None for n, r, w in zip(op.results, results, wanted, strict=False)}

@@ -76,7 +76,7 @@ def _grid_sample(placed: Placed) -> None:
 
 @reads("ApplyRotaryPosEmb")
 def _rotate_both(placed: Placed) -> None:
-    """The kernel takes [batch, position, head, feature], and whole rows of angles for each token."""
+    """The kernel takes [batch, position, head, feature], and a row of angles for each token."""
     plan, (query, key, *tables) = placed.plan, (placed.input(index, 2) for index in range(4))
     if not (_is_call(placed) and query.ndim == key.ndim == 4 and tables[0].ndim < 4):
         placed.launch([query, key, *tables], query, key)
