@@ -55,7 +55,8 @@ def _cells(row: pd.Series) -> list[str]:
 
 
 def _ops_table(trace: Trace) -> Table:
-    ops, launches = tables.time_by_op(trace), defaultdict(list)
+    ops = tables.time_by_op(trace)
+    launches: dict[str, list[tuple[str, float, float]]] = defaultdict(list)
     for call in trace.calls:
         launches[call.op] += [(run.name, run.duration_us, run.spread) for run in call.kernels]
     rows = table("op", ">calls", ">us", ">share", ">80% in", "bound", "basis")

@@ -68,6 +68,7 @@ Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
 Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
 CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
 Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
+TimeOrZero = Annotated[float, BeforeValidator(_time_or_zero)]
 Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
 Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
@@ -157,7 +158,7 @@ class Hbm(Section):
     write_efficiency: Share
     latency_us: Time
     # A core's first read that misses L2 also waits for its address to be translated.
-    first_miss_us: Time = 0.0
+    first_miss_us: TimeOrZero = 0.0
 
 
 class Transfers(Section):
@@ -245,7 +246,7 @@ class KernelConstants(Section):
     # Four in five measured times lie within this factor of the simulated one.
     spread: Spread | None = None
     # Format version 1 had this in place of the prologue and the code: the fetch on all the cores.
-    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] | None = None
+    startup_us: TimeOrZero | None = None
 
 
 class Constants(NamedTuple):

@@ -23,7 +23,7 @@ ROUND = load_product(
             "bandwidth": "1 TB/s",
             "efficiency": 1.0,
             "latency": "200 ns",
-            "first_miss": "0 ns",
+            "first_miss": "0 us",
         },
         "l2": {"size": "8 MiB", "usable": 1.0},
         "transfers": {"burst_overhead": "16 B"},
@@ -83,7 +83,7 @@ def test_only_the_first_miss_waits_for_its_address(warm, extra_us):
 
         return core_us(launch(device, stream, [x]))
 
-    assert time_us("500 ns") - time_us("0 ns") == pytest.approx(extra_us, abs=1e-6)
+    assert time_us("500 ns") - time_us("0 us") == pytest.approx(extra_us, abs=1e-6)
 
 
 def test_cores_share_hbm():

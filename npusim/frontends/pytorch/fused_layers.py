@@ -26,7 +26,9 @@ def _attention(
     mask_type: int | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     query, key, value = (
-        functional.linear(*operands).unflatten(-1, (heads, features // heads)).transpose(1, 2)
+        torch.unflatten(functional.linear(*operands), -1, (heads, features // heads)).transpose(
+            1, 2
+        )
         for operands in zip(
             (query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True
         )
@@ -52,7 +54,7 @@ def _encoder_layer(x: Tensor, features: int, heads: int, /, *rest: Any) -> Tenso
     activation = functional.gelu if use_gelu else functional.relu
 
     def attend(x: Tensor) -> Tensor:
-        arguments = (x, x, x, features, heads, *projections, mask, False, False, mask_type)
+        arguments: Any = (x, x, x, features, heads, *projections, mask, False, False, mask_type)
         return _attention(*arguments)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
