@@ -94,6 +94,11 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
         "input": t(HEADS),
         "weight": t((2, 2, 1, 1)),
     },
+    **{
+        f"aclnn{name}": lambda t: {"indices": t(ROWS, dt.INT64)}
+        for name in ("Topk", "Sort", "Cummin", "Cummax")
+    },
+    "aclnnNLLLoss": lambda t: {"target": t((16,), dt.INT64), "out": t(())},
     "aclnnSwiGluGrad": lambda t: {"grad": t((16, 32))},
     "ELEWISE_CAST": lambda t: {"out_tensor_type": _CASTS.get(t(()).dtype.name, "float32")},
     "ELEWISE_QUANT_PER_CHANNEL": lambda t: {"scale": t((64,))},

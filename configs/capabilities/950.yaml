@@ -11,6 +11,9 @@ library:
     Pow: [float32, float16, bfloat16, int8, uint8, int16, int32]
     Axpy: [float32, float16, bfloat16]
     AxpyV2: [int8, uint8, int32, int64, bool]
+    TopKV2: [float32, float16, bfloat16, int8, uint8, int16, int32, int64]
+    Sort: [float32, float16, bfloat16, int8, uint8, int16, int32, int64]
+    Cumsum: [float32, float16, bfloat16, int8, uint8, int16, int32, int64]
   core_casts: [float64 to float32, float64 to bfloat16, float64 to int32, float64 to int64,
                int64 to float64, float32 to complex64, bfloat16 to complex64]
   aicpu_casts: []

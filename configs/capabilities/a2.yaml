@@ -14,6 +14,9 @@ library:
     Pow: [float32, float16, bfloat16, int8, uint8, int32]
     Axpy: [float32, float16, int32]
     AxpyV2: []
+    TopKV2: [float32, float16, bfloat16]
+    Sort: [float32, float16, bfloat16]
+    Cumsum: [float32, float16, bfloat16, int32]
   core_casts: []
   aicpu_casts: [int16 to bfloat16, bfloat16 to int16, int16 to bool, bool to int16, uint8 to bool]
   longest_quantised_row: {float16: 26624, bfloat16: 7552}
@@ -27,7 +30,8 @@ tiling:
   least_share: 4 KiB
   transpose_share_elements: 65536
   int64_instructions: 20
-  longest_joined_row: 2000
+  longest_joined_row: 1024
+  longest_merged_row: 1024
   least_split_row: 256 KiB
   kept_table_share: 0.125
   kept_matrix_share: 0.5

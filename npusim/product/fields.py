@@ -223,6 +223,7 @@ class Thresholds(Section):
     transpose_share_elements: Whole
     int64_instructions: Whole
     longest_joined_row: Whole
+    longest_merged_row: Whole
     least_split_row_bytes: Bytes
     kept_table_share: Share
     kept_matrix_share: Share

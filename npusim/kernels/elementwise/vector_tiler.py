@@ -162,7 +162,11 @@ def _spreading(view: Tensor, size: Shape) -> list[Step]:
 
 
 def on_aicpu(
-    build: Builder, formula: Formula, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    build: Builder,
+    formula: Formula,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    operations: int = 1,
 ) -> None:
     """Add the same kernel for the AI CPU, which works on device memory an element at a time."""
     views = merge_axes(_shared_shape(inputs, outputs), [*inputs, *outputs])
@@ -172,7 +176,7 @@ def on_aicpu(
 
     def body(start: Shape, size: Shape) -> Stream:
         tiles = tuple(cut(view, start, size) for view in views)
-        steps = (Step(build.name, outputs[0].dtype, prod(size)),)
+        steps = (Step(build.name, outputs[0].dtype, prod(size), operations),)
         srcs, dsts = tiles[: len(inputs)], tiles[len(inputs) :]
         yield Compute(build.name, formula.evaluate, dsts, srcs, steps, S)
 

@@ -77,26 +77,33 @@ def _quantise(build: Builder, rows: NormRows, smooth: Tensor | None) -> None:
     rowwise(build, formula, [rows.x, *weights], [y], [rows.row_result(dt.FLOAT32)])
 
 
-@kernel("AddRmsNorm InplaceAddRmsNorm AddRmsNormCast")
+@kernel("AddRmsNorm InplaceAddRmsNorm AddRmsNormCast AddRmsNormBias")
 def add_rms_norm(
-    build: Builder, x1: Tensor, x2: Tensor, gamma: Tensor, *, epsilon: float = 1e-6
+    build: Builder,
+    x1: Tensor,
+    x2: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-6,
 ) -> None:
     rows = NormRows(build, x1, gamma)
 
     def finish(squares: Array) -> State:
         return (1 / np.sqrt(squares / rows.length + epsilon),)
 
-    def apply(state: State, a: Array, b: Array, weight: Array) -> State:
+    def apply(state: State, a: Array, b: Array, weight: Array, *shift: Array) -> State:
         x = _sum(a, b, x1.dtype)
-        return x * finish(*state)[0] * weight, x
+        y = x * finish(*state)[0] * weight
+        return y + shift[0] if shift else y, x
 
-    def gather(a: Array, b: Array, weight: Array) -> State:
+    def gather(a: Array, b: Array, *_: Array) -> State:
         return (total(np.square(_sum(a, b, x1.dtype))),)
 
-    chains = Chains("add mul", "add", "muls adds sqrt div", "mul*2")
+    chains = Chains("add mul", "add", "muls adds sqrt div", "mul*2" + " add" * bool(bias))
     formula = rows.formula(chains, gather, add_states, finish, apply, row_by_row="always")
     y, rstd, x = rows.result(), rows.row_result(), rows.result()
-    rowwise(build, formula, [rows.x, rows.like_x(x2), *rows.weights(gamma)], [y, x], [rstd])
+    rowwise(build, formula, [rows.x, rows.like_x(x2), *rows.weights(gamma, bias)], [y, x], [rstd])
 
 
 @kernel("AddRmsNormDynamicQuant AddRmsNormDynamicQuantV2")

@@ -22,6 +22,9 @@ from npusim.kernels.reduction.row_formula import (
 from npusim.kernels.reduction.row_tiler import rowwise, rowwise_with_sums
 from npusim.kernels.spec import kernel
 
+# A lone row's round trip from the vector unit to the scalar unit and back, counted in values.
+_ROW_SCALARS = 18
+
 
 class NormRows:
     """The operands of a norm, as the tiler takes them. A row is as long as `weight`."""
@@ -137,7 +140,13 @@ def rms_formula(build: Builder, rows: NormRows, gamma: Tensor | None, epsilon: f
 
     chains = Chains("mul", "add", "muls adds sqrt div", "mul*2" if gamma else "mul")
     longest = build.product.tiling.longest_joined_row
-    return rows.formula(chains, gather, add_states, finish, apply, longest_joined=longest)
+    # Longer rows go singly, with their factor on the scalar unit. No measurement shows where that
+    # begins, so its cost is phased in up to twice the length.
+    singly = min(1.0, max(0.0, rows.length / longest - 1))
+    share = 0.0 if build.product.vector.register_based else singly * _ROW_SCALARS / rows.length
+    formula = rows.formula(chains, gather, add_states, finish, apply, scalar_share=share)
+    # What needs no widening is squared into the output's buffer.
+    return replace(formula, temporaries=0) if rows.x.dtype is rows.working else formula
 
 
 @kernel("RmsNorm GemmaRmsNorm")

@@ -15,6 +15,8 @@ from npusim.kernels.reduction.row_formula import Chains, RowFormula, State, merg
 from npusim.kernels.reduction.row_tiler import rowwise
 from npusim.kernels.spec import kernel
 
+# Reading back the winner of a row, and working out its place.
+_WINNER_SCALARS = 16
 _FOLDS: dict[str, np.ufunc] = {
     "max": np.maximum,
     "min": np.minimum,
@@ -24,6 +26,9 @@ _FOLDS: dict[str, np.ufunc] = {
 
 
 def _reduce(build: Builder, formula: RowFormula, x: Tensor, *dtypes: DType) -> None:
+    if x.shape[1:] == (1, 1):
+        # Rows of one element lie side by side, so whole vectors take them.
+        x = x.permute(2, 1, 0)
     results = [build.result((x.shape[0], x.shape[2]), dtype) for dtype in dtypes or [x.dtype]]
     rowwise(build, formula, [x], row_outputs=results)
 
@@ -114,6 +119,21 @@ def variance(build: Builder, x: Tensor, *, correction: float = 1) -> None:
     _reduce(build, formula, x, *[x.dtype] * count)
 
 
+def _locating(build: Builder, x: Tensor, fold: str) -> Chains:
+    """Without registers only floats have a reduction that gives an index, and int64 has none."""
+    vector = build.product.vector
+    if vector.register_based:
+        return Chains("compare select", fold, "cast")
+    if x.dtype is dt.INT64:
+        return Chains("scalar")
+    if x.shape[2] > 1 or x.shape[1] == 1:
+        return Chains("compare*2 select*3 duplicate cast", fold, "cast", spread="move")
+    if _compared_as(x.dtype).kind == "float":
+        return Chains("reduce", per_row=f"scalar*{_WINNER_SCALARS}")
+    lanes = min(x.shape[1], vector.width_bytes // x.dtype.size_bytes)
+    return Chains("compare select", fold, f"scalar*{_WINNER_SCALARS + lanes}")
+
+
 @kernel("ArgMaxV2 ArgMax ArgMaxD", "ArgMinV2 ArgMin ArgMinD", "ArgMaxWithValue", "ArgMinWithValue")
 def locate(build: Builder, x: Tensor) -> None:
     """The first of equal values wins, and NaN beats every number."""
@@ -129,12 +149,15 @@ def locate(build: Builder, x: Tensor) -> None:
         wins = beats(rival, best) | (np.isnan(rival) & ~np.isnan(best))
         return np.where(wins, rival, best), np.where(wins, passed + offset, index), passed + length
 
+    in_registers = build.product.vector.register_based
+    keeps_half = x.dtype is dt.FLOAT16 and x.shape[2] == 1 and not in_registers
     formula = RowFormula(
-        Chains("compare select", which, "cast"),
+        _locating(build, x, which),
         gather,
         merge,
         finish=lambda best, index, _: (best, index) if with_value else (index,),
         state=(working_dtype(x.dtype), dt.INT64, dt.INT64),
-        working=_compared_as(x.dtype),
+        working=x.dtype if keeps_half else _compared_as(x.dtype),
+        splits_rows=in_registers,
     )
     _reduce(build, formula, x, *((x.dtype, dt.INT64) if with_value else (dt.INT64,)))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from math import prod
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,9 +50,9 @@ class RowFormula:
     shorter than a block are transposed, so that one instruction serves many; a chip without
     registers also rearranges the tiles of an inner axis, on the way in and out.
 
-    Two fields apply only to a chip without registers. `row_by_row` says when every instruction is
-    issued for one row alone. A row longer than `longest_joined` has a tile to itself, and its load
-    does not overlap the work on the row before.
+    `row_by_row` says when a chip without registers issues every instruction for one row alone.
+    `scalar_share` is the values that pass through the scalar unit for each element that is stored.
+    Unless `splits_rows`, a row stays on one core however long it is.
     """
 
     chains: Chains
@@ -65,7 +66,19 @@ class RowFormula:
     temporaries: int = 1
     transposes_short_rows: bool = False
     row_by_row: Literal["never", "ragged", "always"] = "never"
-    longest_joined: int | None = None
+    scalar_share: float = 0.0
+    splits_rows: bool = True
+
+
+def timed_formula(chains: Chains, **options: Any) -> RowFormula:
+    """That of a kernel which gives timing alone, and whose values are all zero."""
+
+    def zeros(tile: Array, *_: Array) -> State:
+        return (np.zeros_like(tile[:, :1]),)
+
+    return RowFormula(
+        chains, zeros, add_states, apply=lambda _, tile: (np.zeros_like(tile),), **options
+    )
 
 
 def pitch(length: int, item_bytes: int) -> int:
@@ -108,6 +121,8 @@ def row_steps(
     steps += chain(f"{chains.gather} {chains.apply}", working, elements)
     steps += [step for dtype in outputs for step in cast_steps(working, dtype, elements)]
     steps += chain(chains.per_row, working, outer * inner)
+    if outputs and formula.scalar_share:
+        steps.append(Step("scalar", working, round(prod(size) * formula.scalar_share)))
     if vector.register_based:
         steps += chain(f"{chains.folds} {chains.spread}", working, elements)
         if inner == 1:

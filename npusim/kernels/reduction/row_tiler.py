@@ -39,7 +39,8 @@ def rowwise(
     if not inputs[0].elements:
         return
     build.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
-    program = _RowProgram(build, formula, inputs, outputs, row_outputs, may_split=not outputs)
+    may_split = formula.splits_rows and not outputs
+    program = _RowProgram(build, formula, inputs, outputs, row_outputs, may_split)
     program.add()
     if program.is_split:
         build.note("Long rows are split over the cores, and a second kernel joins the parts.")
@@ -110,7 +111,6 @@ class _RowProgram:
         if sums_down:
             slots += (Slot("sums", formula.working, (False, True, False), 1),)
         cores = build.cores()
-        is_lone = inner == 1 and axis > (formula.longest_joined or axis)
         self._cut = choose_cut(
             self._shape,
             slots,
@@ -119,7 +119,6 @@ class _RowProgram:
             build.tiling,
             build.product.tiling,
             may_split,
-            lone_rows=is_lone and not vector.register_based,
         )
         parts = ceil_div(axis, self._cut.share[1])
         self.is_split, self._is_whole = parts > 1, self._cut.tile[1] == axis

@@ -90,9 +90,8 @@ def choose_cut(
     tiling: Tiling,
     thresholds: Thresholds,
     only_reduces: bool,
-    lone_rows: bool = False,
 ) -> Cut:
-    """The first slot is the main input. `lone_rows` asks for one row a tile, in single buffers."""
+    """The first slot is the main input."""
     outer, axis, inner = shape
     item_bytes = slots[0].dtype.size_bytes
     if not tiling.cores and not tiling.tile_elements:
@@ -105,9 +104,7 @@ def choose_cut(
     # Losing the overlap costs less than reading every row twice.
     if not only_reduces and not room.fits(narrowest) and single.fits(narrowest):
         room = single
-    if lone_rows and not tiling.tile_elements and single.fits(narrowest):
-        room, tile = single, narrowest
-    elif room.fits(narrowest):
+    if room.fits(narrowest):
         tile = room.grow((1, axis, 1), 2, width, least)
         tile = room.grow(tile, 0, ceil_div(outer, cores)) if tile[2] == inner else tile
     else:

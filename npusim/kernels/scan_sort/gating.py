@@ -1,33 +1,36 @@
 """Choosing each token's experts."""
 
-import numpy as np
+from math import prod
 
 from npusim.base import dtypes as dt
-from npusim.base.dtypes import Array
 from npusim.base.errors import require
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Tensor, round_up
 from npusim.kernels.builder import Builder
-from npusim.kernels.partition import as_rows
-from npusim.kernels.reduction.row_formula import Chains, RowFormula, add_states, total
-from npusim.kernels.reduction.row_tiler import rowwise
+from npusim.kernels.reduction.timed_rows import in_rows, timed_rows
+from npusim.kernels.scan_sort.sorts import SORTED_RUN, merge_sort
 from npusim.kernels.spec import kernel
+from npusim.program import Step
+from npusim.program.buffers import BLOCK_BYTES
+from npusim.program.steps import chain
 
-# A sort orders runs of this length, and each later pass merges four runs.
-_SORTED_RUN = 32
+# For each row: filling it out to whole runs, and setting up its merge lists.
+_PADDING_SCALARS, _MERGING_SCALARS = 10, 5
 
 
-@kernel("MoeGatingTopK MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2", timing_only=True)
+@kernel("MoeGatingTopK", "MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2", timing_only=True)
 def gating_top_k(build: Builder, x: Tensor) -> None:
     """The largest weights in each row's softmax, and their indices."""
     require(x.ndim and build.out.ndim, "x and the weights must have a last dimension")
-    build.note("Each row is sorted in full; the store of its winners is timed as one element.")
-    merges = (((x.shape[-1] - 1) // _SORTED_RUN).bit_length() + 1) // 2
+    build.note("Each row is sorted in full.")
+    count, in_registers = prod(x.shape[:-1]), build.product.vector.register_based
 
-    def unused(weights: Array) -> tuple[Array, Array]:
-        return weights, np.zeros_like(weights)
+    def steps(rows: int, length: int) -> list[Step]:
+        padded = round_up(length, SORTED_RUN)
+        if in_registers:
+            scalars = _MERGING_SCALARS * (length > SORTED_RUN)
+        else:
+            scalars = _PADDING_SCALARS * bool(length * x.dtype.size_bytes % BLOCK_BYTES)
+        softmax = chain("cast max sub exp add div", dt.FLOAT32, rows * padded)
+        return [*softmax, *merge_sort(rows, length), Step("scalar", dt.INT32, rows * scalars)]
 
-    chains = Chains(f"exp sort*{1 + merges}", "max add", "move", "sub div")
-    formula = RowFormula(chains, lambda tile: (total(tile),), add_states, unused, temporaries=4)
-    rows = as_rows(x, x.ndim - 1)
-    results = [build.result((rows.shape[0], build.out.shape[-1]), d) for d in (x.dtype, dt.INT32)]
-    rowwise(build, formula, [rows], row_outputs=[t.view(rows.shape[:1]) for t in results])
+    timed_rows(build, [in_rows(x, count)], [in_rows(t, count) for t in build.outputs[:3]], steps)

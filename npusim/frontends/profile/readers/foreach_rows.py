@@ -6,7 +6,7 @@ from npusim.frontends.profile.placing import Placed, reads
 from npusim.kernels.spec import all_kernels
 
 
-@reads(*(name for name in all_kernels() if name.startswith("Foreach")))
+@reads(*(name for name in all_kernels() if name.startswith("Foreach") and name != "ForeachNorm"))
 def _foreach(placed: Placed) -> None:
     inputs, outputs = ([t for t in side if t] for side in (placed.inputs, placed.outputs))
     require(inputs, "no input is recorded")

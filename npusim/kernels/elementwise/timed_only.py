@@ -1,0 +1,68 @@
+"""Elementwise kernels that give timing alone."""
+
+from collections.abc import Sequence
+
+from npusim.base import dtypes as dt
+from npusim.base.dtypes import DType
+from npusim.base.errors import require
+from npusim.base.tensor import Tensor, broadcast_shape
+from npusim.kernels.builder import Builder, no_values
+from npusim.kernels.elementwise.channel_tiler import per_channel
+from npusim.kernels.elementwise.formula import Formula
+from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
+from npusim.kernels.spec import kernel
+from npusim.product import Product
+
+# Euclid's algorithm takes this many rounds on random numbers of about twelve bits.
+_EUCLID_ROUNDS = 7
+# A thread's remainder, test and swap, with the rounds that it idles for the slowest of its warp.
+_THREAD_ROUND_INSTRUCTIONS = 60
+# An int64 remainder is made of three of 32 bits.
+_INT64_PARTS = 3
+# The scalar unit also works out a broadcast element's place in each input.
+_PLACING_SCALARS = 24
+# What the AI CPU spends on a pair, in its simple operations: a slow division for each round.
+_AICPU_GCD_OPERATIONS = 1500
+
+
+class _InThreads(Formula):
+    """A thread's registers are of 32 bits, whatever the operands' dtype."""
+
+    def working_dtype(self, product: Product, dtypes: Sequence[DType]) -> DType:
+        return dt.INT32
+
+
+@kernel("Gcd", timing_only=True)
+def greatest_common_divisor(build: Builder, x: Tensor, y: Tensor) -> None:
+    build.note(f"The time of Gcd depends on its values; {_EUCLID_ROUNDS} rounds are assumed.")
+    out = build.result(broadcast_shape(x, y), x.dtype)
+    if build.product.vector.register_based:
+        rounds = _EUCLID_ROUNDS * (_INT64_PARTS if x.dtype.size_bytes == 8 else 1)
+        formula = _InThreads(no_values, f"select*{rounds * _THREAD_ROUND_INSTRUCTIONS}")
+        elementwise(build, formula, [x, y], [out])
+    elif x.dtype.size_bytes == 8:
+        on_aicpu(build, Formula(no_values), [x, y], [out], _AICPU_GCD_OPERATIONS)
+    else:
+        scalars = _EUCLID_ROUNDS + _PLACING_SCALARS * (x.elements != y.elements)
+        elementwise(build, Formula(no_values, f"scalar*{scalars}"), [x, y], [out])
+
+
+@kernel("MaskedScale", timing_only=True)
+def masked_scale(build: Builder, x: Tensor, mask: Tensor) -> None:
+    elementwise(build, Formula(no_values, "mul muls"), [x, mask], [build.out])
+
+
+@kernel("AscendQuantV2 AscendQuant", "AscendAntiQuantV2 AscendAntiQuant", timing_only=True)
+def fixed_scale(
+    build: Builder, x: Tensor, scale: Tensor | None = None, offset: Tensor | None = None
+) -> None:
+    """To int8 or from it, with one scale and offset or with those of each channel."""
+    out = build.out
+    require(x.elements == out.elements, "the output is not as large as the input")
+    if not scale:
+        elementwise(build, Formula(no_values, "muls adds"), [x], [out.view(x.shape)])
+        return
+    parameters = [scale, offset] if offset else [scale]
+    fits = x.elements % scale.elements == 0 and parameters[-1].elements == scale.elements
+    require(fits, "the scales do not fit x")
+    per_channel(build, Formula(no_values, "mul add" if offset else "mul"), x, parameters, out)
