@@ -1,4 +1,4 @@
-"""Sorts, scans, losses and channel norms follow their mechanisms, and row kernels have no cliffs."""
+"""Sorts, scans, losses and channel norms follow their mechanisms, and rows have no cliffs."""
 
 from itertools import pairwise
 
@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional as F
 
 import npusim
+import npusim.frontends.pytorch.torch_npu
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

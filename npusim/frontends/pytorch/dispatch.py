@@ -22,6 +22,8 @@ _WHOLE = (
     "aten::convolution",
     "aten::_convolution",
     "aten::convolution_backward",
+    "aten::cummax",
+    "aten::cummin",
     "aten::embedding",
 )
 # These allocate, and must do so on the Device of their argument, current or not.

@@ -1,6 +1,7 @@
 """Elementwise kernels that give timing alone."""
 
 from collections.abc import Sequence
+from math import gcd
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType
@@ -10,8 +11,10 @@ from npusim.kernels.builder import Builder, no_values
 from npusim.kernels.elementwise.channel_tiler import per_channel
 from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
+from npusim.kernels.reduction.timed_rows import in_rows, timed_rows
 from npusim.kernels.spec import kernel
 from npusim.product import Product
+from npusim.program import Step
 
 # Euclid's algorithm takes this many rounds on random numbers of about twelve bits.
 _EUCLID_ROUNDS = 7
@@ -23,6 +26,7 @@ _INT64_PARTS = 3
 _PLACING_SCALARS = 24
 # What the AI CPU spends on a pair, in its simple operations: a slow division for each round.
 _AICPU_GCD_OPERATIONS = 1500
+_PIECE_ELEMENTS = 128
 
 
 class _InThreads(Formula):
@@ -65,4 +69,14 @@ def fixed_scale(
     parameters = [scale, offset] if offset else [scale]
     fits = x.elements % scale.elements == 0 and parameters[-1].elements == scale.elements
     require(fits, "the scales do not fit x")
-    per_channel(build, Formula(no_values, "mul add" if offset else "mul"), x, parameters, out)
+    formula = Formula(no_values, "mul add" if offset else "mul")
+    if build.name == "AscendAntiQuantV2":
+        per_channel(build, formula, x, parameters, out)
+        return
+    # Rows are cut as well as shared out, so even a single token starts every core.
+    count = x.elements // gcd(x.elements, _PIECE_ELEMENTS)
+
+    def steps(pieces: int, length: int) -> list[Step]:
+        return formula.steps(dt.FLOAT32, [x.dtype], [out.dtype], pieces * length)
+
+    timed_rows(build, [in_rows(x, count)], [in_rows(out, count)], steps, parameters)

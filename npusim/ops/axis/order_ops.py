@@ -67,7 +67,7 @@ def _register_total(kernel: str) -> None:
 
 _register_indexed("aclnnTopk", "topk topk.values", "TopKV2")
 _register_indexed("aclnnSort", "sort sort.stable sort.values sort.values_stable", "Sort")
-_register_indexed("aclnnCummin", "cummin _cummin_helper", "Cummin")
-_register_indexed("aclnnCummax", "cummax _cummax_helper", "Cummax")
+_register_indexed("aclnnCummin", "cummin", "Cummin")
+_register_indexed("aclnnCummax", "cummax", "Cummax")
 _register_total("Cumsum")
 _register_total("Cumprod")
