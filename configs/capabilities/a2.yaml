@@ -39,10 +39,45 @@ tiling:
   most_key_parts: 8
   convolution_band_pixels: 128
   least_convolution_slice: 512
+work:
+  indexed_row_values: 5.5  # reading a row's index, starting its transfer and waiting for it
+  token_values: 6.6  # a row that an expert gave back
+  ragged_token_values: 19.25  # the same, if it is not aligned
+  offset_table_values: 6144  # the offsets that a scatter writes out before it starts
+  far_element_values: 6  # an element that is gathered from device memory
+  coordinate_values: 5  # each of its coordinates
+  picked_values: 1.6  # an element that is gathered from the buffer
+  scatter_row_values: 13  # a row of a scatter
+  stored_values: 0.42  # an element that a scatter stores
+  added_values: 2.5  # an element that a scatter adds
+  atomic_row_values: 2.3  # a row that is added by an atomic store
+  blended_values: 0.167  # a side of a resized pixel
+  tap_values: 0.5  # a tap of a sampled point
+  broadcast_values: 24  # the place of a broadcast element in each input of Gcd
+  channel_values: 8  # folding a channel's weight and bias with its group's statistics
+  group_values: 48  # a group's wait for its weights and its two sums
+  norm_row_values: 18  # a lone row's factor, from the vector unit and back
+  winner_values: 16  # reading back a row's largest element, and finding its place
+  scan_line_values: 16  # the offsets and masks of one line of a scan
+  operations_per_value: 5  # what a loop that never waits does in the time of one value
+  sorted_row_values: 8  # setting up a row's merge lists and reading back their counts
+  merging_values: 5  # the merge lists of a row of experts
+  padding_values: 10  # filling such a row out to whole runs
+  thread_gathers: 16  # a gather's or a scatter's thread
+  line_load_gathers: 38  # loading a line that no other thread wants
+  line_store_gathers: 128  # storing to such a line
+  atomic_byte_gathers: 1.6  # a byte of an atomic sum
+  wide_atomic_gathers: 288  # an atomic sum of 64 bits, which is retried until it holds
+  tap_gathers: 3  # a tap whose line is shared
+  pooled_gathers: 9  # a pixel of an adaptive pool
+  gcd_round_instructions: 60  # a thread's round of Gcd, with its wait for the slowest of its warp
+  gcd_aicpu_operations: 1500  # a pair of Gcd on the AI CPU
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
     keys: [architecture, languages, vector, aicpu, cube, library]
   - fitted: read off the block counts and times of the measured kernels
     keys: [tiling]
+  - fitted: read off the times of the benchmarks of hicann/cann-bench, outside cross-validation
+    keys: [work]
   - assumed: no figure is published
     keys: [tiling.least_share, tiling.least_split_row, tiling.least_convolution_slice]

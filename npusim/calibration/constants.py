@@ -17,6 +17,7 @@ _NOT_SEARCHED = (
     "hbm.first_miss",
     "interconnect.",
     "tiling.",
+    "work.",
     "transfers.line",
     "vector.startup_cycles",
     "vector.bank_conflict_cycles",

@@ -1,17 +1,36 @@
 """The fields of a product. Python names carry units; YAML keys leave them to the value."""
 
 import math
-import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
+from pydantic import Field
 
-from npusim.base import units
-from npusim.base.dtypes import DTYPES, DType, dtype_of
-from npusim.base.errors import InputError, suggest
+from npusim.base.dtypes import DTYPES, DType
 from npusim.base.lazy import LazyPackage
 from npusim.base.tensor import Space
+from npusim.product.section import (
+    ByDType,
+    Bytes,
+    Casts,
+    Clock,
+    Count,
+    CycleRate,
+    Cycles,
+    DTypes,
+    Flag,
+    Names,
+    Positive,
+    Rate,
+    Section,
+    Share,
+    Spread,
+    Time,
+    TimeOrZero,
+    Whole,
+    list_of,
+    one_of,
+)
+from npusim.product.work import Work
 
 if TYPE_CHECKING:
     from npusim import analysis
@@ -25,71 +44,7 @@ ONE_SOURCE = (
     *("reduce", "reduce_block", "gather", "transpose", "sort"),
 )
 TWO_SOURCE = ("add", "sub", "mul", "div", "max", "min", "bitwise", "axpy", "compare", "select")
-
-
-def _whole_bytes(text: object) -> int:
-    size_bytes = round(units.BYTES.parse(text))
-    if size_bytes < 1:
-        raise InputError(f"'{text}' is less than one byte")
-    return size_bytes
-
-
-def _time_or_zero(text: object) -> float:
-    return 0.0 if text == "0 us" else units.MICROSECONDS.parse(text)
-
-
-def _one_of(*choices: str) -> AfterValidator:
-    def check(key: str) -> str:
-        if key not in choices:
-            raise InputError(f"unknown key '{key}'. {suggest(key, choices)}")
-        return key
-
-    return AfterValidator(check)
-
-
-def _list_of(parse: Callable[[str], object]) -> BeforeValidator:
-    """A YAML list, or text with commas, which is how `--set` gives one."""
-
-    def check(given: object) -> list[object]:
-        items = given if isinstance(given, list) else str(given or "").strip("[]").split(",")
-        return [parse(str(item).strip()) for item in items if str(item).strip()]
-
-    return BeforeValidator(check)
-
-
-def _cast(text: str) -> tuple[DType, DType]:
-    source, to, target = text.partition(" to ")
-    if not to:
-        raise InputError(f"write a cast as 'int16 to bool', not '{text}'")
-    return dtype_of(source), dtype_of(target)
-
-
-Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
-Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
-CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
-Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
-TimeOrZero = Annotated[float, BeforeValidator(_time_or_zero)]
-Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
-Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
-Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
-Cycles = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
-Spread = Annotated[float, Field(ge=1, strict=True, allow_inf_nan=False)]
-Share = Annotated[float, Field(gt=0, le=1, strict=True)]
-ByDType = dict[Annotated[str, _one_of("default", *DTYPES)], Positive]
-Flag = Annotated[bool, Field(strict=True)]
-Whole = Annotated[int, Field(gt=0, strict=True)]
-DTypes = Annotated[tuple[InstanceOf[DType], ...], _list_of(dtype_of)]
-Casts = Annotated[tuple[tuple[InstanceOf[DType], InstanceOf[DType]], ...], _list_of(_cast)]
-Names = Annotated[tuple[str, ...], _list_of(str)]
 _OPTIONAL_KERNELS = ("Foreach", "Pows", "Quant", "DequantPerChannel", "AscendQuantV3")
-
-
-def _yaml_key(field: str) -> str:
-    return re.sub(r"_(bytes_per_s|bytes_per_cycle|bytes|us|mhz)$", "", field)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=_yaml_key)
 
 
 class Vector(Section):
@@ -104,7 +59,7 @@ class Vector(Section):
     ragged_cycles: Positive
     bank_period_bytes: Bytes
     bank_conflict_cycles: Positive
-    instructions: dict[Annotated[str, _one_of(*ONE_SOURCE, *TWO_SOURCE)], ByDType]
+    instructions: dict[Annotated[str, one_of(*ONE_SOURCE, *TWO_SOURCE)], ByDType]
     emulation: ByDType
 
 
@@ -206,11 +161,11 @@ class Interconnect(Section):
 class Library(Section):
     """How the vendor's op library behaves on this chip. docs/products.md describes each field."""
 
-    kernels: Annotated[tuple[Annotated[str, _one_of(*_OPTIONAL_KERNELS)], ...], _list_of(str)]
+    kernels: Annotated[tuple[Annotated[str, one_of(*_OPTIONAL_KERNELS)], ...], list_of(str)]
     core_dtypes: dict[str, DTypes]
     core_casts: Casts
     aicpu_casts: Casts
-    longest_quantised_row: dict[Annotated[str, _one_of(*DTYPES)], Whole | None]
+    longest_quantised_row: dict[Annotated[str, one_of(*DTYPES)], Whole | None]
     promotes_as_torch: Flag
     adds_strided: Flag
     checks_ranges: Flag
@@ -286,7 +241,7 @@ class Product(Section):
     vector: Vector
     cube: Cube
     scalar: ScalarUnit
-    dma: dict[Annotated[str, _one_of(*_PATHS)], DmaPath]
+    dma: dict[Annotated[str, one_of(*_PATHS)], DmaPath]
     transfers: Transfers
     l2: L2
     hbm: Hbm
@@ -295,8 +250,9 @@ class Product(Section):
     interconnect: Interconnect
     library: Library
     tiling: Thresholds
-    classes: dict[str, KernelConstants] = {}
-    kernels: dict[str, KernelConstants] = {}
+    work: Work
+    classes: dict[str, KernelConstants] = Field(default={})
+    kernels: dict[str, KernelConstants] = Field(default={})
     # How much further off its times may be, for a chip that borrows another's constants.
     borrowed_spread: Spread = 1.0
     # Filled in by the loader: each dotted key's value as written, and its mark.

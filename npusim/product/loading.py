@@ -19,8 +19,9 @@ from npusim.base.files import PathLike
 from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
 from npusim.base.yamlfile import Document, KeyPath, plain_scalar, read_yaml
-from npusim.product.fields import Mark, Product, Section
+from npusim.product.fields import Mark, Product
 from npusim.product.names import CONFIGS, DEFAULT_PRODUCT, shipped_path
+from npusim.product.section import Section
 
 FORMAT_VERSION = 2
 Overrides = Mapping[str, Any] | Iterable[str]

@@ -19,7 +19,7 @@ PRODUCTS = {name: npusim.load_product(name) for name in ("a2", "950")}
 # No op launches these, so only a profile can name them.
 _PROFILE_ONLY = """
     AddRmsNormDynamicMxQuant AscendAntiQuantV2 AscendQuantV2 CrossEntropyLoss DynamicMxQuant
-    ForeachNorm MaskedScale MoeGatingTopKSoftmax
+    AutomaticBufferFusionOp ForeachNorm MaskedScale MoeGatingTopKSoftmax
     ApplyRotaryPosEmb DropOutDoMask GatherNd IndexPut LayerNormGradV3 MlaProlog
     ScatterNdUpdate ScatterUpdate Selu Split SplitV TransposeBatchMatMul Unpack
     WeightQuantBatchMatmulV2 ForeachAddcdivList ForeachAddcmulList ForeachCopy ForeachCos ForeachErf

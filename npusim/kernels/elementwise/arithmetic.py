@@ -65,8 +65,7 @@ define("Rsqrt", "sqrt duplicate div",
        Form("Rsqrt", "rsqrt", lambda self: 1 / np.sqrt(self), TO_FLOAT), lists=True)
 define("Exp", "exp",
        Form("Exp", "exp", lambda self: np.exp(self), TO_FLOAT, foreach=True),
-       Form("Exp2", "exp2", lambda self: np.exp2(self), TO_FLOAT),
-       tiler=own_tiling.exponential)
+       Form("Exp2", "exp2", lambda self: np.exp2(self), TO_FLOAT))
 define("Expm1", "exp adds*5 mul*5 abs compares select",
        Form("Expm1", "expm1", lambda self: np.expm1(self), TO_FLOAT), lists=True)
 define("Log", "ln",

@@ -72,14 +72,6 @@ def power(
     on_any_unit(build, formula, inputs, *((splits.pow_950, (2, 1)) if in_registers else ()))
 
 
-def exponential(
-    build: Builder, formula: Formula, inputs: Sequence[Tensor], affine: bool = False
-) -> None:
-    """With `affine`, the input is first scaled and shifted, and then brought to base e."""
-    scaled = Formula(formula.function, "muls adds muls exp")
-    on_any_unit(build, scaled if affine else formula, inputs)
-
-
 def cast(build: Builder, formula: Formula, inputs: Sequence[Tensor]) -> None:
     pair, product = (inputs[0].dtype, build.out.dtype), build.product
 

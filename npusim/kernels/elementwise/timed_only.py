@@ -18,14 +18,8 @@ from npusim.program import Step
 
 # Euclid's algorithm takes this many rounds on random numbers of about twelve bits.
 _EUCLID_ROUNDS = 7
-# A thread's remainder, test and swap, with the rounds that it idles for the slowest of its warp.
-_THREAD_ROUND_INSTRUCTIONS = 60
 # An int64 remainder is made of three of 32 bits.
 _INT64_PARTS = 3
-# The scalar unit also works out a broadcast element's place in each input.
-_PLACING_SCALARS = 24
-# What the AI CPU spends on a pair, in its simple operations: a slow division for each round.
-_AICPU_GCD_OPERATIONS = 1500
 _PIECE_ELEMENTS = 128
 
 
@@ -42,13 +36,24 @@ def greatest_common_divisor(build: Builder, x: Tensor, y: Tensor) -> None:
     out = build.result(broadcast_shape(x, y), x.dtype)
     if build.product.vector.register_based:
         rounds = _EUCLID_ROUNDS * (_INT64_PARTS if x.dtype.size_bytes == 8 else 1)
-        formula = _InThreads(no_values, f"select*{rounds * _THREAD_ROUND_INSTRUCTIONS}")
+        formula = _InThreads(
+            no_values, f"select*{rounds * build.product.work.gcd_round_instructions}"
+        )
         elementwise(build, formula, [x, y], [out])
     elif x.dtype.size_bytes == 8:
-        on_aicpu(build, Formula(no_values), [x, y], [out], _AICPU_GCD_OPERATIONS)
+        on_aicpu(build, Formula(no_values), [x, y], [out], build.product.work.gcd_aicpu_operations)
     else:
-        scalars = _EUCLID_ROUNDS + _PLACING_SCALARS * (x.elements != y.elements)
+        scalars = _EUCLID_ROUNDS + build.product.work.broadcast_values * (x.elements != y.elements)
         elementwise(build, Formula(no_values, f"scalar*{scalars}"), [x, y], [out])
+
+
+@kernel("AutomaticBufferFusionOp", timing_only=True)
+def fused_chain(build: Builder, *inputs: Tensor | None) -> None:
+    """Elementwise ops that the graph compiler has made one kernel of."""
+    build.note("The fused ops are not recorded; a scale, a shift and an exponential are timed.")
+    given = [tensor for tensor in inputs if tensor]
+    require(broadcast_shape(build.out, *given) == build.out.shape, "it is not elementwise")
+    elementwise(build, Formula(no_values, "muls adds muls exp"), given, [build.out])
 
 
 @kernel("MaskedScale", timing_only=True)

@@ -7,7 +7,6 @@ from npusim.base.errors import require
 from npusim.base.tensor import Tensor
 from npusim.kernels.builder import Builder
 from npusim.kernels.indexing.item_tiler import Flow, itemwise, scalar, whole
-from npusim.kernels.indexing.routing import ROW_VALUES
 from npusim.kernels.spec import kernel
 from npusim.program import Step
 from npusim.program.steps import cast_steps, chain
@@ -31,7 +30,13 @@ def write_cache(build: Builder, *inputs: Tensor | None) -> None:
     count = slots.elements
     stores = [_slots(cache, count, new.elements // count) for new, cache in pairs]
     loads = whole(slots, *(new for new, _ in pairs))
-    itemwise(build, count, loads, stores, lambda n: [scalar(n * len(pairs) * ROW_VALUES)])
+    itemwise(
+        build,
+        count,
+        loads,
+        stores,
+        lambda n: [scalar(n * len(pairs) * build.product.work.indexed_row_values)],
+    )
 
 
 @kernel("KvRmsNormRopeCache", timing_only=True)
@@ -54,7 +59,11 @@ def norm_rope_cache(
         normed = chain(_NORM, FLOAT32, ceil(n * latent)) + chain(
             "reduce sqrt div", FLOAT32, 1, ceil(n)
         )
-        return [*normed, *chain(_ROTATION, FLOAT32, ceil(n * rope)), scalar(2 * n * ROW_VALUES)]
+        return [
+            *normed,
+            *chain(_ROTATION, FLOAT32, ceil(n * rope)),
+            scalar(2 * n * build.product.work.indexed_row_values),
+        ]
 
     itemwise(build, count, whole(kv, gamma, cos, sin, slots), stores, steps)
 
@@ -69,7 +78,7 @@ def split_norm_rope(build: Builder, qkv: Tensor, angles: Tensor) -> None:
     def steps(n: float) -> list[Step]:
         work = chain(f"{_NORM} {_ROTATION}", FLOAT32, width, ceil(n))
         # It waits for the angles and for the three parts each way; each head's norm is a scalar.
-        return [*work, scalar(n * (7 * ROW_VALUES + 3 * width / head))]
+        return [*work, scalar(n * (7 * build.product.work.indexed_row_values + 3 * width / head))]
 
     itemwise(build, count, [*whole(qkv), Flow(angles, count * head, head)], whole(*outputs), steps)
 

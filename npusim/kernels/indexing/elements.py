@@ -20,10 +20,6 @@ from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.steps import chain, move_step
 
 _WARP_THREADS = 32
-# A thread's own work, and what a line to itself adds when it loads or stores; see `threads`.
-_THREAD_GATHERS, _LOAD_GATHERS, _STORE_GATHERS = 16, 38, 128
-# The scalar unit writes out the offsets within one tile before a scatter starts.
-_OFFSET_TABLE_ELEMENTS = 6144
 
 
 def _axis(table: Tensor, indices: Tensor, dim: int | None) -> int:
@@ -47,6 +43,7 @@ def gather_elements(
     out, vector, axis = build.out, build.product.vector, _axis(table, indices, dim)
     require(indices.elements == out.elements, "the indices do not give the output")
     build.note("The indices are taken to be random.")
+    work = build.product.work
     count, length, item_bytes = out.elements, indices.shape[axis], table.dtype.size_bytes
     rows, row_bytes = count // length, table.shape[axis] * item_bytes
     if vector.register_based:
@@ -54,7 +51,7 @@ def gather_elements(
         is_cached = prod(table.shape[axis:]) * item_bytes <= vector.unified_buffer_bytes // 8
         lines = 0 if is_cached else _lines_per_thread(table, axis)
         fetched = max(min(table.elements, count), int(count * lines) * LINE_BYTES // item_bytes)
-        cost = _THREAD_GATHERS + _LOAD_GATHERS * lines
+        cost = work.thread_gathers + work.line_load_gathers * lines
         loads = [Flow(table, fetched), *whole(indices)]
         itemwise(build, count, loads, whole(out), lambda n: [threads(n, cost)], _WARP_THREADS)
         return
@@ -67,9 +64,11 @@ def gather_elements(
         elements = max(1, int(n * length))
         if not is_held:
             # Each element waits for device memory, after a division for each of its coordinates.
-            return [scalar(elements * (6 + 5 * table.ndim))]
+            return [
+                scalar(elements * (work.far_element_values + work.coordinate_values * table.ndim))
+            ]
         if not is_vectorised:
-            return [scalar(elements * 1.6)]
+            return [scalar(elements * work.picked_values)]
         offsets = chain("shift cast add muls", indices.dtype, elements)
         return [*offsets, move_step(table.dtype, elements, "gather"), scalar(n)]
 
@@ -89,9 +88,10 @@ def scatter_elements(
     """In place. Without `updates`, one value goes everywhere."""
     axis, count = _axis(target, indices, dim), indices.elements
     build.note("The indices are taken to be random.")
+    work = build.product.work
     loads = [Flow(t, min(count, t.elements)) for t in (indices, updates) if t]
     if build.product.vector.register_based:
-        cost = _THREAD_GATHERS + _STORE_GATHERS * _lines_per_thread(target, axis)
+        cost = work.thread_gathers + work.line_store_gathers * _lines_per_thread(target, axis)
         stores = [Flow(target, min(count, target.elements))]
         itemwise(build, count, loads, stores, lambda n: [threads(n, cost)], _WARP_THREADS)
     elif build.name == "ScatterElements":
@@ -99,7 +99,9 @@ def scatter_elements(
     else:
         # A plain store does not hold up the scalar unit, but a sum waits for the old value.
         rows, length = count // indices.shape[axis], indices.shape[axis]
-        values = 13 + length * (2.5 if reduce else 0.42)
+        values = work.scatter_row_values + length * (
+            work.added_values if reduce else work.stored_values
+        )
         held = [Flow(target, min(target.elements, rows * target.shape[axis]))]
-        setup = [scalar(min(_OFFSET_TABLE_ELEMENTS, ceil_div(count, build.cores())))]
+        setup = [scalar(min(work.offset_table_values, ceil_div(count, build.cores())))]
         itemwise(build, rows, loads + held, held, lambda n: [scalar(n * values)], setup=setup)

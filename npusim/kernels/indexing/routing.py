@@ -12,9 +12,6 @@ from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.steps import chain
 
-# Scalar values' worth of reading a row's index, starting its transfer and waiting for it.
-ROW_VALUES = 5.5
-
 
 @kernel(
     "MoeFinalizeRoutingV2",
@@ -31,16 +28,17 @@ def combine(build: Builder, expanded: Tensor, places: Tensor, *rest: Tensor | No
     bias = rest[2] if len(rest) > 2 else None
     loads = [Flow(expanded, pairs * width, width), *whole(places, *rest[:2], *rest[3:])]
     loads += [Flow(bias, pairs * width)] if bias else []
-    values = ROW_VALUES * (2 if bias else 1)
+    values = build.product.work.indexed_row_values * (2 if bias else 1)
     if not build.product.vector.register_based:
         # A ragged row cannot be loaded beside others, so its transfers are waited for singly.
-        values = ROW_VALUES * (3.5 if width * out.dtype.size_bytes % BLOCK_BYTES else 1.2)
+        is_ragged, work = width * out.dtype.size_bytes % BLOCK_BYTES, build.product.work
+        values = work.ragged_token_values if is_ragged else work.token_values
     instructions = "cast muls add" + " cast add" * bool(bias)
 
     def steps(n: float) -> list[Step]:
         rows = n * pairs / tokens
         work = chain(instructions, FLOAT32, ceil(rows * width))
-        return [scalar(rows * values + n * ROW_VALUES), *work]
+        return [scalar(rows * values + n * build.product.work.indexed_row_values), *work]
 
     itemwise(build, tokens, loads, whole(out), steps)
 
@@ -55,7 +53,10 @@ def reroute(build: Builder, tokens: Tensor, counts: Tensor, scales: Tensor | Non
     build.note("The runs of tokens are taken to be equally long.")
 
     def steps(n: float) -> list[Step]:
-        return [scalar(n * counts.elements / rows * ROW_VALUES), *chain("adds", INT32, ceil(n))]
+        return [
+            scalar(n * counts.elements / rows * build.product.work.indexed_row_values),
+            *chain("adds", INT32, ceil(n)),
+        ]
 
     setup = [scalar(counts.size_bytes / INT32.size_bytes)]
     itemwise(build, rows, whole(tokens, scales), whole(*stores), steps, setup=setup)
@@ -81,7 +82,7 @@ def expand(build: Builder, tokens: Tensor, experts: Tensor) -> None:
 
     def steps(n: float) -> list[Step]:
         return [
-            scalar(n * pairs / count * ROW_VALUES),
+            scalar(n * pairs / count * build.product.work.indexed_row_values),
             *chain(quantising, FLOAT32, ceil(n * width)),
         ]
 

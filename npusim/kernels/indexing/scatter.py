@@ -73,9 +73,11 @@ def _add_rows(build: Builder, target: Tensor, indices: Tensor, updates: Tensor, 
     def steps(n: float) -> list[Step]:
         elements = ceil(n * width / pieces)
         # L2 adds 32-bit words itself. A thread retries a wider sum until it holds.
-        atomic = threads(elements, 288 if is_wide else 1.6 * target.dtype.size_bytes)
+        work = build.product.work
+        narrow = work.atomic_byte_gathers * target.dtype.size_bytes
+        atomic = threads(elements, work.wide_atomic_gathers if is_wide else narrow)
         own = [atomic] if has_threads else chain(instructions, FLOAT32, elements)
-        return [scalar(n / pieces * 2.3), *own]
+        return [scalar(n / pieces * work.atomic_row_values), *own]
 
     stores = [Flow(target, min(updates.elements, target.elements), width)]
     itemwise(build, count * pieces, whole(indices, updates), stores, steps, prefetches=has_threads)

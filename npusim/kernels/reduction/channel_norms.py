@@ -12,10 +12,6 @@ from npusim.kernels.reduction.row_formula import Chains, timed_formula
 from npusim.kernels.reduction.row_tiler import rowwise
 from npusim.kernels.spec import kernel
 
-# A channel's weight and bias are read and folded with the statistics on the scalar unit.
-_CHANNEL_SCALARS = 8
-# A group waits for its weights to load, and for its two sums.
-_GROUP_SCALARS = 48
 _USUAL_GROUPS = 32
 
 
@@ -32,7 +28,9 @@ def group_norm(build: Builder, x: Tensor, *, num_groups: int | None = None) -> N
     require(num_groups > 0 and channels % num_groups == 0, "the groups do not divide the channels")
     rows = x.view((batch * num_groups, channels // num_groups * pixels, 1))
     # Channels of one pixel line up with their weights, so whole vectors are scaled.
-    scalars = _GROUP_SCALARS + _CHANNEL_SCALARS * (channels // num_groups) * (pixels > 1)
+    scalars = build.product.work.group_values + build.product.work.channel_values * (
+        channels // num_groups
+    ) * (pixels > 1)
     share = 0.0 if build.product.vector.register_based else scalars / rows.shape[1]
     chains = Chains("", "add axpy", "muls*2 adds sqrt div", apply="muls adds")
     formula = timed_formula(chains, scalar_share=share, row_by_row="always")

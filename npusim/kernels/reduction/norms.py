@@ -22,9 +22,6 @@ from npusim.kernels.reduction.row_formula import (
 from npusim.kernels.reduction.row_tiler import rowwise, rowwise_with_sums
 from npusim.kernels.spec import kernel
 
-# A lone row's round trip from the vector unit to the scalar unit and back, counted in values.
-_ROW_SCALARS = 18
-
 
 class NormRows:
     """The operands of a norm, as the tiler takes them. A row is as long as `weight`."""
@@ -143,7 +140,11 @@ def rms_formula(build: Builder, rows: NormRows, gamma: Tensor | None, epsilon: f
     # Longer rows go singly, with their factor on the scalar unit. No measurement shows where that
     # begins, so its cost is phased in up to twice the length.
     singly = min(1.0, max(0.0, rows.length / longest - 1))
-    share = 0.0 if build.product.vector.register_based else singly * _ROW_SCALARS / rows.length
+    share = (
+        0.0
+        if build.product.vector.register_based
+        else singly * build.product.work.norm_row_values / rows.length
+    )
     formula = rows.formula(chains, gather, add_states, finish, apply, scalar_share=share)
     # What needs no widening is squared into the output's buffer.
     return replace(formula, temporaries=0) if rows.x.dtype is rows.working else formula
@@ -181,7 +182,9 @@ def rms_norm_grad(
     chains = Chains("mul", "add", "muls", "mul*4" if gamma else "mul*3", "sub")
     along = rows.formula(chains, gather, add_states, apply=apply, temporaries=3)
     dx = rows.result() if wanted[0] else None
-    dgamma = build.result((rows.length,), (gamma or x).dtype) if wanted[1] else None
+    # The vendor's kernel gives it in float32, and a profile records it so.
+    given = [t.dtype for t in build.outputs[wanted[0] :] if t.elements == rows.length]
+    dgamma = build.result((rows.length,), (*given, (gamma or x).dtype)[0]) if wanted[1] else None
     weighted = [*inputs, *rows.weights(gamma)]
     both = replace(
         along,

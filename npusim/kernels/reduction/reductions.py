@@ -15,8 +15,6 @@ from npusim.kernels.reduction.row_formula import Chains, RowFormula, State, merg
 from npusim.kernels.reduction.row_tiler import rowwise
 from npusim.kernels.spec import kernel
 
-# Reading back the winner of a row, and working out its place.
-_WINNER_SCALARS = 16
 _FOLDS: dict[str, np.ufunc] = {
     "max": np.maximum,
     "min": np.minimum,
@@ -129,9 +127,9 @@ def _locating(build: Builder, x: Tensor, fold: str) -> Chains:
     if x.shape[2] > 1 or x.shape[1] == 1:
         return Chains("compare*2 select*3 duplicate cast", fold, "cast", spread="move")
     if _compared_as(x.dtype).kind == "float":
-        return Chains("reduce", per_row=f"scalar*{_WINNER_SCALARS}")
+        return Chains("reduce", per_row=f"scalar*{build.product.work.winner_values}")
     lanes = min(x.shape[1], vector.width_bytes // x.dtype.size_bytes)
-    return Chains("compare select", fold, f"scalar*{_WINNER_SCALARS + lanes}")
+    return Chains("compare select", fold, f"scalar*{build.product.work.winner_values + lanes}")
 
 
 @kernel("ArgMaxV2 ArgMax ArgMaxD", "ArgMinV2 ArgMin ArgMinD", "ArgMaxWithValue", "ArgMinWithValue")

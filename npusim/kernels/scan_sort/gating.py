@@ -13,9 +13,6 @@ from npusim.program import Step
 from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.steps import chain
 
-# For each row: filling it out to whole runs, and setting up its merge lists.
-_PADDING_SCALARS, _MERGING_SCALARS = 10, 5
-
 
 @kernel("MoeGatingTopK", "MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2", timing_only=True)
 def gating_top_k(build: Builder, x: Tensor) -> None:
@@ -27,9 +24,11 @@ def gating_top_k(build: Builder, x: Tensor) -> None:
     def steps(rows: int, length: int) -> list[Step]:
         padded = round_up(length, SORTED_RUN)
         if in_registers:
-            scalars = _MERGING_SCALARS * (length > SORTED_RUN)
+            scalars = build.product.work.merging_values * (length > SORTED_RUN)
         else:
-            scalars = _PADDING_SCALARS * bool(length * x.dtype.size_bytes % BLOCK_BYTES)
+            scalars = build.product.work.padding_values * bool(
+                length * x.dtype.size_bytes % BLOCK_BYTES
+            )
         softmax = chain("cast max sub exp add div", dt.FLOAT32, rows * padded)
         return [*softmax, *merge_sort(rows, length), Step("scalar", dt.INT32, rows * scalars)]
 

@@ -14,11 +14,6 @@ from npusim.kernels.spec import kernel
 from npusim.program import BufferAllocator, Step, Stream
 from npusim.program.steps import cast_steps, chain
 
-# A loop that never waits for the vector unit does this many operations in the time of one value.
-_PIPELINED_OPERATIONS = 5
-# The offsets and masks of one line's load and its two stores.
-_LINE_SCALARS = 16
-
 
 def _along(build: Builder, x: Tensor, dim: int | None) -> list[Tensor]:
     """The input and the outputs as [outer, axis, inner]."""
@@ -59,7 +54,7 @@ def running_extreme(build: Builder, x: Tensor, *, dim: int | None = None) -> Non
     operations = 2 + (x.dtype.size_bytes < 4)
 
     def one_by_one(count: int, length: int) -> list[Step]:
-        values = ceil_div(count * length * operations, _PIPELINED_OPERATIONS)
+        values = ceil_div(count * length * operations, build.product.work.operations_per_value)
         return [Step("scalar", x.dtype, values)]
 
     if in_registers and inner == 1:
@@ -91,7 +86,9 @@ def _down_strips(
     def steps(lines: int, length: int) -> tuple[Step, ...]:
         casts = cast_steps(x.dtype, dt.FLOAT32, lines * length) * 2
         # The mask of the first repeat is read back lane by lane.
-        scalars = [Step("scalar", x.dtype, _LINE_SCALARS + min(length, lanes))] * serial
+        scalars = [
+            Step("scalar", x.dtype, build.product.work.scan_line_values + min(length, lanes))
+        ] * serial
         return *casts, *chain(instructions, dt.FLOAT32, length, lines), *scalars
 
     def stream(core: int) -> Stream:

@@ -16,8 +16,6 @@ from npusim.program.steps import chain
 
 # A sort orders runs of this length, and each later pass merges four runs.
 SORTED_RUN = 32
-# Setting up a row's merge lists and reading back their counts.
-_ROW_SCALARS = 8
 # Two comparisons and a move for each level of a heap.
 _SIFT_OPERATIONS = 3
 
@@ -66,7 +64,7 @@ def top_k(build: Builder, x: Tensor) -> None:
     build.note("The vendor's tiling of this kernel is not modelled; rows fill the buffer.")
 
     def steps(rows: int, piece: int) -> list[Step]:
-        setup = Step("scalar", dt.INT32, rows * _ROW_SCALARS)
+        setup = Step("scalar", dt.INT32, rows * build.product.work.sorted_row_values)
         # The winners of a piece are merged with those of the others, four lists at a time.
         merges = ((ceil_div(length, piece) - 1).bit_length() + 1) // 2
         joining = chain("sort " * merges, dt.FLOAT32, 2 * min(k, piece))

@@ -36,11 +36,11 @@ def resize(build: Builder, image: Tensor) -> None:
 
     def steps(n: float) -> list[Step]:
         if has_threads:
-            return [threads(n, 3 + 2 * sides**2)]
+            return [threads(n, build.product.work.tap_gathers + 2 * sides**2)]
         blended = chain("sub*3 mul*3 add*3" if sides == 2 else "move", FLOAT32, ceil(n * lanes))
         if lanes == 1:
             return [*chain("gather", FLOAT32, ceil(n), sides), *blended]
-        return [scalar(n * sides / 6), *blended]
+        return [scalar(n * sides * build.product.work.blended_values), *blended]
 
     itemwise(build, out.elements // lanes, loads, whole(out), steps, 32, prefetches=False)
 
@@ -66,7 +66,9 @@ def grid_sample(
         # A thread goes through the channels of its point.
         is_scattered = padding_mode == "reflection" or taps == 1
         build.note("Only reflected or nearest points are taken to fetch lines of their own.")
-        cost = channels * (38 * ceil_div(taps, 2) if is_scattered else 3 * taps)
+        work = build.product.work
+        lines_cost = work.line_load_gathers * ceil_div(taps, 2)
+        cost = channels * (lines_cost if is_scattered else work.tap_gathers * taps)
         loads = [Flow(image, min(image.elements, out.elements * taps)), *whole(grid)]
         itemwise(build, points, loads, whole(out), lambda n: [threads(n, cost)], _LOT_POINTS // 4)
         return
@@ -75,7 +77,7 @@ def grid_sample(
         weighted = chain("cast mul add", FLOAT32, ceil(n * channels), taps)
         # Each tap is a transfer of its own, and is turned to lie channels first.
         turned = chain("gather*3", FLOAT32, ceil(n * channels), taps)
-        return [scalar(n * taps * 0.5), *weighted, *turned]
+        return [scalar(n * taps * build.product.work.tap_values), *weighted, *turned]
 
     loads = [Flow(image, out.elements * taps), *whole(grid)]
     itemwise(build, points, loads, whole(out), steps, _LOT_POINTS, prefetches=False)
@@ -92,7 +94,7 @@ def adaptive_average(build: Builder, image: Tensor) -> None:
     if build.product.vector.register_based:
         # A round of threads takes as long when some of them are idle.
         share = ceil_div(out.elements, build.cores())
-        cost = taps * 9 * round_up(share, _LOT_POINTS) / share
+        cost = taps * build.product.work.pooled_gathers * round_up(share, _LOT_POINTS) / share
         itemwise(build, out.elements, whole(image), whole(out), lambda n: [threads(n, cost)])
         return
     differing = [a for a in range(out.ndim) if image.shape[a] != out.shape[a]]

@@ -65,9 +65,8 @@ def _foreach_norm(placed: Placed) -> None:
 
 @reads("Exp")
 def _exp(placed: Placed) -> None:
-    """base ** (scale * x + shift), where a base of -1 stands for e."""
-    usual = {"base": -1, "scale": 1, "shift": 0}
-    is_plain = all(placed.row.attrs.get(name, value) == value for name, value in usual.items())
+    """A row with a base is the composed base ** (scale * x + shift), and not the plain kernel."""
     x = placed.input(0)
     out = placed.output() if any(placed.outputs) else x
-    placed.launch([x], out, **({} if is_plain else {"affine": True}))
+    kernel = "AutomaticBufferFusionOp" if "base" in placed.row.attrs else "Exp"
+    placed.plan.launch(kernel, [x], [out])
