@@ -6,11 +6,15 @@ data="$1" family="$2" here="$(dirname "$0")"
 shift 2
 examples=("$data"/reference/hardware/{add_fp16_8192x8192,dma_all_cores}.csv)
 by_shape=("$data"/silicon/by-shape/*.csv)
+# Every fifth row of the sweeps is enough, and leaves the others to check the fit with.
+sample="$(mktemp -d)"
+trap 'rm -r "$sample"' EXIT
+awk 'NR == 1 || NR % 5 == 2' "$data/silicon/a3-sweeps.csv" > "$sample/a3-sweeps.csv"
 
 case "$family" in
 a2) files=(
     "$data/silicon/bench.csv=910b3"
-    "$data/silicon/a3-sweeps.csv=a3"
+    "$sample/a3-sweeps.csv=a3"
     "${by_shape[@]/%/=a3}"
     "$data/profiles/alexnet-train-910b2.csv"
     "$data/profiles/qwen3-train-last-stage-910b4.csv=910b4"

@@ -1,5 +1,6 @@
 """The shipped products against the measurements that they were fitted to."""
 
+from dataclasses import replace
 from statistics import median
 
 import pytest
@@ -7,17 +8,22 @@ import pytest
 from npusim import load_product
 from npusim.calibration.measurements import Measured, read_suites
 from npusim.calibration.validation import compare, summarise
+from npusim.frontends.profile import estimate_rows, read_profile
 
 
-@pytest.mark.parametrize("chip", ["910b2", "950pr"])
-def test_benchmark_groups(shared, chip):
+@pytest.mark.parametrize(("chip", "most", "far_off"), [("910b2", 17, 12), ("950pr", 13, 8)])
+def test_benchmarks(shared, chip, most, far_off):
     (suite,) = (s for s in read_suites(shared / "silicon" / "bench.csv") if s.chip == chip)
-    points = [point for point in compare([Measured(suite, load_product(chip))]) if point.group]
+    points = compare([Measured(suite, load_product(chip))])
     summary = summarise(points)
+    overall = summary["tables"][0]["npusim"]
+    assert overall["median"] <= most and overall["beyond_2x"] <= far_off
+    assert 70 <= overall["coverage"] <= 95
     groups = {entry["group"]: entry["npusim"] for entry in summary["groups"]}
     assert groups["vector"]["median"] <= 10 and groups["vector"]["p90"] <= 40
     assert groups["cube"]["median"] <= 12
     assert groups["attention"]["median"] <= 20
+    assert all(entry["high_over_low"] <= 1.9 for entry in groups.values())
     (foreach,) = (entry for entry in summary["ops"] if entry["op"] == "ForeachAddcdivScalar")
     assert foreach["npusim"]["median"] <= 10
     assert {point.basis for point in points} == {"modelled"}
@@ -41,3 +47,16 @@ def test_profiles(shared, name, chip, total, summed):
     if name.startswith("qwen3"):
         simple = [p for p in points if p.op in ("Add", "Mul", "Cast", "Pows")]
         assert median(abs(p.estimates_us["npusim"] / p.measured_us - 1) for p in simple) <= 0.15
+        (pipes,) = summarise(points)["pipes"]
+        assert max(pipes["V"], pipes["MTE2"], pipes["S"]) <= 25 and pipes["MTE3"] <= 40
+
+
+@pytest.mark.parametrize("name", ["dsv3-decode", "glm5-decode", "qwen3-32b-prefill"])
+def test_serving_kernels_by_shape(shared, name):
+    rows = read_profile(shared / "silicon" / "by-shape" / f"{name}-byshape-a3.csv")
+    found = estimate_rows((replace(row, context=4096) for row in rows), load_product("a3"))
+    computed = [each for each in found if not each.row.is_collective]
+    simulated_us = sum(each.row.count * each.duration_us for each in computed)
+    measured_us = sum(each.row.count * each.row.measured_us for each in computed)
+    assert simulated_us == pytest.approx(measured_us, rel=0.2)
+    assert {each.basis for each in computed} == {"modelled"}

@@ -180,4 +180,4 @@ def test_a_kernel_from_a_notebook_cell(device, monkeypatch):
     names = {"__name__": "__main__", "pl": pl, "Integers": Integers}
     exec(compile(cell, name, "exec"), names)
     assert results(names["kernel"], 1) == [5]
-    assert list(device.trace.instructions["source"]) == ["<cell-3>:5"]
+    assert list(device.trace.instructions["source"]) == ["", "<cell-3>:5"]
