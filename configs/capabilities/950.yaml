@@ -18,6 +18,7 @@ library:
   promotes_as_torch: true
   adds_strided: true
   checks_ranges: true
+  needs_blocked_layouts: false
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
     keys: [architecture, languages, cube, library]

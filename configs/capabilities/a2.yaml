@@ -22,6 +22,7 @@ library:
   checks_ranges: false
   saturates_pow: false
   needs_aligned_channels: false
+  needs_blocked_layouts: true
 tiling:
   elementwise_share: 4 KiB
   least_share: 4 KiB
@@ -34,6 +35,7 @@ tiling:
   longest_cube_load: 128 KiB
   most_key_parts: 8
   convolution_band_pixels: 128
+  trans_data_share: 32 KiB
   least_convolution_slice: 512
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost

@@ -213,6 +213,7 @@ class Library(Section):
     checks_ranges: Flag
     saturates_pow: Flag
     needs_aligned_channels: Flag
+    needs_blocked_layouts: Flag
 
 
 class Thresholds(Section):
@@ -229,6 +230,7 @@ class Thresholds(Section):
     longest_cube_load_bytes: Bytes
     most_key_parts: Whole
     convolution_band_pixels: Whole
+    trans_data_share_bytes: Bytes
     least_convolution_slice: Whole
 
 

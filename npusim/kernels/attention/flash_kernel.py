@@ -24,7 +24,11 @@ _EVEN_FROM_PAIRS = 8
 _HEAD_BY_HEAD = (-2, 1)
 
 
-@kernel("FlashAttentionScore", "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention")
+@kernel(
+    "FlashAttentionScore",
+    "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention",
+    "FlashAttention",
+)
 def attention(
     build: Builder,
     query: Tensor,
@@ -36,8 +40,20 @@ def attention(
     diagonal: int | None = None,
 ) -> None:
     """On [batch, head, position, feature]. Query q sees only the keys up to `diagonal` + q."""
+    attend(build, query, key, value, mask, build.out, scale, diagonal)
+
+
+def attend(
+    build: Builder,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    out: Tensor,
+    scale: float | None = None,
+    diagonal: int | None = None,
+) -> None:
     check_attention(build.product, query, key, value, mask, key.dtype)
-    out = build.out
     product, copies, width = build.product, build.copies, value.shape[3]
     cores = build.cores("mixed")
     grouped = partial(_by_key_head, key.shape[1])

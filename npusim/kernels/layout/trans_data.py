@@ -3,12 +3,13 @@
 from math import prod
 
 from npusim.base.errors import require
-from npusim.base.tensor import Shape, Tensor, ceil_div
+from npusim.base.tensor import Shape, Tensor, ceil_div, round_down
 from npusim.kernels.builder import TILING_NOTE, Builder, no_values
 from npusim.kernels.partition import cut, fit_tile, partition_tiles
-from npusim.kernels.pipeline import TileLoop, TileWork, even_split
+from npusim.kernels.pipeline import TileLoop, TileWork
 from npusim.kernels.spec import kernel
 from npusim.program import Step
+from npusim.program.buffers import BLOCK_BYTES
 from npusim.program.steps import move_step
 
 _BLOCKED_FORMATS = ("FRACTAL_NZ", "NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D")
@@ -22,9 +23,8 @@ def trans_data(build: Builder, source: Tensor, *, format: str, to_blocked: bool)
     fits = plain.ndim >= 2 and blocked.ndim >= 4 and 0 < plain.elements <= blocked.elements
     require(fits, f"{list(blocked.shape)} is not {list(plain.shape)} in {format}")
     flat, blocks = _views(plain, blocked, format)
-    dtype, lanes, copies = plain.dtype, blocks.shape[3], build.copies
-    room_bytes = build.product.vector.unified_buffer_bytes
-    elements, cores = even_split(build, blocked, room_bytes, 2 * copies * dtype.size_bytes)
+    dtype, lanes = plain.dtype, blocks.shape[3]
+    elements, cores = _split(build, blocked)
     # The axis along which one side runs, where that is not the last, gets a side of the tile.
     across = (1,) if format == "FRACTAL_NZ" else (0,) if "FRACTAL_Z" in format else ()
     batch, count, length = fit_tile(blocks.shape[:3], max(1, elements // lanes), 16, across)
@@ -69,3 +69,28 @@ def _views(plain: Tensor, blocked: Tensor, format: str) -> tuple[Tensor, Tensor]
         return flat, stored.narrow(0, 0, batch)
     padded = prod(blocked.shape[-3:-1]) if format == "FRACTAL_NZ" else length
     return flat, blocked.view((batch, count, padded, lanes)).narrow(2, 0, length)
+
+
+@kernel("MemSet", timing_only=True)
+def mem_set(build: Builder) -> None:
+    """Clears what the next kernel fills only in part, or adds to."""
+    out = build.out.view((build.out.elements,))
+    elements, cores = _split(build, out)
+    loop = TileLoop(build, partition_tiles(out.shape, (elements,), cores))
+    loop.rings([], [out.dtype], elements)
+
+    def work(start: Shape, size: Shape) -> TileWork:
+        steps = (move_step(out.dtype, size[0], "duplicate"),)
+        return TileWork([], [cut(out, start, size)], no_values, steps)
+
+    loop.finish(work, [], [out])
+
+
+def _split(build: Builder, blocked: Tensor) -> tuple[int, int]:
+    """The elements of a tile, and the cores."""
+    product = build.product
+    shares = ceil_div(blocked.size_bytes, product.tiling.trans_data_share_bytes)
+    cores = build.tiling.cores or min(build.cores(), shares)
+    fitting = product.vector.unified_buffer_bytes // (2 * build.copies * blocked.dtype.size_bytes)
+    even = min(round_down(fitting, BLOCK_BYTES), ceil_div(blocked.elements, cores))
+    return build.tiling.tile_elements or even, cores

@@ -42,7 +42,7 @@ def matmul(
     batched(build, terms, list(map(Reading, fractal)), hf32 and left.dtype.size_bytes == 4)
 
 
-@kernel("QuantBatchMatmulV3 QuantBatchMatmul QuantBatchMatmulV4")
+@kernel("QuantBatchMatmulV3 QuantBatchMatmul QuantBatchMatmulV4 MxMatmul")
 def quant_matmul(
     build: Builder,
     left: Tensor,

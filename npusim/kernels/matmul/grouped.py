@@ -5,6 +5,7 @@ from itertools import pairwise
 from npusim.base.tensor import Shape, Tensor
 from npusim.kernels.builder import Builder
 from npusim.kernels.matmul.batched import Fractal, batched, scaled_terms
+from npusim.kernels.matmul.cube_core import accumulator_of
 from npusim.kernels.matmul.matmul_tiler import (
     Reading,
     Schedule,
@@ -15,6 +16,7 @@ from npusim.kernels.matmul.matmul_tiler import (
 )
 from npusim.kernels.matmul.result_tiles import largest_tile
 from npusim.kernels.partition import TileRun, partition_of
+from npusim.kernels.reduction.fused_norms import dequant_swiglu_quant
 from npusim.kernels.spec import kernel
 
 
@@ -31,8 +33,29 @@ def grouped_matmul(
 
     `scales` are as for a quantised matmul. They and `right` start with the group axis.
     """
-    out, readings = build.out, [Reading(unpadded=True), Reading(fractal[1], unpadded=True)]
-    terms = scaled_terms(build.product, left, right, out, *scales)
+    _grouped(build, scaled_terms(build.product, left, right, build.out, *scales), ends, fractal[1])
+
+
+@kernel("GroupedMatmulSwigluQuant GroupedMatmulSwigluQuantV2", timing_only=True)
+def grouped_swiglu(
+    build: Builder,
+    left: Tensor,
+    right: Tensor,
+    scale: Tensor,
+    token_scale: Tensor,
+    *,
+    ends: Shape,
+    is_fractal: bool = False,
+) -> None:
+    """The sums pass through the workspace, because quantising needs the whole of a row."""
+    sums = build.temporary((left.shape[0], right.shape[2]), accumulator_of(left.dtype))
+    _grouped(build, Terms(left, right, sums), ends, is_fractal)
+    dequant_swiglu_quant(build, sums.narrow(0, 0, ends[-1]), scale, token_scale)
+
+
+def _grouped(build: Builder, terms: Terms, ends: Shape, is_fractal: bool) -> None:
+    left, right, out = terms[:3]
+    readings = [Reading(unpadded=True), Reading(is_fractal, unpadded=True)]
     if not ends:
         batched(build, terms, readings)
         return

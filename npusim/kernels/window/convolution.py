@@ -1,6 +1,5 @@
 """Convolutions and their gradients as matmuls. They give timing alone."""
 
-from math import sqrt
 from typing import NamedTuple
 
 from npusim.base.errors import require
@@ -29,12 +28,21 @@ class Convolution(NamedTuple):
     out_channels: int
     taps: int
     groups: int = 1
+    # The axes along which the window slides.
+    axes: int = 2
+
+    @property
+    def stride(self) -> float:
+        return float(max(1.0, self.in_pixels / self.out_pixels) ** (1 / self.axes))
 
 
 @kernel(
     "Conv2D Conv2DV2 DepthwiseConv2D",
-    "Conv2DBackpropInput Conv2DBackpropInputD",
+    "Conv2DBackpropInput Conv2DBackpropInputD Conv2DTranspose Conv2DTransposeD",
     "Conv2DBackpropFilter Conv2DBackpropFilterD",
+    "Conv3D Conv3DV2",
+    "Conv3DBackpropInput Conv3DBackpropInputV2 Conv3DTranspose Conv3DTransposeV2",
+    "Conv3DBackpropFilter Conv3DBackpropFilterV2",
     timing_only=True,
 )
 def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -> None:
@@ -54,17 +62,17 @@ def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -
     windows = Reading(
         True,
         _overlap(sizes, product.tiling.convolution_band_pixels),
-        stride=round(sqrt(sizes.in_pixels / sizes.out_pixels)),
+        stride=round(sizes.stride),
     )
     readings = [windows, Reading(True)]
     rows, depth, columns = sizes.out_pixels, inner * sizes.taps, outer
-    if name == "Conv2D" and sizes.images > cores:
+    if "Backprop" not in name and sizes.images > cores:
         # Each core takes the same number of whole images.
         cores = ceil_div(sizes.images, ceil_div(sizes.images, cores))
-    elif name == "Conv2DBackpropInput":
+    elif name.endswith("Input"):
         rows, depth, columns = sizes.in_pixels, outer * sizes.taps, inner
         readings[0] = Reading(True, sizes.taps * sizes.in_pixels / sizes.out_pixels)
-    elif name == "Conv2DBackpropFilter":
+    elif name.endswith("Filter"):
         # The result is small and the sum long, so cores share out the pixels.
         slices = max(
             1, min(cores // batches, sizes.out_pixels // product.tiling.least_convolution_slice)
@@ -91,7 +99,7 @@ def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -
 
 def _overlap(sizes: Convolution, band_pixels: int) -> float:
     """Window elements for each one loaded. A band of outputs reads whole rows, and a margin."""
-    stride, side = sqrt(sizes.in_pixels / sizes.out_pixels), sqrt(sizes.taps)
-    band_rows = band_pixels / sqrt(sizes.out_pixels / sizes.images)
+    stride, side = sizes.stride, sizes.taps ** (1 / sizes.axes)
+    band_rows = band_pixels / (sizes.out_pixels / sizes.images) ** (1 / sizes.axes)
     margin = max(0.0, side - stride) / stride / band_rows
-    return max(1.0, sizes.taps / stride**2 / (1 + margin))
+    return float(max(1.0, (side / stride) ** 2 / (1 + margin)))

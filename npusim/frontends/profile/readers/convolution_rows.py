@@ -5,6 +5,7 @@ from math import prod
 from npusim.base.errors import require
 from npusim.base.tensor import Tensor
 from npusim.frontends.profile.placing import Placed, reads
+from npusim.ops.cube.convolution_ops import convolution, convolution_backward
 
 # A tensor with its recorded format.
 _Laid = tuple[Tensor, str]
@@ -15,12 +16,14 @@ def _image(laid: _Laid) -> tuple[int, int]:
     (tensor, layout), shape = laid, laid[0].shape
     if layout.startswith("NC1HWC0") and len(shape) == 5:
         channels = shape[1] * shape[4]
+    elif layout.startswith("NDC1HWC0") and len(shape) == 6:
+        channels = shape[2] * shape[5]
     else:
-        channels = shape[-1] if layout == "NHWC" else shape[1]
+        channels = shape[-1] if layout in ("NHWC", "NDHWC") else shape[1]
     return tensor.elements // channels, channels
 
 
-def _sizes(image: _Laid, weight: _Laid, result: _Laid) -> dict[str, int]:
+def _sizes(placed: Placed, image: _Laid, weight: _Laid, result: _Laid) -> dict[str, int]:
     (in_pixels, inner), (out_pixels, outer) = _image(image), _image(result)
     shape = weight[0].shape
     if weight[1].startswith("FRACTAL_Z") and len(shape) == 4:
@@ -34,7 +37,7 @@ def _sizes(image: _Laid, weight: _Laid, result: _Laid) -> dict[str, int]:
     return {
         **{"images": image[0].shape[0], "in_pixels": in_pixels, "out_pixels": out_pixels},
         **{"in_channels": inner // groups, "out_channels": outer // groups},
-        **{"taps": taps, "groups": groups},
+        **{"taps": taps, "groups": groups, "axes": 3 if "3D" in placed.kernel else 2},
     }
 
 
@@ -47,19 +50,41 @@ def _operands(placed: Placed) -> list[_Laid]:
     return [*inputs[:2], (out, recorded.format if recorded else "")]
 
 
-@reads("Conv2D")
+def _whole_call(placed: Placed, image: _Laid, weight: _Laid, result: _Laid) -> list[Tensor]:
+    """The three as the op takes them, if the row is a benchmark's call on plain tensors."""
+    is_plain = all(layout in ("", "ND", "NCHW", "NCDHW") for _, layout in (image, weight, result))
+    if placed.row.cache is None or not is_plain:
+        return []
+    filters = weight[0]
+    if filters.ndim < image[0].ndim:
+        filters = filters.view((filters.shape[0], 1, *filters.shape[1:]))
+    return [image[0], filters, result[0]]
+
+
+@reads("Conv2D", "Conv3D")
 def forward(placed: Placed) -> None:
     image, weight, result = _operands(placed)
-    placed.launch([image[0], weight[0]], **_sizes(image, weight, result))
+    if call := _whole_call(placed, image, weight, result):
+        convolution(placed.plan, call[0], call[1], call[2], bias=placed.optional(2))
+    else:
+        placed.launch([image[0], weight[0]], **_sizes(placed, image, weight, result))
 
 
-@reads("Conv2DBackpropInput")
+@reads("Conv2DBackpropInput", "Conv3DBackpropInput")
 def input_gradient(placed: Placed) -> None:
     weight, result, image = _operands(placed)
-    placed.launch([result[0], weight[0]], **_sizes(image, weight, result))
+    if "Transpose" in placed.row.type:
+        weight, result = result, weight
+    if call := _whole_call(placed, image, weight, result):
+        convolution_backward(placed.plan, call[2], call[0], call[1], grad_input=call[0])
+    else:
+        placed.launch([result[0], weight[0]], **_sizes(placed, image, weight, result))
 
 
-@reads("Conv2DBackpropFilter")
+@reads("Conv2DBackpropFilter", "Conv3DBackpropFilter")
 def filter_gradient(placed: Placed) -> None:
     image, result, weight = _operands(placed)
-    placed.launch([result[0], image[0]], **_sizes(image, weight, result))
+    if call := _whole_call(placed, image, weight, result):
+        convolution_backward(placed.plan, call[2], call[0], call[1], grad_weight=call[1])
+    else:
+        placed.launch([result[0], image[0]], **_sizes(placed, image, weight, result))

@@ -4,9 +4,11 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from npusim.base import dtypes as dt
 from npusim.base.errors import InputError, require
 from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div, round_up
 from npusim.frontends.profile.placing import Placed, reads
+from npusim.program.buffers import BLOCK_BYTES
 
 _TRANSPOSE_ATTRS = (
     ("transpose_x1", "adj_x1", "transpose_x"),
@@ -112,6 +114,15 @@ def quant_matmul(placed: Placed) -> None:
     scale = _row_of(placed.optional(2), columns)
     a, b = _oriented(placed, rows, columns)
     token_scale = by_row[-1] if by_row else None
+    if a.dtype.kind == "float" and any(t.ndim > 2 for t in filter(None, placed.inputs[2:])):
+        placed.plan.note("The cube applies MX block scales as it multiplies; they are not timed.")
+        scale = token_scale = None
+    if placed.attribute(bool, "quantises_input"):
+        plan, shape = placed.plan, placed.input(0).shape
+        scale = scale or plan.temporary((columns,), dt.FLOAT32)
+        token_scale = plan.temporary((prod(shape[:-1]),), dt.FLOAT32)
+        wide = plan.temporary(shape, dt.BFLOAT16)
+        plan.launch("DynamicQuant", [wide], [placed.input(0), token_scale])
     _multiply(placed, placed.kernel, [a, b, scale, token_scale, _row_of(bias, columns)], out)
 
 
@@ -149,6 +160,26 @@ def grouped_matmul(placed: Placed) -> None:
     token_scale = by_row if by_row and by_row.elements == rows else None
     ends, fractal = _group_ends(placed, rows, groups), (False, _is_fractal(placed, 1))
     return placed.launch([a, b, scale, token_scale, bias], out, ends=ends, fractal=fractal)
+
+
+@reads("GroupedMatmulSwigluQuant")
+def grouped_swiglu(placed: Placed) -> None:
+    plan, x, stored = placed.plan, placed.input(0), placed.input(1, 3)
+    is_fractal = _is_fractal(placed, 1)
+    weight = _unblocked(stored) if is_fractal else stored
+    fits = (x.ndim, weight.ndim) == (2, 3) and x.shape[1] == weight.shape[1]
+    require(fits and x.dtype is weight.dtype, "x and the weights cannot be multiplied")
+    (groups, depth, columns), rows = weight.shape, x.shape[0]
+    if placed.row.cache is not None and plan.product.library.needs_blocked_layouts and not is_fractal:
+        lanes, edge = BLOCK_BYTES // x.dtype.size_bytes, plan.product.cube.edge
+        shape = groups, ceil_div(columns, lanes), ceil_div(depth, edge), edge, lanes
+        blocked = plan.temporary(shape, x.dtype)
+        plan.launch("TransData", [weight], [blocked], format="FRACTAL_NZ", to_blocked=True)
+        weight, is_fractal = blocked.view(weight.shape), True
+    scales = placed.input(2), placed.input(3)
+    require(scales[0].elements >= columns and scales[1].elements >= rows, "the scales are too few")
+    ends = _group_ends(placed, rows, groups)
+    placed.launch([x, weight, *scales], ends=ends, is_fractal=is_fractal)
 
 
 def _group_ends(placed: Placed, rows: int, groups: int) -> Shape:
