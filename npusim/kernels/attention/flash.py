@@ -51,6 +51,8 @@ class FlashOperands:
     scale: float
     # Query q sees the keys up to `diagonal` + q.
     diagonal: int | None
+    # Whether a block of queries leaves the last stage before the next enters the first.
+    drains: bool = False
 
 
 class FlashStep(NamedTuple):
@@ -109,7 +111,9 @@ class FlashBlock(ABC):
         length, diagonal = self._operands.key.shape[2], self._operands.diagonal
         if diagonal is not None:
             length = max(1, min(length, start[3] + size[3] + diagonal))
-        return self._over(start, size, 0, length)
+        yield from self._over(start, size, 0, length)
+        if self._operands.drains:
+            yield from self.close()
 
     def attend_part(self, start: Shape, size: Shape, part: int, parts: Tensor) -> Stream:
         """A core's only work: one part of a block's keys. The last core merges what all found.

@@ -4,7 +4,15 @@ from functools import partial
 
 from npusim.base import dtypes as dt
 from npusim.base.errors import require
-from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div, require_shape
+from npusim.base.tensor import (
+    Shape,
+    Space,
+    Tensor,
+    broadcast_shape,
+    ceil_div,
+    require_shape,
+    round_up,
+)
 from npusim.kernels.attention.flash import WORKSPACE_SLOTS, FlashBlock, FlashOperands, FlashTiling
 from npusim.kernels.attention.flash_direct import DirectBlock, direct_buffers
 from npusim.kernels.attention.flash_tiles import BLOCK_KEYS, direct_tiling, workspace_tiling
@@ -83,6 +91,7 @@ def attend(
         grouped(out),
         query.shape[3] ** -0.5 if scale is None else scale,
         diagonal,
+        drains=diagonal is not None and not direct and build.name == "FusedInferAttentionScore",
     )
     chunks = 1 if direct else _most_chunks(extent, tiling, product.sub_cores)
     softmax = softmax_buffers(
@@ -99,7 +108,16 @@ def attend(
     if direct:
         on_chip = direct_buffers(allocator, product, query.dtype, tiling, max(key.shape[3], width))
     else:
-        cube = cube_buffers(allocator, product, query.dtype, rows * tiling.columns, copies)
+        held = allocator.add("queries", Space.L1, query.dtype, rows * query.shape[3])
+        spared_bytes = round_up(held.size_bytes, 512)
+        cube = cube_buffers(
+            allocator,
+            product,
+            query.dtype,
+            rows * tiling.columns,
+            copies,
+            spared_bytes=spared_bytes,
+        )
         stages = (dt.FLOAT32, tiling.keys), (query.dtype, tiling.keys), (dt.FLOAT32, width)
         slots = len(partition.runs) * parts, WORKSPACE_SLOTS
         spaces = [build.temporary((*slots, rows * n), dtype) for dtype, n in stages]
@@ -112,7 +130,7 @@ def attend(
             block = DirectBlock(product, operands, tiling, softmax, on_chip)
         else:
             workspace = Workspace(*(space.select(0, core) for space in spaces))
-            block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace)
+            block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace, held)
 
         def body(run: TileRun, iteration: int) -> Stream:
             start = run.start(iteration)

@@ -1,6 +1,7 @@
 """Flash attention whose cores pass their tiles through a workspace in GM."""
 
-from functools import cache
+from functools import cache, partial
+from math import prod
 from typing import NamedTuple
 
 from npusim.base.tensor import Shape, Tensor, ceil_div
@@ -13,10 +14,10 @@ from npusim.kernels.attention.flash import (
     FlashTiling,
 )
 from npusim.kernels.attention.online_softmax import SoftmaxBuffers
-from npusim.kernels.matmul.cube_core import CubeBuffers, CubeCore
+from npusim.kernels.matmul.cube_core import CubeBuffers, CubeCore, Loader
 from npusim.product import Product
-from npusim.program import Ring, Stream
-from npusim.program.pipes import CUBE_MTE2, MTE2
+from npusim.program import Buffer, Copy, Ring, Stream
+from npusim.program.pipes import CUBE_MTE2, MTE1, MTE2
 
 
 class Workspace(NamedTuple):
@@ -51,12 +52,15 @@ class WorkspaceBlock(FlashBlock):
         softmax: SoftmaxBuffers,
         buffers: CubeBuffers,
         workspace: Workspace,
+        queries: Buffer,
     ) -> None:
         super().__init__(product, operands, tiling, softmax, (MTE2, CUBE_MTE2))
-        self._cube, self._workspace = CubeCore(product, buffers), workspace
+        loaders = Copy, _key_loader(product, operands, tiling)
+        self._cube, self._workspace = CubeCore(product, buffers, loaders), workspace
+        self._queries, self._held = queries, Ring("queries", 1, CUBE_MTE2, MTE1)
 
     def open(self) -> Stream:
-        return [*super().open(), *self._cube.open()]
+        return [*super().open(), *self._cube.open(), *self._held.open()]
 
     def _chunks_of(self, size: Shape) -> tuple[Chunks, ...]:
         return chunks_by_sub_core(size[2], size[3], self._tiling.chunk_rows, len(self._sub_cores))
@@ -73,7 +77,13 @@ class WorkspaceBlock(FlashBlock):
     def _score(self, step: FlashStep) -> Stream:
         on, scores = self._operands, self._scores(step, 0, (0, 0), step.size[2:])
         keys = self._keyed(on.key, step).permute(1, 0)
-        return self._multiply(self._rows(on.query, step), keys, scores, self._scored)
+        held, queries = self._held, self._queries.tile((prod(step.size), keys.shape[0]))
+        if step.is_first:
+            load = Copy(queries, self._rows(on.query, step))
+            yield from (held.acquire, load, held.publish, held.receive)
+        yield from self._multiply(queries, keys, scores, self._scored)
+        if step.is_last:
+            yield held.release
 
     def _weigh(self, step: FlashStep) -> Stream:
         whole = (0, 0), step.size[2:]
@@ -89,6 +99,20 @@ class WorkspaceBlock(FlashBlock):
             span = at, min(self._tiling.columns, right.shape[1] - at)
             yield from self._cube.multiply(left, right.narrow(1, *span), out.narrow(2, *span))
         yield from (ring.publish for ring in rings)
+
+
+def _key_loader(product: Product, operands: FlashOperands, tiling: FlashTiling) -> Loader:
+    """Keys that only one block reads all come from HBM. Rows that lie apart take a request each."""
+    key, (heads, queries) = operands.key, operands.query.shape[2:4]
+    row_bytes, line_bytes = key.shape[3] * key.dtype.size_bytes, product.transfers.line_bytes
+    is_apart = key.strides[2] != key.shape[3] and row_bytes < line_bytes
+    rate = product.dma["gm_to_l1"].miss_rate_bytes_per_cycle
+    if not rate or not is_apart or heads > tiling.heads or queries > tiling.queries:
+        return Copy
+    overhead_bytes = product.transfers.burst_overhead_bytes
+    # No row shorter than half a line has been measured.
+    share = (max(row_bytes, line_bytes // 2) + overhead_bytes) / (line_bytes + overhead_bytes)
+    return partial(Copy, rate_bytes_per_cycle=rate * share)
 
 
 def _slot(workspace: Tensor, step: FlashStep, start: Shape, size: Shape, columns: int) -> Tensor:

@@ -56,6 +56,7 @@ def cube_buffers(
     copies: int = 2,
     bias: Tensor | None = None,
     scale: Tensor | None = None,
+    spared_bytes: int = 0,
 ) -> CubeBuffers:
     """Share out a cube core's memories. `bias` and `scale` are the widest tiles of each."""
     cube, accumulator = product.cube, accumulator_of(dtype)
@@ -67,7 +68,7 @@ def cube_buffers(
         return RowBuffers(staged, allocator.add(name, space, used, tile.elements))
 
     rows = row("bias", Space.BIAS, bias, accumulator), row("scale", Space.SCALING, scale, FLOAT32)
-    free_bytes = cube.l1_bytes - sum(2 * r.staged.size_bytes for r in rows if r)
+    free_bytes = cube.l1_bytes - spared_bytes - sum(2 * r.staged.size_bytes for r in rows if r)
 
     def operand(name: str, space: Space, size_bytes: int) -> Buffer:
         elements = round_down(size_bytes // copies, 512) // dtype.size_bytes
@@ -75,16 +76,25 @@ def cube_buffers(
 
     l1_bytes = min(free_bytes // 2, product.tiling.longest_cube_load_bytes * copies)
     fits_twice = 2 * round_up(result_elements * ACCUMULATOR_BYTES, 64) <= cube.l0c_bytes
+    if copies > 1 and not fits_twice:
+        # A larger result takes both slots, half in each.
+        result_elements = cube.l0c_bytes // ACCUMULATOR_BYTES // 2
     return CubeBuffers(
         operand("left", Space.L1, l1_bytes),
         operand("right", Space.L1, l1_bytes),
         operand("left", Space.L0A, cube.l0a_bytes),
         operand("right", Space.L0B, cube.l0b_bytes),
-        allocator.add(
-            "result", Space.L0C, accumulator, result_elements, min(copies, 1 + fits_twice)
-        ),
+        allocator.add("result", Space.L0C, accumulator, result_elements, min(copies, 2)),
         *rows,
     )
+
+
+class _Part(NamedTuple):
+    """Some columns of a result: where they start, their sums in L0C, and their bias."""
+
+    first: int
+    sums: Tensor
+    addend: Tensor | None
 
 
 class CubeCore:
@@ -136,30 +146,53 @@ class CubeCore:
     ) -> Stream:
         """`out = (left @ right + bias) * scale`, on GM views that make one result tile.
 
-        All but the last axis of `left` are rows.
+        All but the last axis of `left` are rows. A matrix that is in L1 already may stand for it.
         """
         rows, (depth, columns) = prod(left.shape[:-1]), right.shape
-        result = self._buffers.result.tile((rows, columns), self._result.next())
         addend = factor = None
         if bias and (row := self._buffers.bias):
             addend = row.used.tile(bias.shape)
             yield from _stage(self._staged_bias, row.staged, bias, addend, self._bias.acquire)
             yield from (self._bias.publish, self._bias.receive)
-        yield self._result.acquire
-        l1_depth, l0_depth = self._depths(rows, columns, depth)
-        step = partial(self._step, left, right, result, addend, l0_depth)
-        whole, tail = divmod(depth, l1_depth)
-        yield Loop(whole, lambda iteration: step(iteration * l1_depth, l1_depth), is_sweep=True)
-        if tail:
-            yield from step(depth - tail, tail)
+        parts = list(self._parts(rows, columns, addend))
+        l1_depth = self._depths(rows, columns, depth)[0]
+        l0_depth = min(l1_depth, self._depths(rows, parts[0].sums.shape[1], depth)[1])
+        step = partial(self._step, left, right, parts, l0_depth)
+        # The first and the last step hand over each part, so they are no part of the loop.
+        last = (depth - 1) // l1_depth * l1_depth
+        if last:
+            yield from step(0, l1_depth)
+            count = last // l1_depth - 1
+            yield Loop(count, lambda at: step((at + 1) * l1_depth, l1_depth), is_sweep=True)
+        yield from step(last, depth - last)
         if addend:
             yield self._bias.release
         if scale and (row := self._buffers.scale):
             factor = row.used.tile(scale.shape)
             yield from _stage(self._staged_scale, row.staged, scale, factor)
-        yield from (self._result.publish, self._result.receive)
-        yield Copy(out, result, convert=_scaled, extras=(factor,)) if factor else Copy(out, result)
-        yield self._result.release
+        for first, sums, _ in parts:
+            target = out.narrow(-1, first, sums.shape[1])
+            if factor:
+                extras = (factor.narrow(0, first, sums.shape[1]),)
+                yield from (
+                    self._result.receive,
+                    Copy(target, sums, convert=_scaled, extras=extras),
+                )
+            else:
+                yield from (self._result.receive, Copy(target, sums))
+            yield self._result.release
+
+    def _parts(self, rows: int, columns: int, addend: Tensor | None) -> Iterator[_Part]:
+        """A result that fills L0C goes in halves, so that one is stored as the other is summed."""
+        buffer = self._buffers.result
+        most = buffer.size_bytes // ACCUMULATOR_BYTES // rows
+        width = (
+            columns if columns <= most else min(most, round_up(ceil_div(columns, 2), self._edge))
+        )
+        for first in range(0, columns, width):
+            own = min(width, columns - first)
+            sums = buffer.tile((rows, own), self._result.next())
+            yield _Part(first, sums, addend and addend.narrow(0, first, own))
 
     def fetch(self, tile: Tensor, weights: Tensor) -> Stream:
         """Bring a slice of `right` to L1. A subclass may first have it prepared."""
@@ -187,30 +220,36 @@ class CubeCore:
         self,
         left: Tensor,
         right: Tensor,
-        result: Tensor,
-        addend: Tensor | None,
+        parts: Sequence[_Part],
         l0_depth: int,
         start: int,
         depth: int,
     ) -> Stream:
         buffers, l1 = self._buffers, self._l1
-        (rows, columns), slot = result.shape, l1.next()
+        rows, columns, slot = parts[0].sums.shape[0], right.shape[1], l1.next()
         a, b = (
             buffers.left_l1.tile((rows, depth), slot),
             buffers.right_l1.tile((depth, columns), slot),
         )
-        yield from (l1.acquire, self._loaders[0](a, left.narrow(-1, start, depth)))
+        yield l1.acquire
+        if left.space is Space.L1:
+            a = left.narrow(1, start, depth)
+        else:
+            yield self._loaders[0](a, left.narrow(-1, start, depth))
         yield from self.fetch(b, right.narrow(0, start, depth))
         yield from (l1.publish, l1.receive)
-        yield Loop(
-            1,
-            lambda _: self._from_l1(a, b, result, result if start else addend, l0_depth),
-            is_on_chip=True,
-        )
+        for first, sums, addend in parts:
+            if not start:
+                yield self._result.acquire
+            own = b.narrow(1, first, sums.shape[1])
+            body = partial(self._from_l1, a, own, sums, sums if start else addend, l0_depth)
+            yield Loop(1, body, is_on_chip=True)
+            if start + depth == right.shape[0]:
+                yield self._result.publish
         yield l1.release
 
     def _from_l1(
-        self, a: Tensor, b: Tensor, result: Tensor, addend: Tensor | None, l0_depth: int
+        self, a: Tensor, b: Tensor, result: Tensor, addend: Tensor | None, l0_depth: int, _: int
     ) -> Stream:
         (rows, depth), columns, buffers, l0 = a.shape, b.shape[1], self._buffers, self._l0
         to_left, to_right = self._moves

@@ -35,6 +35,7 @@ class Epilogue:
     ) -> None:
         product = build.product
         self.sub_cores = product.sub_cores
+        self.is_row_by_row = not product.vector.register_based
         self.workspace = build.temporary((cores, SLOTS, tile[0] * tile[1]), sums)
         fitting = max(1, product.vector.unified_buffer_bytes // _BYTES_PER_ELEMENT // tile[1])
         self.chunk_rows = min(fitting, ceil_div(tile[0], self.sub_cores))
@@ -54,6 +55,7 @@ class Dequantiser:
     def __init__(self, epilogue: Epilogue, core: int) -> None:
         sub_cores = range(epilogue.sub_cores)
         self._slots, self._chunk_rows = epilogue.workspace.select(0, core), epilogue.chunk_rows
+        self._is_row_by_row = epilogue.is_row_by_row
         self._rings = [Ring("sums", SLOTS, FIX, MTE2.on(sub_core)) for sub_core in sub_cores]
         self._pipelines = [
             Pipeline("Dequantise", epilogue.inputs, epilogue.outputs, sub_core=sub_core)
@@ -82,13 +84,17 @@ class Dequantiser:
         yield from (ring.receive for ring in self._rings)
         terms = [t.expand(out.shape) for t in (*factors, addend) if t]
         function = partial(_dequantised, len(factors))
+        instructions = " mul" * len(factors) + " add" * bool(addend)
         rows, columns = out.shape
         step = min(self._chunk_rows, ceil_div(rows, len(self._rings)))
         for iteration, top in enumerate(range(0, rows, step)):
             start, size = (top, 0), (min(step, rows - top), columns)
             elements = size[0] * columns
+            # Without registers, each instruction that broadcasts covers one row.
+            calls = size[0] if self._is_row_by_row else 1
             steps = (
-                *chain("cast" + " mul" * len(factors) + " add" * bool(addend), FLOAT32, elements),
+                *chain("cast", FLOAT32, elements),
+                *chain(instructions, FLOAT32, elements // calls, calls),
                 *cast_steps(FLOAT32, out.dtype, elements),
             )
             loads = [cut(view, start, size) for view in (sums, *terms)]

@@ -117,11 +117,13 @@ def matmul_program(
         epilogue = Epilogue(build, allocator, cores, schedule.tile, sums, late, whole.out.dtype)
     width = whole.out.shape[-1]
     matrices = ceil_div(whole.right.elements, max(1, whole.left.shape[-1] * width))
+    is_shared = width > columns, partition.tiles > matrices * ceil_div(width, columns)
+    if whole.left.strides[-1] == whole.right.strides[-2] == 1 and not readings[1].fractal:
+        # Cores were not seen to queue where both matrices are stored along the inner axis.
+        is_shared = False, False
     loaders = (
-        loader(product, whole.left, readings[0], width > columns),
-        loader(
-            product, whole.right, readings[1], partition.tiles > matrices * ceil_div(width, columns)
-        ),
+        loader(product, whole.left, readings[0], is_shared[0]),
+        loader(product, whole.right, readings[1], is_shared[1]),
     )
 
     def stream(core: int) -> Stream:

@@ -4,7 +4,7 @@ from math import prod
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.errors import require
-from npusim.base.tensor import Shape, Tensor
+from npusim.base.tensor import Shape, Tensor, ceil_div
 from npusim.kernels.builder import TILING_NOTE, Builder, no_values
 from npusim.kernels.partition import cut, fit_tile, partition_tiles
 from npusim.kernels.pipeline import TileLoop, TileWork
@@ -44,7 +44,7 @@ def _mix(build: Builder, upstream: Tensor, x: Tensor, shape: Shape, instructions
     """An instruction covers one line of features. The weights' gradients are too small to count."""
     inputs, out = [upstream.view(shape), x.view(shape)], build.result(shape, x.dtype)
     room = build.product.vector.unified_buffer_bytes // _BYTES_PER_ELEMENT
-    tile = fit_tile(shape, room, BLOCK_BYTES)
+    tile = fit_tile(shape, min(room, ceil_div(x.elements, build.cores())), BLOCK_BYTES)
     loop = TileLoop(build, partition_tiles(shape, tile, build.cores()))
     loop.rings([upstream.dtype, x.dtype], [x.dtype], prod(tile))
 

@@ -170,7 +170,11 @@ def grouped_swiglu(placed: Placed) -> None:
     fits = (x.ndim, weight.ndim) == (2, 3) and x.shape[1] == weight.shape[1]
     require(fits and x.dtype is weight.dtype, "x and the weights cannot be multiplied")
     (groups, depth, columns), rows = weight.shape, x.shape[0]
-    if placed.row.cache is not None and plan.product.library.needs_blocked_layouts and not is_fractal:
+    if (
+        placed.row.cache is not None
+        and plan.product.library.needs_blocked_layouts
+        and not is_fractal
+    ):
         lanes, edge = BLOCK_BYTES // x.dtype.size_bytes, plan.product.cube.edge
         shape = groups, ceil_div(columns, lanes), ceil_div(depth, edge), edge, lanes
         blocked = plan.temporary(shape, x.dtype)
