@@ -35,7 +35,7 @@ tiling:
   longest_cube_load: 128 KiB
   most_key_parts: 8
   convolution_band_pixels: 128
-  trans_data_share: 12 KiB
+  trans_data_share: 48 KiB
   least_convolution_slice: 512
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost

@@ -24,7 +24,9 @@ def trans_data(build: Builder, source: Tensor, *, format: str, to_blocked: bool)
     require(fits, f"{list(blocked.shape)} is not {list(plain.shape)} in {format}")
     flat, blocks = _views(plain, blocked, format)
     dtype, lanes = plain.dtype, blocks.shape[3]
-    elements, cores = _split(build, plain, blocked)
+    # A filter takes more work for each byte, and is shared out four times as finely.
+    weighed_bytes = plain.size_bytes * (4 if "FRACTAL_Z" in format else 1)
+    elements, cores = _split(build, weighed_bytes, blocked)
     # The axis along which one side runs, where that is not the last, gets a side of the tile.
     across = (1,) if format == "FRACTAL_NZ" else (0,) if "FRACTAL_Z" in format else ()
     batch, count, length = fit_tile(blocks.shape[:3], max(1, elements // lanes), 16, across)
@@ -75,7 +77,7 @@ def _views(plain: Tensor, blocked: Tensor, format: str) -> tuple[Tensor, Tensor]
 def mem_set(build: Builder) -> None:
     """Clears what the next kernel fills only in part, or adds to."""
     out = build.out.view((build.out.elements,))
-    elements, cores = _split(build, out, out)
+    elements, cores = _split(build, out.size_bytes, out)
     loop = TileLoop(build, partition_tiles(out.shape, (elements,), cores))
     loop.rings([], [out.dtype], elements)
 
@@ -86,10 +88,10 @@ def mem_set(build: Builder) -> None:
     loop.finish(work, [], [out])
 
 
-def _split(build: Builder, plain: Tensor, blocked: Tensor) -> tuple[int, int]:
+def _split(build: Builder, size_bytes: int, blocked: Tensor) -> tuple[int, int]:
     """The elements of a tile, and the cores."""
     product = build.product
-    shares = ceil_div(plain.size_bytes, product.tiling.trans_data_share_bytes)
+    shares = ceil_div(size_bytes, product.tiling.trans_data_share_bytes)
     cores = build.tiling.cores or min(build.cores(), shares)
     fitting = product.vector.unified_buffer_bytes // (2 * build.copies * blocked.dtype.size_bytes)
     even = min(round_down(fitting, BLOCK_BYTES), ceil_div(blocked.elements, cores))
