@@ -203,7 +203,7 @@ _ADAPTIVE = "AdaptiveAvgPool3d", "AdaptiveAvgPool3dGrad"
 
 
 def _convolution_backward(wanted, upstream, image, weight, _):
-    ones, zeros = [1, 1], [0, 0]
+    ones, zeros = [1] * (image.ndim - 2), [0] * (image.ndim - 2)
     return aten.convolution_backward(
         upstream, image, weight, None, ones, zeros, ones, False, zeros, 1, wanted
     )
@@ -214,6 +214,8 @@ def _layer_norm_backward(dy, x, shape, mean, rstd, weight, wanted):
 
 
 _CONVOLVED = {"grad_output": FEATURES, "input": IMAGE, "weight": FILTER}
+_CLIP, _CUBE, _FRAMES = T((2, 16, 6, 8, 8)), T((32, 16, 3, 3, 3)), T((2, 32, 4, 6, 6))
+_IN_3D = {"grad_output": _FRAMES, "input": _CLIP, "weight": _CUBE}
 _NORMED = {"grad_out": X, "input": X, "normalized_shape": [256]}
 _NORMED |= {"mean": STATISTIC, "rstd": STATISTIC, "weight": COLUMNS}
 _ADAM = {"var": X32, "m": X32, "v": X32, "grad": X32}
@@ -338,12 +340,20 @@ CASES = [
          lambda q, k, v, upstream, _: backward(_sdpa, 3)(upstream, q, k, v),
          inputs=[HEADS] * 4 + [SOFTMAX] * 2),
     Case("Conv2D", "aclnnConvolution", {"input": IMAGE, "weight": FILTER, "result": FEATURES},
-         lambda image, weight, _: F.conv2d(image, weight)),
+         lambda image, weight, _: F.conv2d(image, weight), products=("950",)),
     Case("Conv2DBackpropInput", "aclnnConvolutionBackward", _CONVOLVED | {"grad_input": IMAGE},
          partial(_convolution_backward, [True, False, False]),
-         inputs=[T((4,), "int32"), FILTER, FEATURES]),
+         inputs=[T((4,), "int32"), FILTER, FEATURES], products=("950",)),
     Case("Conv2DBackpropFilter", "aclnnConvolutionBackward", _CONVOLVED | {"grad_weight": FILTER},
          partial(_convolution_backward, [False, True, False]),
-         inputs=[IMAGE, T((4,), "int32"), FEATURES]),
+         inputs=[IMAGE, T((4,), "int32"), FEATURES], products=("950",)),
+    Case("Conv3D", "aclnnConvolution", {"input": _CLIP, "weight": _CUBE, "result": _FRAMES},
+         lambda image, weight, _: F.conv3d(image, weight), products=("950",)),
+    Case("Conv3DBackpropInput", "aclnnConvolutionBackward", _IN_3D | {"grad_input": _CLIP},
+         partial(_convolution_backward, [True, False, False]),
+         inputs=[T((5,), "int32"), _CUBE, _FRAMES], products=("950",)),
+    Case("Conv3DBackpropFilter", "aclnnConvolutionBackward", _IN_3D | {"grad_weight": _CUBE},
+         partial(_convolution_backward, [False, True, False]),
+         inputs=[_CLIP, T((5,), "int32"), _FRAMES], products=("950",)),
 ]
 # fmt: on

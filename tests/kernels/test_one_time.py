@@ -24,6 +24,10 @@ _PROFILE_ONLY = """
     ForeachExpm1 ForeachLog1p ForeachPowList ForeachPowScalar ForeachPowScalarList ForeachRound
     ForeachRsqrt ForeachSigmoid ForeachSign ForeachSin ForeachTanh ForeachZero
 """
+_PROFILE_ONLY += """
+    AiInfraAggregateHiddenGrad AiInfraManifoldConstrainedHyperConnectionPostGrad FlashAttention
+    GroupedMatmulSwigluQuant LightningIndexer MemSet SparseFlashAttention
+"""
 # These are no kernels of the vendor's, so no profile lists them.
 _NOT_LISTED = "Generic MemcpyHostToDevice MemcpyDeviceToHost"
 

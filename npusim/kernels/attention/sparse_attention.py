@@ -35,7 +35,8 @@ def sparse_attention(
     def work(start: Shape, size: Shape) -> TileWork:
         first = (start[0] * chosen + start[1]) % (keys - rows + 1)
         store = cut(gathered, (*start, 0), (*size, features + rope))
-        steps = (Step("scalar", dt.INT32, size[1]),)
+        # For each key: its index, its page, and the transfers that fetch it.
+        steps = (Step("scalar", dt.INT32, 3 * size[1]),)
         return TileWork([cache.narrow(0, first, size[1])], [store], no_values, steps)
 
     loop.finish(work, [cache], [gathered])

@@ -56,6 +56,7 @@ def cube_buffers(
     copies: int = 2,
     bias: Tensor | None = None,
     scale: Tensor | None = None,
+    *,
     spared_bytes: int = 0,
 ) -> CubeBuffers:
     """Share out a cube core's memories. `bias` and `scale` are the widest tiles of each."""

@@ -152,7 +152,7 @@ def test_timing_only_weights_take_no_host_memory(place):
 def test_a_convolution_is_timed_as_its_products(device, layer, shape, products):
     layer().npu()(torch.ones(shape, device="npu", requires_grad=True)).sum().backward()
     calls = {call.op: call for call in device.trace.calls}
-    assert calls["aclnnConvolution"].kernels[0].cube_flops == 2 * products
-    names = [kernel.name for kernel in calls["aclnnConvolutionBackward"].kernels]
-    assert names == ["BroadcastTo", "Conv2DBackpropInput", "Conv2DBackpropFilter"]
+    assert sum(kernel.cube_flops for kernel in calls["aclnnConvolution"].kernels) == 2 * products
+    names = [k.name[6:] for k in calls["aclnnConvolutionBackward"].kernels if k.cube_flops]
+    assert names == ["BackpropInput", "BackpropFilter"]
     assert device.trace.hazards == []

@@ -31,10 +31,7 @@ def lightning_indexer(placed: Placed) -> None:
     batch = table.shape[0] if table else query.shape[0] if query.ndim == 4 else 1
     length = key.elements // features // batch
     if table:
-        length = min(length, table.shape[-1] * key.shape[1])
-        placed.plan.note(
-            f"Sequence lengths are not recorded: each is taken to fill its pages, {length} keys."
-        )
+        length = placed.context(min(length, table.shape[-1] * key.shape[1]))
     rows = query.elements // features // batch
     require(rows and length, "there are more sequences than tokens or keys")
     inputs = query.view((batch, rows, features)), key.view((batch, length, features))
