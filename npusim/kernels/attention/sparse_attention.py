@@ -13,7 +13,8 @@ from npusim.kernels.spec import kernel
 from npusim.program import Step
 from npusim.program.steps import chain
 
-_GATHERED_ROWS = 32
+# Two rows anywhere are one strided transfer.
+_GATHERED_ROWS = 2
 _SORTED_KEYS = 2048
 
 
@@ -35,8 +36,8 @@ def sparse_attention(
     def work(start: Shape, size: Shape) -> TileWork:
         first = (start[0] * chosen + start[1]) % (keys - rows + 1)
         store = cut(gathered, (*start, 0), (*size, features + rope))
-        # For each key: its index, its page, and the transfers that fetch it.
-        steps = (Step("scalar", dt.INT32, 3 * size[1]),)
+        # For each key: its index, and its page.
+        steps = (Step("scalar", dt.INT32, 2 * size[1]),)
         return TileWork([cache.narrow(0, first, size[1])], [store], no_values, steps)
 
     loop.finish(work, [cache], [gathered])

@@ -18,12 +18,13 @@ from npusim.kernels.matmul.matmul_tiler import (
     matmul_program,
     require_cube_dtype,
 )
-from npusim.kernels.matmul.result_tiles import band_of, quickest_tile
+from npusim.kernels.matmul.result_tiles import band_of, halved_tile, quickest_tile
 from npusim.kernels.partition import partition_tiles
 from npusim.kernels.spec import kernel
 from npusim.product import Product
 
 Fractal = tuple[bool, bool]
+_THIN_ROWS = 128
 
 
 @kernel(
@@ -81,9 +82,19 @@ def batched(build: Builder, terms: Terms, readings: Sequence[Reading], hf32: boo
     # Blocks can be cut anywhere, like a matrix that is stored by columns.
     weighed = b.view(b.shape, (*b.strides[:-2], 1, b.shape[-2])) if readings[1].fractal else b
     tile = quickest_tile(build, a, weighed, cores, hf32)
+    if _streams_weights(build, a, b, readings[1]):
+        tile = halved_tile(build, a, b, cores)
     band = band_of(build.product, a, b, tile, cores)
     partition = partition_tiles(c.shape, (*(1,) * (c.ndim - 2), *tile), cores, band)
     matmul_program(build, terms, Schedule(tile, partition, folded.tile), readings, hf32)
+
+
+def _streams_weights(build: Builder, a: Tensor, b: Tensor, reading: Reading) -> bool:
+    """A few rows times a linear layer's plain 16-bit weights, on a chip that converts them."""
+    is_linear = b.ndim == 2 and b.strides[0] == 1 < b.shape[1] and not reading.fractal
+    is_thin = a.shape[-2] <= _THIN_ROWS and a.dtype.size_bytes == 2
+    is_free = not build.tiling.chosen() and build.product.library.needs_blocked_layouts
+    return is_linear and is_thin and is_free
 
 
 def _folded(terms: Terms) -> Terms:

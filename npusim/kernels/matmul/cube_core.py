@@ -91,8 +91,9 @@ def cube_buffers(
 
 
 class _Part(NamedTuple):
-    """Some columns of a result: where they start, their sums in L0C, and their bias."""
+    """A result or half of one: its first row and column, its sums in L0C, and its bias."""
 
+    top: int
     first: int
     sums: Tensor
     addend: Tensor | None
@@ -155,9 +156,10 @@ class CubeCore:
             addend = row.used.tile(bias.shape)
             yield from _stage(self._staged_bias, row.staged, bias, addend, self._bias.acquire)
             yield from (self._bias.publish, self._bias.receive)
-        parts = list(self._parts(rows, columns, addend))
+        parts = list(self._parts(rows, columns, addend, out.ndim == 2 and rows > columns))
+        height, width = parts[0].sums.shape
         l1_depth = self._depths(rows, columns, depth)[0]
-        l0_depth = min(l1_depth, self._depths(rows, parts[0].sums.shape[1], depth)[1])
+        l0_depth = min(l1_depth, self._depths(height, width, depth)[1])
         step = partial(self._step, left, right, parts, l0_depth)
         # The first and the last step hand over each part, so they are no part of the loop.
         last = (depth - 1) // l1_depth * l1_depth
@@ -171,8 +173,9 @@ class CubeCore:
         if scale and (row := self._buffers.scale):
             factor = row.used.tile(scale.shape)
             yield from _stage(self._staged_scale, row.staged, scale, factor)
-        for first, sums, _ in parts:
+        for top, first, sums, _ in parts:
             target = out.narrow(-1, first, sums.shape[1])
+            target = target.narrow(0, top, sums.shape[0]) if height < rows else target
             if factor:
                 extras = (factor.narrow(0, first, sums.shape[1]),)
                 yield from (
@@ -183,17 +186,20 @@ class CubeCore:
                 yield from (self._result.receive, Copy(target, sums))
             yield self._result.release
 
-    def _parts(self, rows: int, columns: int, addend: Tensor | None) -> Iterator[_Part]:
+    def _parts(
+        self, rows: int, columns: int, addend: Tensor | None, is_tall: bool
+    ) -> Iterator[_Part]:
         """A result that fills L0C goes in halves, so that one is stored as the other is summed."""
-        buffer = self._buffers.result
-        most = buffer.size_bytes // ACCUMULATOR_BYTES // rows
-        width = (
-            columns if columns <= most else min(most, round_up(ceil_div(columns, 2), self._edge))
-        )
-        for first in range(0, columns, width):
-            own = min(width, columns - first)
-            sums = buffer.tile((rows, own), self._result.next())
-            yield _Part(first, sums, addend and addend.narrow(0, first, own))
+        buffer, (length, across) = self._buffers.result, (columns, rows)[:: -1 if is_tall else 1]
+        most = buffer.size_bytes // ACCUMULATOR_BYTES // across
+        step = length if length <= most else min(most, round_up(ceil_div(length, 2), self._edge))
+        for at in range(0, length, step):
+            own, slot = min(step, length - at), self._result.next()
+            if is_tall:
+                yield _Part(at, 0, buffer.tile((own, columns), slot), addend)
+            else:
+                sums = buffer.tile((rows, own), slot)
+                yield _Part(0, at, sums, addend and addend.narrow(0, at, own))
 
     def fetch(self, tile: Tensor, weights: Tensor) -> Stream:
         """Bring a slice of `right` to L1. A subclass may first have it prepared."""
@@ -227,7 +233,7 @@ class CubeCore:
         depth: int,
     ) -> Stream:
         buffers, l1 = self._buffers, self._l1
-        rows, columns, slot = parts[0].sums.shape[0], right.shape[1], l1.next()
+        rows, columns, slot = prod(left.shape[:-1]), right.shape[1], l1.next()
         a, b = (
             buffers.left_l1.tile((rows, depth), slot),
             buffers.right_l1.tile((depth, columns), slot),
@@ -239,11 +245,11 @@ class CubeCore:
             yield self._loaders[0](a, left.narrow(-1, start, depth))
         yield from self.fetch(b, right.narrow(0, start, depth))
         yield from (l1.publish, l1.receive)
-        for first, sums, addend in parts:
+        for top, first, sums, addend in parts:
             if not start:
                 yield self._result.acquire
-            own = b.narrow(1, first, sums.shape[1])
-            body = partial(self._from_l1, a, own, sums, sums if start else addend, l0_depth)
+            x, y = a.narrow(0, top, sums.shape[0]), b.narrow(1, first, sums.shape[1])
+            body = partial(self._from_l1, x, y, sums, sums if start else addend, l0_depth)
             yield Loop(1, body, is_on_chip=True)
             if start + depth == right.shape[0]:
                 yield self._result.publish

@@ -13,6 +13,7 @@ from npusim.product import Product
 Tile = tuple[int, int]
 
 _SIDES = (256, 128, 64, 32, 16)
+_NARROWEST_HALVED = 64
 
 
 class _Rates(NamedTuple):
@@ -56,6 +57,14 @@ def _fitting(limits: tuple[Tile, ...], widths: Sequence[int], most: int) -> tupl
 def largest_tile(build: Builder, a: Tensor, b: Tensor) -> Tile:
     """The tile that fills L0C, for a kernel that learns its sizes only as it runs."""
     return max(_tiles(build, a, b), key=lambda tile: (prod(tile), tile[1]))
+
+
+def halved_tile(build: Builder, a: Tensor, b: Tensor, cores: int) -> Tile:
+    """The largest tile, halved only while most cores would be idle. The last wave may be thin."""
+    height, width = largest_tile(build, a, b)
+    while width > _NARROWEST_HALVED and 2 * ceil_div(b.shape[-1], width) <= cores:
+        width = next(side for side in _SIDES if side < width)
+    return height, width
 
 
 def quickest_tile(build: Builder, a: Tensor, b: Tensor, cores: int, hf32: bool = False) -> Tile:
