@@ -68,6 +68,7 @@ Bytes = Annotated[int, BeforeValidator(_whole_bytes)]
 Rate = Annotated[float, BeforeValidator(units.BYTES_PER_S.parse)]
 CycleRate = Annotated[float, BeforeValidator(units.BYTES_PER_CYCLE.parse)]
 Time = Annotated[float, BeforeValidator(units.MICROSECONDS.parse)]
+TimeOrZero = Annotated[float, BeforeValidator(_time_or_zero)]
 Clock = Annotated[float, BeforeValidator(units.MEGAHERTZ.parse)]
 Count = Annotated[int, Field(gt=0, le=65536, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
@@ -156,6 +157,8 @@ class Hbm(Section):
     efficiency: Share
     write_efficiency: Share
     latency_us: Time
+    # A core's first read that misses L2 also waits for its address to be translated.
+    first_miss_us: TimeOrZero = 0.0
 
 
 class Transfers(Section):
@@ -224,6 +227,7 @@ class Thresholds(Section):
     transpose_share_elements: Whole
     int64_instructions: Whole
     longest_joined_row: Whole
+    longest_merged_row: Whole
     least_split_row_bytes: Bytes
     kept_table_share: Share
     kept_matrix_share: Share
@@ -245,7 +249,7 @@ class KernelConstants(Section):
     # Four in five measured times lie within this factor of the simulated one.
     spread: Spread | None = None
     # Format version 1 had this in place of the prologue and the code: the fetch on all the cores.
-    startup_us: Annotated[float, BeforeValidator(_time_or_zero)] | None = None
+    startup_us: TimeOrZero | None = None
 
 
 class Constants(NamedTuple):

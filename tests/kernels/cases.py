@@ -183,7 +183,10 @@ def _pools():
             return getattr(F, name)(x, size)
 
         arguments = {"self": image, "out": pooled} | places | window
-        yield Case(kernel, f"aclnn{op}", arguments, forward, outputs=[pooled, *places.values()])
+        # Before the 950, the adaptive kernel has Transposes around it.
+        products = ("950",) if "adaptive" in name else ("a2", "950")
+        outputs = [pooled, *places.values()]
+        yield Case(kernel, f"aclnn{op}", arguments, forward, outputs=outputs, products=products)
         arguments = {"grad_output": pooled, "grad_input": image} | places | window
         inputs = [image, pooled, *places.values()]
         yield Case(gradient, f"aclnn{op}Backward", arguments, backward(forward), inputs=inputs)
@@ -267,6 +270,28 @@ CASES = [
     Case("RotaryPositionEmbeddingGrad", "aclnnRotaryPositionEmbeddingGrad", {"dy": HEADS} | _ROTARY,
          lambda dy, *tables: backward(torch_npu.npu_rotary_mul)(dy, torch.empty_like(dy), *tables)),
     Case("MoeGatingTopK", "MoeGatingTopK", {"x": X, "k": 8}),
+    # An A2 casts the indices in a second kernel, as every chip does for a scan.
+    Case("TopKV2", "aclnnTopk", {"self": X, "values": HALF, "indices": T(HALF.shape, "int64")},
+         lambda x, *_: torch.topk(x, 128), products=("950",)),
+    Case("Sort", "aclnnSort", {"self": X, "values": X, "indices": PLACES},
+         lambda x, *_: torch.sort(x), products=("950",)),
+    *(Case(name, f"aclnn{name}", {"self": X, "values": X, "indices": T(ROWS, "int32"), "dim": 0},
+           attrs={"dim": 0}) for name in ("Cummin", "Cummax")),
+    Case("Cumsum", "aclnnCumsum", {"self": X, "out": X}, lambda x, _: x.cumsum(1)),
+    Case("Cumprod", "aclnnCumprod", {"self": X, "out": X, "dim": 0},
+         lambda x, _, dim: x.cumprod(dim), attrs={"dim": 0}),
+    Case("GroupNorm", "aclnnGroupNorm", {"input": IMAGE, "out": IMAGE, "group": 8},
+         lambda x, _, groups: F.group_norm(x, groups), attrs={"num_groups": 8}),
+    Case("BatchNormV3", "aclnnBatchNorm", {"input": IMAGE, "out": IMAGE, "training": True},
+         lambda x, *_: aten.native_batch_norm(x, None, None, None, None, True, 0.1, 1e-5)),
+    Case("BNInfer", "aclnnBatchNorm", {"input": IMAGE, "out": IMAGE}),
+    Case("NLLLoss", "aclnnNLLLoss",
+         {"self": X32, "target": T((96,), "int64"), "out": T((96,), "float32"),
+          "weight": T((256,), "float32")},
+         lambda x, target, _, weight: F.nll_loss(x, target, weight, reduction="none")),
+    Case("NLLLossGrad", "aclnnNLLLossBackward", {"grad_input": X32}, inputs=[X32]),
+    Case("Gcd", "aclnnGcd", dict.fromkeys(("self", "other", "out"), T(ROWS, "int32")),
+         lambda x, y, _: torch.gcd(x, y)),
 
     Case("SoftmaxV2", "aclnnSoftmax", {"self": X, "dim": 1}, torch.softmax),
     Case("SoftmaxV2", "aclnnSoftmax", {"self": X, "dim": 0}, torch.softmax, {"dim": 0}),
@@ -311,8 +336,18 @@ CASES = [
          inputs=[X], outputs=[T((16, 6, 16, 16), format="FRACTAL_NZ")]),
     Case("GatherV2", "aclnnEmbedding", {"weight": X, "indices": PICKS}, aten.embedding),
     Case("GatherV2", "aclnnIndexSelect", {"self": X, "dim": 1, "index": PICKS}, aten.index_select),
-    Case("GatherElementsV2", "aclnnGather", {"self": X, "index": PLACES, "out": X},
-         lambda x, index, _: x.gather(1, index)),
+    Case("GatherElementsV2", "aclnnGather",
+         {"self": X, "index": T(ROWS, "int32"), "out": X},
+         lambda x, index, _: x.gather(1, index), products=("a2",)),
+    Case("GatherElements", "aclnnGather", {"self": X, "index": PLACES, "out": X},
+         lambda x, index, _: x.gather(1, index), products=("950",)),
+    Case("ResizeBilinearV2", "aclnnUpsampleBilinear2d", {"self": IMAGE, "out": T((2, 32, 24, 24))},
+         lambda x, _: F.interpolate(x, 24, mode="bilinear"), products=("950",)),
+    Case("ResizeNearestNeighborV2", "aclnnUpsampleNearest2d",
+         {"self": IMAGE, "out": T((2, 32, 24, 24))}, lambda x, _: F.interpolate(x, 24)),
+    Case("GridSample", "aclnnGridSampler2D",
+         {"input": IMAGE, "grid": T((2, 16, 16, 2)), "out": IMAGE},
+         lambda x, grid, _: F.grid_sample(x, grid), products=("950",)),
     Case("Index", "aclnnIndex", {"self": X, "indices": [PICKS], "out": T((24, 256))},
          lambda x, indices, _: x[indices[0]], inputs=[X, AXES, T((2,), "int64"), PICKS]),
     Case("IndexPutV2", "aclnnIndexPutImpl", {"self": X, "indices": [PICKS], "values": T((24, 256))},
