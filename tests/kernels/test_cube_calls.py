@@ -77,7 +77,10 @@ def test_a_matmul_that_quantises_its_input_does_that_first(estimate):
 
 def test_block_scales_leave_the_vector_cores_idle(estimate):
     inputs = [T((256, 512), "float8_e5m2"), T((512, 256), "float8_e5m2")]
-    scales, out = [T((8, 256, 2), "uint8"), None, None, T((256, 8, 2), "uint8")], [T((256, 256))]
+    scales, out = (
+        [T((8, 256, 2), "float8_e8m0"), None, None, T((256, 8, 2), "float8_e8m0")],
+        [T((256, 256))],
+    )
     plain, scaled = (estimate("MxMatmul", each, out, "950") for each in (inputs, inputs + scales))
     assert scaled.duration_us == plain.duration_us
 

@@ -125,6 +125,8 @@ def attend(
     found = [build.temporary(handed, dt.FLOAT32)] if parts > 1 else []
 
     def stream(core: int) -> Stream:
+        if core >= len(partition.runs) * parts:
+            return
         block: FlashBlock
         if direct:
             block = DirectBlock(product, operands, tiling, softmax, on_chip)
@@ -156,6 +158,9 @@ def attend(
     signatures = _signatures(partition, is_even=not paired and (diagonal is None or blocks == 1))
     if found:
         signatures = [(signature, part) for signature in signatures for part in range(parts)]
+    if build.name != "FlashAttentionScore":
+        # Lengths may be known only on the device, so the host launches every core.
+        signatures += [None] * (cores - len(signatures))
     groups, inputs = group_blocks(signatures, stream), [t for t in (query, key, value, mask) if t]
     outputs = [out, *spaces, *found]
     build.add("mixed", groups, inputs, outputs, allocator.buffers, partition.tiles * parts)

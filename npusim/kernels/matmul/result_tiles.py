@@ -60,11 +60,12 @@ def largest_tile(build: Builder, a: Tensor, b: Tensor) -> Tile:
 
 
 def halved_tile(build: Builder, a: Tensor, b: Tensor, cores: int) -> Tile:
-    """The largest tile, halved only while most cores would be idle. The last wave may be thin."""
+    """The largest tile, halved while most cores would be idle, or once if so in the last wave."""
     height, width = largest_tile(build, a, b)
     while width > _NARROWEST_HALVED and 2 * ceil_div(b.shape[-1], width) <= cores:
         width = next(side for side in _SIDES if side < width)
-    return height, width
+    waves, rest = divmod(ceil_div(b.shape[-1], width), cores)
+    return height, min(width, _SIDES[1]) if waves and 0 < 2 * rest <= cores else width
 
 
 def quickest_tile(build: Builder, a: Tensor, b: Tensor, cores: int, hf32: bool = False) -> Tile:
