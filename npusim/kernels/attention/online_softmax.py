@@ -192,10 +192,12 @@ def _softmax_steps(
     rows: int, keys: int, dtype: DType, masks: tuple[DType, ...], causal: bool, in_registers: bool
 ) -> tuple[Step, ...]:
     elements = rows * keys
+    # Without registers, the triangle comes as bytes, which are widened, scaled and added.
+    triangle = "select" if in_registers else "move cast*2 muls add"
     masking = [
         *(s for m in masks if m is not BOOL for s in cast_steps(m, FLOAT32, elements)),
         *(Step("select" if m is BOOL else "add", FLOAT32, elements) for m in masks),
-        *(chain("select", FLOAT32, elements) if causal else ()),
+        *(chain(triangle, FLOAT32, elements) if causal else ()),
     ]
     # A row is folded to one register with max and add, and only that is reduced.
     folds = 1 if in_registers else ceil_div(keys, 256)
