@@ -25,6 +25,7 @@ library:
   checks_ranges: false
   saturates_pow: false
   needs_aligned_channels: false
+  needs_blocked_layouts: true
 tiling:
   elementwise_share: 4 KiB
   least_share: 4 KiB
@@ -38,6 +39,7 @@ tiling:
   longest_cube_load: 128 KiB
   most_key_parts: 8
   convolution_band_pixels: 128
+  trans_data_share: 48 KiB
   least_convolution_slice: 512
 work:
   indexed_row_values: 5.5  # reading a row's index, starting its transfer and waiting for it

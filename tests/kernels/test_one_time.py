@@ -26,6 +26,10 @@ _PROFILE_ONLY = """
     ForeachExpm1 ForeachLog1p ForeachPowList ForeachPowScalar ForeachPowScalarList ForeachRound
     ForeachRsqrt ForeachSigmoid ForeachSign ForeachSin ForeachTanh ForeachZero
 """
+_PROFILE_ONLY += """
+    AiInfraAggregateHiddenGrad AiInfraManifoldConstrainedHyperConnectionPostGrad FlashAttention
+    GroupedMatmulSwigluQuant LightningIndexer MemSet SparseFlashAttention
+"""
 # These come among other kernels or from profiles, and test_index_kernels.py has their cases.
 _INDEXING = """
     EmbeddingDenseGrad InplaceIndexAdd InplaceIndexAddWithSorted InplaceScatterAdd ScatterElements

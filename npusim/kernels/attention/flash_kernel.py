@@ -4,7 +4,15 @@ from functools import partial
 
 from npusim.base import dtypes as dt
 from npusim.base.errors import require
-from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div, require_shape
+from npusim.base.tensor import (
+    Shape,
+    Space,
+    Tensor,
+    broadcast_shape,
+    ceil_div,
+    require_shape,
+    round_up,
+)
 from npusim.kernels.attention.flash import WORKSPACE_SLOTS, FlashBlock, FlashOperands, FlashTiling
 from npusim.kernels.attention.flash_direct import DirectBlock, direct_buffers
 from npusim.kernels.attention.flash_tiles import BLOCK_KEYS, direct_tiling, workspace_tiling
@@ -24,7 +32,11 @@ _EVEN_FROM_PAIRS = 8
 _HEAD_BY_HEAD = (-2, 1)
 
 
-@kernel("FlashAttentionScore", "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention")
+@kernel(
+    "FlashAttentionScore",
+    "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention",
+    "FlashAttention",
+)
 def attention(
     build: Builder,
     query: Tensor,
@@ -36,8 +48,20 @@ def attention(
     diagonal: int | None = None,
 ) -> None:
     """On [batch, head, position, feature]. Query q sees only the keys up to `diagonal` + q."""
+    attend(build, query, key, value, mask, build.out, scale, diagonal)
+
+
+def attend(
+    build: Builder,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    out: Tensor,
+    scale: float | None = None,
+    diagonal: int | None = None,
+) -> None:
     check_attention(build.product, query, key, value, mask, key.dtype)
-    out = build.out
     product, copies, width = build.product, build.copies, value.shape[3]
     cores = build.cores("mixed")
     grouped = partial(_by_key_head, key.shape[1])
@@ -67,6 +91,7 @@ def attention(
         grouped(out),
         query.shape[3] ** -0.5 if scale is None else scale,
         diagonal,
+        drains=diagonal is not None and not direct and build.name == "FusedInferAttentionScore",
     )
     chunks = 1 if direct else _most_chunks(extent, tiling, product.sub_cores)
     softmax = softmax_buffers(
@@ -83,7 +108,16 @@ def attention(
     if direct:
         on_chip = direct_buffers(allocator, product, query.dtype, tiling, max(key.shape[3], width))
     else:
-        cube = cube_buffers(allocator, product, query.dtype, rows * tiling.columns, copies)
+        held = allocator.add("queries", Space.L1, query.dtype, rows * query.shape[3])
+        spared_bytes = round_up(held.size_bytes, 512)
+        cube = cube_buffers(
+            allocator,
+            product,
+            query.dtype,
+            rows * tiling.columns,
+            copies,
+            spared_bytes=spared_bytes,
+        )
         stages = (dt.FLOAT32, tiling.keys), (query.dtype, tiling.keys), (dt.FLOAT32, width)
         slots = len(partition.runs) * parts, WORKSPACE_SLOTS
         spaces = [build.temporary((*slots, rows * n), dtype) for dtype, n in stages]
@@ -91,12 +125,14 @@ def attention(
     found = [build.temporary(handed, dt.FLOAT32)] if parts > 1 else []
 
     def stream(core: int) -> Stream:
+        if core >= len(partition.runs) * parts:
+            return
         block: FlashBlock
         if direct:
             block = DirectBlock(product, operands, tiling, softmax, on_chip)
         else:
             workspace = Workspace(*(space.select(0, core) for space in spaces))
-            block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace)
+            block = WorkspaceBlock(product, operands, tiling, softmax, cube, workspace, held)
 
         def body(run: TileRun, iteration: int) -> Stream:
             start = run.start(iteration)
@@ -122,6 +158,9 @@ def attention(
     signatures = _signatures(partition, is_even=not paired and (diagonal is None or blocks == 1))
     if found:
         signatures = [(signature, part) for signature in signatures for part in range(parts)]
+    if build.name != "FlashAttentionScore":
+        # Lengths may be known only on the device, so the host launches every core.
+        signatures += [None] * (cores - len(signatures))
     groups, inputs = group_blocks(signatures, stream), [t for t in (query, key, value, mask) if t]
     outputs = [out, *spaces, *found]
     build.add("mixed", groups, inputs, outputs, allocator.buffers, partition.tiles * parts)
