@@ -73,7 +73,7 @@ def row_kernel(kind, inputs, outputs):
     def operands(shapes):
         return tuple(s if isinstance(s, Operand) else Operand(s, dt.BFLOAT16, "ND") for s in shapes)
 
-    row = Row(2, kind, kind, "MIX_AIC", operands(inputs), operands(outputs), None)
+    row = Row(2, kind, kind, "MIX_AIC", operands(inputs), operands(outputs), None, context=256)
     (estimate,) = estimate_rows([row], load_product("a2"))
     assert estimate.basis == "modelled", estimate.call.notes
     (kernel,) = estimate.call.kernels

@@ -56,7 +56,7 @@ def test_a_second_buffer_hides_the_compute():
     assert overlap_us(single, "MTE2", "V") == 0
     adds = double.instructions.query("pipe == 'V'")
     assert overlap_us(double, "MTE2", "V") > 0.5 * (adds["end_us"] - adds["start_us"]).sum()
-    sources = set(double.instructions["source"])
+    sources = set(double.instructions.query("instruction != 'prologue'")["source"])
     assert len(sources) == 4
     assert all(source.startswith(f"{__file__}:") for source in sources)
 
