@@ -2,83 +2,112 @@
 version: 2
 extends: a2.yaml
 classes:
-  attention: {code: 6610 B, instruction_scale: 1.36, prologue_cycles: 539.0, scalar_scale: 0.123}
-  elementwise: {code: 1790 B, instruction_scale: 1.0, prologue_cycles: 447.0, scalar_scale: 2.71}
-  indexing: {code: 4060 B, instruction_scale: 3.29, prologue_cycles: 570.0, scalar_scale: 1.04}
-  layout: {code: 2040 B, instruction_scale: 0.634, prologue_cycles: 689.0, scalar_scale: 2.3}
-  matmul: {code: 1690 B, instruction_scale: 0.67, prologue_cycles: 311.0, scalar_scale: 9.25}
-  reduction: {code: 1800 B, instruction_scale: 1.49, prologue_cycles: 854.0, scalar_scale: 0.522}
-  scan_sort: {code: 1024 B, prologue_cycles: 500}
-  window: {code: 7770 B, instruction_scale: 1.23, prologue_cycles: 4540.0, scalar_scale: 6.72}
+  attention: {code: 6600 B, instruction_scale: 1.33, prologue_cycles: 519.0, scalar_scale: 0.0361}
+  elementwise: {code: 1710 B, instruction_scale: 1.12, prologue_cycles: 460.0, scalar_scale: 2.78}
+  indexing: {code: 5000 B, instruction_scale: 1.57, prologue_cycles: 260.0, scalar_scale: 0.909}
+  layout: {code: 12400 B, instruction_scale: 0.552, prologue_cycles: 1330.0, scalar_scale: 2.32}
+  matmul: {code: 2260 B, instruction_scale: 2.56, prologue_cycles: 347.0, scalar_scale: 8.49}
+  reduction: {code: 3350 B, instruction_scale: 1.85, prologue_cycles: 3730.0, scalar_scale: 0.597}
+  scan_sort: {code: 4670 B, instruction_scale: 1.42, prologue_cycles: 1890.0, scalar_scale: 1.35}
+  window: {code: 6380 B, instruction_scale: 1.39, prologue_cycles: 3930.0, scalar_scale: 1.93}
 cube: {unaligned_rate: 17 B/cycle}
 hbm: {efficiency: 0.93, latency: 57.7 ns, write_efficiency: 0.821}
 kernels:
-  AdaptiveAvgPool3d: {code: 4730 B, instruction_scale: 7.37, prologue_cycles: 6260.0, scalar_scale: 6.83}
-  Add: {code: 2220 B, instruction_scale: 1.11, prologue_cycles: 335.0, scalar_scale: 1.62}
-  AddRmsNormDynamicQuant: {code: 1360 B, instruction_scale: 1.85, prologue_cycles: 1810.0, scalar_scale: 0.532}
-  ApplyAdamW: {code: 8620 B, instruction_scale: 0.961, prologue_cycles: 448.0, scalar_scale: 2.65}
-  ApplyAdamWV2: {code: 5370 B, instruction_scale: 1.04, prologue_cycles: 2360.0, scalar_scale: 3.21}
-  ApplyRotaryPosEmb: {code: 20000 B, instruction_scale: 0.44, prologue_cycles: 448.0, scalar_scale: 2.63}
-  ArgMaxV2: {code: 5080 B, instruction_scale: 3.11, prologue_cycles: 1640.0, scalar_scale: 0.529}
-  ArgMaxWithValue: {instruction_scale: 1.23, scalar_scale: 4.43}
-  BroadcastTo: {code: 1860 B, instruction_scale: 0.899, prologue_cycles: 532.0, scalar_scale: 2.15}
-  Cast: {code: 1040 B, instruction_scale: 1.38, prologue_cycles: 388.0, scalar_scale: 1.07}
-  ConcatD: {code: 1700 B, instruction_scale: 1.07, prologue_cycles: 492.0, scalar_scale: 1.83}
-  Conv2D: {code: 17200 B, instruction_scale: 0.995, prologue_cycles: 4300.0, scalar_scale: 10.4}
-  Conv2DBackpropFilter: {code: 8450 B, instruction_scale: 0.999, prologue_cycles: 4590.0, scalar_scale: 5.94}
-  DequantSwigluQuant: {code: 1370 B, instruction_scale: 1.3, prologue_cycles: 4260.0, scalar_scale: 0.355}
-  DynamicQuant: {code: 2260 B, instruction_scale: 1.41, prologue_cycles: 2000.0, scalar_scale: 0.563}
-  Equal: {code: 2100 B, instruction_scale: 0.743, prologue_cycles: 469.0, scalar_scale: 2.75}
-  Exp: {code: 7250 B, instruction_scale: 1.03, prologue_cycles: 448.0, scalar_scale: 1.9}
+  AdaptiveAvgPool3d: {code: 4400 B, instruction_scale: 1.01, prologue_cycles: 4480.0, scalar_scale: 0.932}
+  Add: {code: 1560 B, instruction_scale: 1.11, prologue_cycles: 330.0, scalar_scale: 1.62}
+  AddRmsNorm: {code: 1020 B, instruction_scale: 1.49, prologue_cycles: 819.0, scalar_scale: 0.569}
+  AddRmsNormDynamicQuant: {code: 1530 B, instruction_scale: 1.86, prologue_cycles: 1830.0, scalar_scale: 0.574}
+  AiInfraAggregateHiddenGrad: {code: 4460 B, instruction_scale: 2.06, prologue_cycles: 3920.0, scalar_scale: 0.599}
+  AiInfraManifoldConstrainedHyperConnectionPostGrad: {code: 55700 B, instruction_scale: 2.56, prologue_cycles: 3750.0,
+    scalar_scale: 0.595}
+  ApplyAdamW: {code: 8830 B, instruction_scale: 0.964, prologue_cycles: 462.0, scalar_scale: 2.71}
+  ApplyAdamWV2: {code: 4360 B, instruction_scale: 1.04, prologue_cycles: 2030.0, scalar_scale: 3.25}
+  ApplyRotaryPosEmb: {code: 1920 B, instruction_scale: 1.83, prologue_cycles: 463.0, scalar_scale: 2.77}
+  ArgMaxV2: {code: 3370 B, instruction_scale: 1.72, prologue_cycles: 3000.0, scalar_scale: 0.86}
+  ArgMaxWithValue: {instruction_scale: 1.16, scalar_scale: 0.474}
+  AscendQuantV2: {code: 4240 B, instruction_scale: 1.15, prologue_cycles: 509.0, scalar_scale: 3.02}
+  AutomaticBufferFusionOp: {code: 3290 B, instruction_scale: 3.07, prologue_cycles: 444.0, scalar_scale: 2.99}
+  BroadcastTo: {code: 2190 B, instruction_scale: 0.819, prologue_cycles: 536.0, scalar_scale: 2.11}
+  Cast: {code: 841 B, instruction_scale: 1.37, prologue_cycles: 406.0, scalar_scale: 0.974}
+  ConcatD: {code: 2550 B, instruction_scale: 0.992, prologue_cycles: 486.0, scalar_scale: 1.82}
+  Conv2D: {code: 1680 B, instruction_scale: 1.05, prologue_cycles: 2740.0, scalar_scale: 2.02}
+  Conv2DBackpropFilter: {code: 7170 B, instruction_scale: 1.04, prologue_cycles: 3990.0, scalar_scale: 1.9}
+  Conv3DBackpropFilter: {code: 8260 B, instruction_scale: 1.64, prologue_cycles: 3970.0, scalar_scale: 1.92}
+  Cos: {instruction_scale: 0.982, scalar_scale: 1.99}
+  Cummin: {code: 4530 B, instruction_scale: 0.931, prologue_cycles: 1880.0, scalar_scale: 1.37}
+  DequantSwigluQuant: {code: 1560 B, instruction_scale: 1.3, prologue_cycles: 4240.0, scalar_scale: 0.391}
+  DynamicQuant: {code: 3540 B, instruction_scale: 1.45, prologue_cycles: 2060.0, scalar_scale: 0.534}
+  Equal: {code: 1980 B, instruction_scale: 0.798, prologue_cycles: 475.0, scalar_scale: 2.79}
+  Exp: {instruction_scale: 1.02, scalar_scale: 1.94}
+  FlashAttention: {code: 5800 B, instruction_scale: 1.17, prologue_cycles: 517.0, scalar_scale: 0.0361}
   ForeachAddList: {instruction_scale: 1.57, scalar_scale: 7.1}
-  ForeachAddcdivScalar: {code: 4900 B, instruction_scale: 1.31, prologue_cycles: 450.0, scalar_scale: 2.89}
-  ForeachMulScalar: {instruction_scale: 0.976, scalar_scale: 3.33}
-  FusedInferAttentionScore: {code: 8200 B, instruction_scale: 1.77, prologue_cycles: 550.0, scalar_scale: 0.115}
-  GatherElements: {code: 115000 B, instruction_scale: 2.43, prologue_cycles: 473.0, scalar_scale: 0.977}
-  Gelu: {code: 173 B, instruction_scale: 1.15, prologue_cycles: 369.0, scalar_scale: 2.35}
-  GroupedMatmul: {code: 3150 B, instruction_scale: 0.673, prologue_cycles: 313.0, scalar_scale: 11.2}
-  Index: {instruction_scale: 3.29, scalar_scale: 1.07}
-  IndexPutV2: {instruction_scale: 3.23, scalar_scale: 1.05}
-  LogSoftmaxV2: {instruction_scale: 1.95, scalar_scale: 0.533}
-  LpNormV2: {code: 1460 B, instruction_scale: 1.38, prologue_cycles: 3340.0, scalar_scale: 0.525}
-  MatMulV2: {code: 614 B, instruction_scale: 0.67, prologue_cycles: 291.0, scalar_scale: 10.7}
-  MaxPoolGradWithArgmaxV1: {instruction_scale: 0.356, scalar_scale: 16.6}
-  MaxPoolWithArgmaxV1: {code: 16300 B, instruction_scale: 1.07, prologue_cycles: 4640.0, scalar_scale: 16.5}
-  Maximum: {code: 501 B, instruction_scale: 1.01, prologue_cycles: 425.0, scalar_scale: 1.82}
-  Mish: {code: 353 B, instruction_scale: 1.1, prologue_cycles: 409.0, scalar_scale: 2.4}
-  MoeGatingTopK: {code: 9100 B, instruction_scale: 1.96, prologue_cycles: 2060.0, scalar_scale: 0.991}
-  Mul: {code: 1840 B, instruction_scale: 1.23, prologue_cycles: 363.0, scalar_scale: 3.46}
-  OnesLike: {code: 2460 B, instruction_scale: 2.14, prologue_cycles: 385.0, scalar_scale: 2.58}
-  Pack: {instruction_scale: 0.606, scalar_scale: 2.37}
-  QuantBatchMatmulV3: {code: 1320 B, instruction_scale: 0.695, prologue_cycles: 308.0, scalar_scale: 7.88}
-  Range: {code: 12300 B, instruction_scale: 0.828, prologue_cycles: 706.0, scalar_scale: 2.94}
-  RealDiv: {code: 1630 B, instruction_scale: 1.79, prologue_cycles: 308.0, scalar_scale: 3.48}
-  ReduceSum: {code: 6650 B, instruction_scale: 0.486, prologue_cycles: 3710.0, scalar_scale: 0.514}
-  Relu: {code: 1250 B, instruction_scale: 1.06, prologue_cycles: 562.0, scalar_scale: 2.39}
-  ReluGrad: {code: 2380 B, instruction_scale: 1.09, prologue_cycles: 466.0, scalar_scale: 2.38}
-  RmsNorm: {code: 1140 B, instruction_scale: 0.996, prologue_cycles: 9360.0, scalar_scale: 0.523}
-  RotaryPositionEmbedding: {instruction_scale: 0.888, scalar_scale: 7.17}
-  RotaryPositionEmbeddingGrad: {instruction_scale: 0.893, scalar_scale: 5.9}
-  Sigmoid: {code: 135 B, instruction_scale: 0.88, prologue_cycles: 347.0, scalar_scale: 2.22}
-  Slice: {code: 3370 B, instruction_scale: 0.0147, prologue_cycles: 627.0, scalar_scale: 5.8}
-  SoftmaxV2: {code: 3170 B, instruction_scale: 1.43, prologue_cycles: 873.0, scalar_scale: 0.519}
-  StridedSlice: {code: 895 B, instruction_scale: 4.78, prologue_cycles: 148.0, scalar_scale: 1.49}
-  Sub: {code: 2150 B, instruction_scale: 1.7, prologue_cycles: 372.0, scalar_scale: 3.49}
-  SwiGlu: {code: 4210 B, instruction_scale: 0.958, prologue_cycles: 470.0, scalar_scale: 4.35}
+  ForeachAddcdivScalar: {code: 5090 B, instruction_scale: 1.31, prologue_cycles: 463.0, scalar_scale: 2.95}
+  ForeachMulScalar: {instruction_scale: 0.982, scalar_scale: 3.33}
+  ForeachNorm: {code: 5880 B, instruction_scale: 1.33, prologue_cycles: 3900.0, scalar_scale: 0.598}
+  FusedInferAttentionScore: {code: 10100 B, instruction_scale: 1.05, prologue_cycles: 520.0, scalar_scale: 0.0368}
+  GatherElements: {code: 1740 B, instruction_scale: 1.57, prologue_cycles: 223.0, scalar_scale: 0.986}
+  GatherElementsV2: {code: 4220 B, instruction_scale: 1.7, prologue_cycles: 2620.0, scalar_scale: 0.999}
+  Gcd: {code: 1710 B, instruction_scale: 1.12, prologue_cycles: 460.0, scalar_scale: 0.721}
+  Gelu: {code: 194 B, instruction_scale: 1.16, prologue_cycles: 388.0, scalar_scale: 2.27}
+  GridSample: {code: 8900 B, instruction_scale: 1.0, prologue_cycles: 4150.0, scalar_scale: 1.17}
+  GroupNorm: {code: 985 B, instruction_scale: 1.1, prologue_cycles: 2690.0, scalar_scale: 1.34}
+  GroupedMatmul: {code: 3220 B, instruction_scale: 1.45, prologue_cycles: 349.0, scalar_scale: 9.84}
+  GroupedMatmulSwigluQuant: {code: 1470 B, instruction_scale: 1.83, prologue_cycles: 342.0, scalar_scale: 8.43}
+  Index: {instruction_scale: 1.57, scalar_scale: 0.982}
+  IndexPutV2: {instruction_scale: 1.54, scalar_scale: 0.922}
+  InplaceIndexAddWithSorted: {code: 4110 B, instruction_scale: 1.68, prologue_cycles: 260.0, scalar_scale: 0.854}
+  InplaceScatterAdd: {code: 1010 B, instruction_scale: 1.57, prologue_cycles: 256.0, scalar_scale: 0.958}
+  LogSoftmaxV2: {code: 8180 B, instruction_scale: 0.891, prologue_cycles: 5510.0, scalar_scale: 0.599}
+  LpNormV2: {code: 530 B, instruction_scale: 1.98, prologue_cycles: 3260.0, scalar_scale: 0.594}
+  MatMulV2: {code: 1110 B, instruction_scale: 1.02, prologue_cycles: 349.0, scalar_scale: 9.54}
+  MaxPoolGradWithArgmaxV1: {instruction_scale: 0.356, scalar_scale: 16.9}
+  MaxPoolWithArgmaxV1: {code: 16300 B, instruction_scale: 1.07, prologue_cycles: 4010.0, scalar_scale: 16.7}
+  Maximum: {code: 682 B, instruction_scale: 1.01, prologue_cycles: 436.0, scalar_scale: 1.86}
+  MemSet: {code: 10600 B, instruction_scale: 0.547, prologue_cycles: 1380.0, scalar_scale: 2.33}
+  Mish: {code: 367 B, instruction_scale: 1.1, prologue_cycles: 421.0, scalar_scale: 2.41}
+  MoeFinalizeRoutingV2: {code: 4300 B, instruction_scale: 1.61, prologue_cycles: 259.0, scalar_scale: 0.926}
+  MoeGatingTopK: {code: 5020 B, instruction_scale: 1.69, prologue_cycles: 2050.0, scalar_scale: 1.36}
+  MoeGatingTopKSoftmax: {code: 4750 B, instruction_scale: 1.91, prologue_cycles: 1890.0, scalar_scale: 1.21}
+  MoeReRouting: {code: 1230 B, instruction_scale: 1.57, prologue_cycles: 256.0, scalar_scale: 1.58}
+  Mul: {code: 1440 B, instruction_scale: 1.23, prologue_cycles: 383.0, scalar_scale: 3.46}
+  NLLLoss: {code: 5400 B, instruction_scale: 1.85, prologue_cycles: 3840.0, scalar_scale: 0.503}
+  OnesLike: {code: 2140 B, instruction_scale: 2.27, prologue_cycles: 385.0, scalar_scale: 2.63}
+  Pack: {instruction_scale: 0.526, scalar_scale: 2.32}
+  Pow: {code: 1590 B, instruction_scale: 1.09, prologue_cycles: 445.0, scalar_scale: 2.7}
+  QuantBatchMatmulV3: {code: 5050 B, instruction_scale: 1.03, prologue_cycles: 361.0, scalar_scale: 5.41}
+  Range: {code: 10300 B, instruction_scale: 1.01, prologue_cycles: 691.0, scalar_scale: 3.02}
+  RealDiv: {code: 1490 B, instruction_scale: 1.79, prologue_cycles: 307.0, scalar_scale: 3.48}
+  ReduceSum: {code: 6070 B, instruction_scale: 0.483, prologue_cycles: 3970.0, scalar_scale: 0.581}
+  Relu: {code: 1470 B, instruction_scale: 1.07, prologue_cycles: 568.0, scalar_scale: 2.43}
+  ReluGrad: {code: 2540 B, instruction_scale: 1.09, prologue_cycles: 469.0, scalar_scale: 2.38}
+  ResizeBilinearV2: {code: 3950 B, instruction_scale: 0.901, prologue_cycles: 3700.0, scalar_scale: 0.919}
+  RmsNorm: {code: 1260 B, instruction_scale: 1.13, prologue_cycles: 5060.0, scalar_scale: 1.04}
+  RotaryPositionEmbedding: {code: 17300 B, instruction_scale: 0.879, prologue_cycles: 518.0, scalar_scale: 7.14}
+  RotaryPositionEmbeddingGrad: {instruction_scale: 0.895, scalar_scale: 5.9}
+  ScatterElementsV2: {code: 5570 B, instruction_scale: 1.57, prologue_cycles: 261.0, scalar_scale: 0.95}
+  Sigmoid: {code: 200 B, instruction_scale: 0.903, prologue_cycles: 390.0, scalar_scale: 2.31}
+  Sin: {instruction_scale: 1.0, scalar_scale: 1.29}
+  Slice: {code: 3860 B, instruction_scale: 0.0147, prologue_cycles: 1350.0, scalar_scale: 3.45}
+  SoftmaxV2: {code: 2730 B, instruction_scale: 1.43, prologue_cycles: 2740.0, scalar_scale: 0.589}
+  StridedSlice: {code: 832 B, instruction_scale: 4.78, prologue_cycles: 148.0, scalar_scale: 1.49}
+  Sub: {code: 1890 B, instruction_scale: 1.69, prologue_cycles: 365.0, scalar_scale: 3.48}
+  SwiGlu: {code: 4380 B, instruction_scale: 0.993, prologue_cycles: 1300.0, scalar_scale: 4.22}
   SwiGluGrad: {instruction_scale: 1.08, scalar_scale: 5.21}
-  TensorMove: {code: 1160 B, instruction_scale: 0.0343, prologue_cycles: 1230.0, scalar_scale: 0.562}
-  TransData: {code: 3820 B, instruction_scale: 0.873, prologue_cycles: 3980.0, scalar_scale: 3.87}
-  Transpose: {code: 3270 B, instruction_scale: 0.153, prologue_cycles: 2010.0, scalar_scale: 8.11}
-  Tril: {instruction_scale: 1.1, scalar_scale: 3.44}
-  WeightQuantBatchMatmulV2: {code: 7030 B, instruction_scale: 0.614, prologue_cycles: 313.0, scalar_scale: 8.21}
-  ZerosLike: {code: 1960 B, instruction_scale: 1.24, prologue_cycles: 370.0, scalar_scale: 3.46}
+  TensorMove: {code: 1210 B, instruction_scale: 0.0336, prologue_cycles: 1270.0, scalar_scale: 0.524}
+  TopKV2: {code: 4570 B, instruction_scale: 1.31, prologue_cycles: 1910.0, scalar_scale: 1.53}
+  TransData: {code: 4030 B, instruction_scale: 0.847, prologue_cycles: 3950.0, scalar_scale: 3.8}
+  Transpose: {code: 5140 B, instruction_scale: 0.155, prologue_cycles: 2950.0, scalar_scale: 7.51}
+  Tril: {instruction_scale: 1.34, scalar_scale: 3.4}
+  WeightQuantBatchMatmulV2: {code: 7480 B, instruction_scale: 0.633, prologue_cycles: 349.0, scalar_scale: 7.36}
+  ZerosLike: {code: 1700 B, instruction_scale: 1.25, prologue_cycles: 379.0, scalar_scale: 3.47}
 l2: {contention: 1.6, usable: 0.653}
-launch: {base: 0.474 us, first_core_share: 0.1, per_core: 31.2 ns}
+launch: {base: 0.428 us, first_core_share: 0.13, per_core: 21.5 ns}
 transfers: {burst_cycles: 4.75, burst_overhead: 33.8 B, interval: 11.4 ns}
 vector:
   emulation: {int64: 57.0}
 marks:
 - fitted: bench.csv, alexnet-train-910b2.csv, qwen3-train-last-stage-910b4.csv, longcat-decode-a3.csv.gz,
+    a3-sweeps.csv, dsv3-decode-byshape-a3.csv, glm5-decode-byshape-a3.csv, qwen3-32b-prefill-byshape-a3.csv,
     add_fp16_8192x8192.csv, dma_all_cores.csv
   keys: [classes, cube.unaligned_rate, hbm.efficiency, hbm.latency, hbm.write_efficiency, kernels, l2.contention,
     l2.usable, launch.base, launch.first_core_share, launch.per_core, transfers.burst_cycles, transfers.burst_overhead,
