@@ -91,6 +91,8 @@ class Fit:
         self._sums = sparse.csr_array(
             (np.ones(count), (launches["case"], range(count))), (len(cases), count)
         )
+        is_cube = launches.groupby("kernel")["is_cube"].all()
+        self._on_cube = set(is_cube.index[is_cube])
         self._free = self._supported(np.ones(len(cases), bool))
         # [input of the surrogate, launch]: its value with every parameter at zero, and the
         # parameters that add to it.
@@ -116,6 +118,10 @@ class Fit:
     def _class_value(self, kind: str, name: str) -> float:
         return getattr(self._product.constants("", kind), name) or _USUAL[name]
 
+    def _is_apart(self, parameter: Parameter) -> bool:
+        """Whether it is a scale of a cube kernel, which takes none from its class."""
+        return parameter[1] in self._on_cube and parameter[2] in FIELDS[2:]
+
     def _terms(self, kernel: str, kind: str, name: str) -> tuple[float, list[Parameter]]:
         present = getattr(self._product.constants(kernel, kind), name)
         if not kernel:
@@ -126,6 +132,9 @@ class Fit:
             )
             return math.log(present), [("classes", kind, name)] * is_shared
         own: Parameter = "kernels", kernel, name
+        if self._is_apart(own):
+            given = getattr(self._product.constants(kernel, kind, "cube"), name)
+            return (0.0, [own]) if own in self._free else (math.log(given), [])
         if own not in self._free and present != getattr(self._product.constants("", kind), name):
             return math.log(max(present, _NUDGE)), []
         return math.log(self._class_value(kind, name)), [("classes", kind, name), own]
@@ -152,6 +161,7 @@ class Fit:
                     & (own["duration"] > 10 * own["base"] + 10 * own["per_core"])
                 ).any()
                 names = FIELDS if is_ranged else FIELDS[2:] if is_counted else ()
+                names = names[:3] * is_ranged if kernel in self._on_cube else names
                 free.update(("kernels", str(kernel), name) for name in names)
         return free
 
@@ -201,7 +211,9 @@ class Fit:
         # A share cannot pass one.
         shares = {key: -math.log(c.value) for key, c in self._chip.items() if c.is_share}
         highest = np.array([shares.get(p[1], np.inf) for p in self._parameters])[free] + _NUDGE
-        first = np.full(free.sum(), -0.1) if start is None else start[free]
+        # Below one, a cube kernel's scale has no effect, and so no slope to follow.
+        guess = np.array([0.1 if self._is_apart(p) else -0.1 for p in self._parameters])
+        first = (guess if start is None else start)[free]
         values[free] = least_squares(residuals, first, jacobian, (-np.inf, highest), ftol=1e-4).x
         return values
 
@@ -212,6 +224,9 @@ class Fit:
         for (section, owner, name), value in found.items():
             if section == "chip":
                 keys[owner] = self._chip[owner].written(self._chip[owner].value * math.exp(value))
+                continue
+            if self._is_apart((section, owner, name)):
+                keys |= entry_keys(section, owner, {name: max(1.0, math.exp(value))})
                 continue
             kind = owner if section == "classes" else find_kernel(owner).kernel_class
             value += found.get(("classes", kind, name), 0.0) * (section == "kernels")

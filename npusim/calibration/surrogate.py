@@ -65,7 +65,8 @@ class Surrogate:
         own, order = self._own, self._order
         prologue, code, instruction, scalar, base, per_core, first, rest = np.exp(logs)
         instruction = np.where(own["is_cube"], np.maximum(1, instruction), instruction)
-        scales = np.stack([instruction / own["instruction_scale"], scalar / own["scalar_scale"]])
+        scalar = np.where(own["is_cube"], 1, scalar / own["scalar_scale"])
+        scales = np.stack([instruction / own["instruction_scale"], scalar])
         norms = [((self._loads * s) ** order).sum(0) + self._rest for s in (scales, 1)]
         body_us = own["body"] * rest * (norms[0] / norms[1]) ** (1 / order)
         share = first * own["first"] * (1 - own["cores_share"]) + own["cores_share"]
@@ -78,7 +79,8 @@ class Surrogate:
 def _launch(product: Product, alike: Sequence[LaunchTime]) -> dict[str, Any]:
     """The mean of one kernel over a case's rows, which differ only in what L2 held."""
     first, on_cores = alike[0], alike[0].unit not in ("aicpu", "link")
-    constants, launch = product.constants(first.kernel, first.kernel_class), product.launch
+    constants = product.constants(first.kernel, first.kernel_class, first.unit)
+    launch = product.launch
     blocks = product.blocks(first.unit) if on_cores else 1
     loads = {name: fmean(each.loads_us.get(name, 0) for each in alike) for name in first.loads_us}
     prologue_us, is_cube = constants.prologue_cycles / product.clock_mhz, first.unit == "cube"

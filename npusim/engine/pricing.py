@@ -30,7 +30,7 @@ class Pricer:
         self, program: Program, costs: Costs, traffic: SettledTraffic | LiveTraffic
     ) -> None:
         product, scalar = costs.product, costs.product.scalar
-        self.constants = product.constants(program.kernel, program.kernel_class)
+        self.constants = product.constants(program.kernel, program.kernel_class, program.unit)
         self._costs, self._traffic = costs, traffic
         self._keyed, self._on_aicpu = program.key is not None, program.unit == "aicpu"
         self._scale = self.constants.instruction_scale
@@ -46,7 +46,8 @@ class Pricer:
             **dict.fromkeys((SetFlag, WaitFlag), scalar.flag_cycles),
             **{Copy: scalar.transfer_cycles, Loop: scalar.loop_cycles},
         }
-        self.issue_us = {k: n * cycle_us * self.constants.scalar_scale for k, n in cycles.items()}
+        scalar_scale = 1.0 if program.unit == "cube" else self.constants.scalar_scale
+        self.issue_us = {k: n * cycle_us * scalar_scale for k, n in cycles.items()}
 
     def price(self, work: Work) -> Price:
         """Ask once for each instruction, as it starts: a transfer may change what L2 holds."""

@@ -292,14 +292,18 @@ class Product(Section):
         listed = self.library.core_dtypes.get(kernel)
         return dtype not in self.aicpu.dtypes if listed is None else dtype in listed
 
-    def constants(self, kernel: str, kernel_class: str) -> Constants:
+    def constants(self, kernel: str, kernel_class: str, unit: str = "vector") -> Constants:
         """A user's kernel and a generic op start up as an elementwise kernel does."""
         found: dict[str, Any] = {}
         if kernel_class in ("user", "generic"):
             start = self.constants("", "elementwise")
             found = {"prologue_cycles": start.prologue_cycles, "code_bytes": start.code_bytes}
-        for entry in filter(None, (self.classes.get(kernel_class), self.kernels.get(kernel))):
-            found |= {name: value for name, value in entry if value is not None}
+        # A class's scales tell of its vector cores, and say nothing of the cube.
+        shared = self.classes.get(kernel_class) or ()
+        found |= {
+            n: v for n, v in shared if v is not None and not (unit == "cube" and "scale" in n)
+        }
+        found |= {n: v for n, v in self.kernels.get(kernel) or () if v is not None}
         if (startup_us := found.pop("startup_us", None)) is not None:
             code_bytes = startup_us * self.clock_mhz * self.launch.fetch_rate_bytes_per_cycle
             found |= {"prologue_cycles": 0.0, "code_bytes": code_bytes}

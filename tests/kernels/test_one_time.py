@@ -28,7 +28,7 @@ _PROFILE_ONLY = """
 """
 _PROFILE_ONLY += """
     AiInfraAggregateHiddenGrad AiInfraManifoldConstrainedHyperConnectionPostGrad FlashAttention
-    GroupedMatmulSwigluQuant LightningIndexer MemSet SparseFlashAttention
+    GroupedMatmulSwigluQuant InterleaveRope LightningIndexer MemSet SparseFlashAttention
 """
 # These come among other kernels or from profiles, and test_index_kernels.py has their cases.
 _INDEXING = """

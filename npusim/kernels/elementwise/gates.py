@@ -64,7 +64,7 @@ def _rotated_pairs(x: Array, mode: int) -> Array:
     return np.concatenate([-second, first], -1)
 
 
-@kernel("RotaryPositionEmbedding RotaryMul InterleaveRope", "RotaryPositionEmbeddingGrad")
+@kernel("RotaryPositionEmbedding RotaryMul", "InterleaveRope", "RotaryPositionEmbeddingGrad")
 def rotate(build: Builder, x: Tensor, cos: Tensor, sin: Tensor, *, mode: int = 0) -> None:
     """Mode 0 pairs the two halves of the last axis, and mode 1 pairs neighbours."""
 

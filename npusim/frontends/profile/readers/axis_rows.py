@@ -63,7 +63,7 @@ def _vector(tensor: Tensor | None, length: int) -> Tensor | None:
     return tensor.view((length,)) if tensor and tensor.elements >= length else None
 
 
-@reads("RotaryPositionEmbedding", "RotaryPositionEmbeddingGrad")
+@reads("RotaryPositionEmbedding", "InterleaveRope", "RotaryPositionEmbeddingGrad")
 def rotary(placed: Placed) -> None:
     x, cos, sin = (placed.input(index, 2) for index in range(3))
     attrs = placed.row.attrs
