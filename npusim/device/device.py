@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from contextvars import ContextVar
 from math import prod
+from threading import RLock
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from npusim.base.dtypes import Array, dtype_of
 from npusim.base.errors import InputError, NoDataError
 from npusim.base.files import PathLike
+from npusim.base.locking import locked
 from npusim.base.tensor import Tensor
 from npusim.engine import Engine
 from npusim.kernels.builder import Builder
@@ -22,15 +25,18 @@ from npusim.program import Program
 from npusim.trace import Trace
 from npusim.trace.records import Call
 
-_entered: list["Device"] = []
+_entered: ContextVar[tuple["Device", ...]] = ContextVar("entered devices", default=())
 _default: list["Device"] = []
 
 
 def current_device() -> "Device":
-    """The innermost device of a `with` block; outside any, one default device."""
-    if not _entered and not _default:
+    """The innermost device of this thread's or task's `with` blocks; or else the default one."""
+    if entered := _entered.get():
+        return entered[-1]
+    if not _default:
         _default.append(Device())
-    return (_entered or _default)[-1]
+    # If two threads have each made one, both take the first.
+    return _default[0]
 
 
 def set_default_device(device: "Device") -> None:
@@ -39,7 +45,7 @@ def set_default_device(device: "Device") -> None:
 
 
 class Device:
-    """One chip. As a context manager it makes itself current.
+    """One chip. As a context manager it makes itself current. Calls of threads take turns.
 
     With `timing_only` no values are computed. Such a run simulates one core for all that are alike
     and skips steady loops, unless `shortcuts` is false. Without `settle_l2`, library kernels meet
@@ -61,15 +67,16 @@ class Device:
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
         self.clock_us = 0.0
+        self.lock = RLock()
         self.built: dict[KernelSpec, Builder] | None = {} if timing_only and shortcuts else None
         self._prepared: list[tuple[int, int, bool]] = []
 
     def __enter__(self) -> Self:
-        _entered.append(self)
+        _entered.set((*_entered.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _entered.pop()
+        _entered.set(_entered.get()[:-1])
 
     def __repr__(self) -> str:
         return f"<Device {self.product}{', timing only' if self.timing_only else ''}>"
@@ -105,10 +112,12 @@ class Device:
         """Put a tensor in L2, as if it had just been read."""
         self.prepare(*tensor.span, is_warm=True)
 
+    @locked
     def evict_all(self) -> None:
         """Empty L2, as a benchmark does before each run."""
         self.engine.l2.clear()
 
+    @locked
     def prepare(self, start: int, end: int, is_warm: bool) -> None:
         """Put a range of addresses into L2, or take it out."""
         if is_warm:
@@ -116,6 +125,7 @@ class Device:
         if is_warm or self.engine.l2.drop(start, end)[0]:
             self._prepared.append((start, end, is_warm))
 
+    @locked
     def call(
         self,
         op: str,
@@ -160,6 +170,7 @@ class Device:
         )
         return self.run_plan(program.name, plan, None, "", source)
 
+    @locked
     def run_plan(
         self, op: str, plan: Plan, arguments: dict[str, Any] | None, module: str, source: str
     ) -> Call:

@@ -10,7 +10,8 @@ import numpy as np
 
 from npusim.base import limits
 from npusim.base.dtypes import Array
-from npusim.base.errors import DeadlockError, ProgramError
+from npusim.base.errors import DeadlockError
+from npusim.base.runaway import check_length
 from npusim.engine.block import Block, Issuer
 from npusim.engine.clock import Clock, SharedLink
 from npusim.engine.costs import Costs
@@ -143,12 +144,15 @@ class Launch:
             self._rows.clear()
             if self._on_progress:
                 self._on_progress(self.row_count)
-            if self.row_count > limits.MAX_INSTRUCTIONS:
-                raise ProgramError(
-                    f"{self.program.name} ran past the limit of {limits.MAX_INSTRUCTIONS:,} "
-                    "instructions. Look for an endless loop, or use larger tiles or --timing-only."
-                )
+            if not self.keyed or self.row_count > limits.MAX_INSTRUCTIONS:
+                check_length(self.program.name, self.row_count, "instructions", self._busy_lines())
         return self.row_count - 1
+
+    def _busy_lines(self) -> str:
+        """The source lines that most of the latest instructions came from."""
+        sources, counts = list(self.labels), np.bincount(self._chunks[-1]["label"])
+        lines = (sources[label][1] for label in np.argsort(-counts, kind="stable") if counts[label])
+        return ", ".join(list(dict.fromkeys(filter(None, lines)))[:3])
 
     def _deepen_queues(self) -> None:
         """Nothing can move. The depth of the queues is a guess, so it must not be the cause."""

@@ -1,12 +1,14 @@
 """The bytes behind descriptors: device memory with its allocator, and the cores' buffers."""
 
 from bisect import bisect_left, bisect_right, insort
+from threading import RLock
 
 import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, OutOfMemoryError, ProgramError
 from npusim.base.host import require_memory
+from npusim.base.locking import locked
 from npusim.base.tensor import Space, Tensor, round_up
 from npusim.base.units import format_bytes
 from npusim.product import Product
@@ -37,7 +39,9 @@ class DeviceMemory:
         # Freed blocks by size. The latest is reused first, as it is the likeliest to be in L2.
         self._free: dict[int, list[int]] = {}
         self._top = _FIRST_ADDRESS
+        self.lock = RLock()
 
+    @locked
     def allocate(self, size_bytes: int) -> int:
         size_bytes = round_up(max(size_bytes, 1), _ALIGNMENT_BYTES)
         if self.allocated_bytes + size_bytes > self.capacity_bytes:
@@ -58,6 +62,7 @@ class DeviceMemory:
         self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
         return address
 
+    @locked
     def free(self, address: int) -> None:
         if address not in self._sizes:
             raise InputError(f"{address:#x} is not the start of an allocated block")
@@ -67,6 +72,7 @@ class DeviceMemory:
         self._free.setdefault(size_bytes, []).append(address)
         self.allocated_bytes -= size_bytes
 
+    @locked
     def block_of(self, address: int) -> tuple[int, int] | None:
         """The start and the end of the allocated block that holds an address."""
         position = bisect_right(self._starts, address)
@@ -74,6 +80,7 @@ class DeviceMemory:
         end = start + self._sizes.get(start, 0)
         return (start, end) if address < end else None
 
+    @locked
     def array(self, view: Tensor) -> Array:
         """The bytes of a view, as a writable array."""
         if 0 in view.shape:

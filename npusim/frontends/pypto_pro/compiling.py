@@ -9,6 +9,7 @@ from functools import reduce
 from types import FunctionType
 from typing import Any
 
+from npusim.base.runaway import turns
 from npusim.frontends.pypto_pro import scalars
 from npusim.frontends.pypto_pro.namespace import NAMES
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
@@ -94,6 +95,7 @@ class Compiler:
             COMPILER: self,
             "__inline__": self._inline,
             "__section__": NAMES["__section__"],
+            "__turns__": turns,
             "__literal__": scalars.literal,
             "__true_divide__": scalars.true_divide,
             "__divide__": scalars.divide,

@@ -63,6 +63,14 @@ class Rewriter(ast.NodeTransformer):
             raise self.reject(node, "a `for` over anything but pl.range(...)")
         return self.generic_visit(node)
 
+    def visit_While(self, node: ast.While) -> ast.AST:
+        self.generic_visit(node)
+        if node.orelse:
+            return node
+        leave = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], [])
+        turns = call("__turns__", ast.Constant(f"{self._filename}:{node.lineno}"))
+        return ast.For(ast.Name("__turn__", ast.Store()), turns, [leave, *node.body], [])
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         if node.value is None:
             return ast.Pass()

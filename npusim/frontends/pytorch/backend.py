@@ -45,5 +45,3 @@ def register() -> None:
     dispatch.register(kernels, fallbacks)
     autocast.register(kernels, fallbacks)
     hooks.install()
-    # Backward then runs on the caller's stack, where its source line can be seen.
-    torch.autograd.set_multithreading_enabled(False)

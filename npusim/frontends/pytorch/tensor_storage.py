@@ -50,6 +50,9 @@ def torch_error(error: errors.NpusimError) -> RuntimeError:
 
 
 def storage_over(block: Block) -> torch.UntypedStorage:
+    # Each thread has this setting. Backward then runs on the caller's stack, with the caller's
+    # current device and source line.
+    torch._C._set_multithreading_enabled(False)
     storage: Any = torch._C._construct_storage_from_data_pointer(
         block.address, NPU, block.size_bytes
     )
