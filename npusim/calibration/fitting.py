@@ -161,7 +161,7 @@ class Fit:
                     & (own["duration"] > 10 * own["base"] + 10 * own["per_core"])
                 ).any()
                 names = FIELDS if is_ranged else FIELDS[2:] if is_counted else ()
-                names = names[:3] * is_ranged if kernel in self._on_cube else names
+                names = FIELDS[: 3 if is_ranged else 0] if kernel in self._on_cube else names
                 free.update(("kernels", str(kernel), name) for name in names)
         return free
 
