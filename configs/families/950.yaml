@@ -81,7 +81,7 @@ dma:
   l0c_to_ub: {rate: 128 B/cycle, latency: 20 ns}
 
 transfers: {line: 32 B}
-l2: {size: 128 MiB, bandwidth: 5.2 TB/s}
+l2: {size: 128 MiB, usable: 1.0, bandwidth: 5.2 TB/s}
 launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes: {user: {spread: 1.25}, generic: {spread: 3.0}}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
@@ -128,7 +128,7 @@ marks:
     keys:
       [vector.ragged_cycles, vector.instructions.gather, vector.instructions.transpose,
        vector.instructions.sort, vector.emulation, cube.startup_cycles, scalar.queue_depth, dma,
-       vector.instructions.reciprocal, scalar.shared_buffer,
+       l2.usable, vector.instructions.reciprocal, scalar.shared_buffer,
        launch, classes, aicpu, interconnect]
   - assumed: borrowed from the Atlas A2
     keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]

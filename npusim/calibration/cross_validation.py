@@ -48,6 +48,8 @@ def cross_validate(surrogate: Surrogate, times_us: Callable[[Array], Array]) -> 
     with np.errstate(divide="ignore"):
         case_errors, op_errors = abs(np.log([case_us, op_us] / measured_us))
     by_class = _spreads(classes, op_errors, counted & np.isin(ops, left_out))
+    # The other classes' models were written with their rows in view, which flatters their errors.
+    by_class = {kind: max(s, by_class.get("elementwise", 1.0)) for kind, s in by_class.items()}
     for fold in np.unique(folds):
         by_kernel = _spreads(kernels, case_errors, counted & (folds != fold))
         for case in np.flatnonzero(folds == fold):

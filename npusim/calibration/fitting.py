@@ -22,6 +22,7 @@ from npusim.product import Product, load_product
 _KNEE, _PRIOR_KNEE = 0.05, 0.3
 # In units of a benchmark row. A kernel is held to its class, and the others to their present value.
 _CHIP_PRIOR, _CLASS_PRIOR, _KERNEL_PRIOR = 4.0, 0.1, 0.15
+_MOST_POOLED_WEIGHT = 0.5
 # A class is fitted to this many kernels or more. A kernel's start-up is its own only with this
 # many cases, whose sizes are this far apart.
 _LEAST_KERNELS, _LEAST_CASES, _LEAST_RANGE = 3, 3, 4.0
@@ -94,6 +95,7 @@ class Fit:
         is_cube = launches.groupby("kernel")["is_cube"].all()
         self._on_cube = set(is_cube.index[is_cube])
         self._free = self._supported(np.ones(len(cases), bool))
+        self._weights = self._pooled(self._weights.copy())
         # [input of the surrogate, launch]: its value with every parameter at zero, and the
         # parameters that add to it.
         self._start = np.zeros((len(FIELDS) + len(LAUNCH_KEYS) + 1, count))
@@ -114,6 +116,17 @@ class Fit:
         self._design = sparse.vstack(
             [sparse.csr_array(columns[p].reshape(1, -1)) for p in self._parameters]
         ).T.tocsr()
+
+    def _pooled(self, weights: Array) -> Array:
+        """A kernel with no start-up of its own must not outvote the rest of its class."""
+        launches = self._surrogate.launches
+        longest = launches.loc[launches.groupby("case")["body"].idxmax()]
+        for kernel, own in longest[longest["kernel"] != ""].groupby("kernel"):
+            is_pooled = ("classes", own["class"].iloc[0], "code_bytes") in self._free
+            if is_pooled and ("kernels", kernel, "code_bytes") not in self._free:
+                cases = own["case"].to_numpy()
+                weights[0, cases] /= max(1.0, weights[0, cases].sum() / _MOST_POOLED_WEIGHT)
+        return weights
 
     def _class_value(self, kind: str, name: str) -> float:
         return getattr(self._product.constants("", kind), name) or _USUAL[name]
@@ -226,7 +239,9 @@ class Fit:
                 keys[owner] = self._chip[owner].written(self._chip[owner].value * math.exp(value))
                 continue
             if self._is_apart((section, owner, name)):
-                keys |= entry_keys(section, owner, {name: max(1.0, math.exp(value))})
+                # No kernel beats the cube's peak, so one that would is left without a scale.
+                if value > _KNEE / 10 or f"kernels.{owner}.{name}" in self._product.written:
+                    keys |= entry_keys(section, owner, {name: max(1.0, math.exp(value))})
                 continue
             kind = owner if section == "classes" else find_kernel(owner).kernel_class
             value += found.get(("classes", kind, name), 0.0) * (section == "kernels")
