@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npusim.base import units
-from npusim.base.csvfile import parse_number
+from npusim.base.columns import Column
+from npusim.base.columns import numbers as read_numbers
 from npusim.base.dtypes import DTYPES, dtype_of
 from npusim.base.errors import InputError
 from npusim.frontends.profile import read_profile
@@ -65,14 +66,15 @@ def test_dtypes(text):
 
 @more
 @given(texts)
-def test_a_cell_is_a_number_or_none(text):
-    assert isinstance(parse_number(text), float | None)
+def test_a_cell_is_a_number_or_refused(text):
+    with suppress(InputError):
+        assert isinstance(read_numbers(Column("f", [1], [text]))[0], float)
 
 
 @given(st.integers(0, 10**12), st.sampled_from([",.", ".,", " ,", "'.", "\u202f,"]))
 def test_a_number_survives_any_grouping(hundredths, marks):
     text = f"{hundredths / 100:,.2f}".translate(str.maketrans(",.", marks))
-    assert parse_number(text) == hundredths / 100
+    assert read_numbers(Column("f", [1], [text]))[0] == hundredths / 100
 
 
 @more

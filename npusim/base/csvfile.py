@@ -1,16 +1,17 @@
-"""CSV tables as people save them."""
+"""Tables as people save them: CSV, or JSON lines."""
 
 import csv
 import io
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from unicodedata import normalize
+from functools import lru_cache, partial
+from itertools import chain, islice
 
 from npusim.base import limits
+from npusim.base.columns import UNITS_US, Column
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, read_text, replacing
 from npusim.base.units import format_bytes
@@ -24,22 +25,63 @@ _TOTALS = ("total", "totals", "grandtotal", "合计", "总计")
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
+@lru_cache(maxsize=4096)
 def column_key(header: str) -> str:
     """A header without its case, spaces and punctuation: "Duration (us)" is "durationus"."""
     return re.sub(r"[\W_]", "", header.lower().replace("\u00b5", "u").replace("\u03bc", "u"))
+
+
+def with_units(*keys: str) -> dict[str, float | None]:
+    """The keys that a column of times may have, each with the unit that it states."""
+    return {key + unit: UNITS_US.get(unit) for key in keys for unit in (*UNITS_US, "")}
 
 
 @dataclass(frozen=True)
 class Table:
     """`rows` gives, once, each line that holds something, with its number and stripped cells."""
 
-    columns: dict[str, int]
+    path: str
+    keys: list[str]
     width: int
     rows: Iterator[tuple[int, list[str]]]
+    delimiter: str = ""
+    # The last line, if no line end follows it.
+    unended: str = ""
 
     def column(self, *keys: str) -> int | None:
         """The position of the first of these columns that the table has."""
-        return next((self.columns[key] for key in keys if key in self.columns), None)
+        key = next((key for key in keys if key in self.keys), None)
+        if key and self.keys.count(key) > 1:
+            raise InputError(f"{self.path}: two columns are named '{key}'; keep one")
+        return None if key is None else self.keys.index(key)
+
+    def cells(self, lines: Sequence[int], cells: Sequence[str]) -> Column:
+        return Column(self.path, lines, cells, self.delimiter)
+
+    def unit_us(self, units_us: dict[str, float | None]) -> float | None:
+        """What the header states, of the keys from `with_units`."""
+        return next((unit for key, unit in units_us.items() if key in self.keys), None)
+
+    def unit_below_us(self, line: int, cell: str, unit_us: float | None) -> float | None:
+        """A row of units may state what the header does not, but not contradict it."""
+        below_us = UNITS_US.get(column_key(cell))
+        if below_us and unit_us and below_us != unit_us:
+            message = f"the unit '{cell}' is not the header's; keep one"
+            raise InputError(f"{self.path}, line {line}: {message}")
+        return unit_us or below_us
+
+    def is_cut(self, last_row: Sequence[str]) -> bool:
+        return bool(self.unended) and (
+            len(last_row) < self.width or self.unended.count('"') % 2 > 0
+        )
+
+    def misfit(self, line: int, row: Sequence[str]) -> InputError:
+        fix = f"quote a cell that holds '{self.delimiter}'"
+        if len(row) < self.width:
+            fix = "complete the row, or remove it if it is cut off"
+        return InputError(
+            f"{self.path}, line {line}: {len(row)} cells under a header of {self.width}; {fix}"
+        )
 
 
 def read_table(path: PathLike, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:
@@ -47,13 +89,22 @@ def read_table(path: PathLike, is_header: Callable[[Collection[str]], bool], wan
     text = read_text(path, limits.MAX_CSV_BYTES)
     if max(text.count("\n"), text.count("\r")) > limits.MAX_CSV_LINES:
         raise InputError(f"{path}: past the limit of {limits.MAX_CSV_LINES:,} lines. Split it.")
+    if re.match(r'\s*\{\s*["\']|\s*\[\s*\{', text):
+        objects = _objects(path, text)
+        first = next(objects)
+        keys = list(first[1])[:_MOST_COLUMNS]
+        if not is_header(keys):
+            raise InputError(f"{path}, line {first[0]}: found no keys for {wanted}")
+        rows = ((at, [row.get(key, "") for key in keys]) for at, row in chain([first], objects))
+        return Table(str(path), keys, len(keys), rows)
+    unended = text[max(text.rfind("\n"), text.rfind("\r")) + 1 :].strip()
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CSV_LINE_BYTES))
     for delimiter in _DELIMITERS:
         records = _records(_lines(path, text), delimiter)
         for _, header in islice(records, _MOST_TITLE_ROWS):
             keys = [column_key(cell) for cell in header[:_MOST_COLUMNS]]
             if is_header(keys):
-                return Table({key: keys.index(key) for key in keys}, len(header), records)
+                return Table(str(path), keys, len(header), records, delimiter, unended)
     raise InputError(f"{path}: found no header row with {wanted}")
 
 
@@ -63,6 +114,24 @@ def _lines(path: PathLike, text: str) -> Iterator[str]:
             limit = format_bytes(limits.MAX_CSV_LINE_BYTES)
             raise InputError(f"{path}:{number}: a line past the limit of {limit}. Is it a CSV?")
         yield line[0]
+
+
+def _objects(path: PathLike, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """JSON lines, with their values as the text that a CSV would hold."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+    for number, line in enumerate(_lines(path, text), 1):
+        if line.isspace():
+            continue
+        try:
+            cells = {
+                column_key(key): value.strip() if isinstance(value, str) else json.dumps(value)
+                for key, value in decoder.decode(line).items()
+                if value is not None
+            }
+        except (ValueError, RecursionError, AttributeError):
+            message = "not a whole JSON object; write one on each line, with nothing around it"
+            raise InputError(f"{path}, line {number}: {message}") from None
+        yield number, cells
 
 
 def _records(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -104,14 +173,3 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[o
     )
     with replacing(path) as file:
         file.write(text.getvalue().encode(errors="replace"))
-
-
-def parse_number(text: str) -> float | None:
-    """A number with a decimal point or a decimal comma; with both, the last is the decimal one."""
-    text = re.sub(r"[\s']", "", normalize("NFKC", text))
-    if "," in text and "." in text:
-        text = text.replace("," if text.rfind(",") < text.rfind(".") else ".", "")
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return None

@@ -6,7 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from npusim.base.csvfile import parse_number, read_table
+from npusim.base.columns import numbers
+from npusim.base.csvfile import read_table
 from npusim.base.dtypes import FLOAT16
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
@@ -162,16 +163,16 @@ def _example_suites(path: PathLike) -> list[Suite]:
     except InputError:
         return []
     suites: dict[str, tuple[list[dict[str, Any]], list[Case]]] = {}
-    for line, cells in table.rows:
-        row = {key: cells[at] for key, at in table.columns.items() if at < len(cells)}
+    rows = {line: dict(zip(table.keys, cells, strict=False)) for line, cells in table.rows}
+    times_us = numbers(table.cells(list(rows), [row.get("taskus", "") for row in rows.values()]))
+    for (line, row), measured_us in zip(rows.items(), times_us.tolist(), strict=True):
         try:
             chip, example = _EXAMPLE_CHIPS[row["chip"]], _example(row)
-            measured_us = parse_number(row["taskus"])
         except (KeyError, ValueError) as error:
             raise InputError(
                 f"{path}:{line}: not a set-up of the Add or copy example: {error}"
             ) from None
-        if example and measured_us:
+        if example and measured_us > 0:
             op, setup, size_bytes = example
             setups, cases = suites.setdefault(chip, ([], []))
             cases.append(Case(op, "", (len(setups),), (measured_us,), size_bytes))

@@ -23,7 +23,7 @@ _GROUPS: dict[str, list[tuple[str, type, str, str]]] = {
         ("--prompt", int, "N", "prompt tokens of a request"),
         ("--output", int, "N", "output tokens of a request"),
         ("--rate", float, "R", "requests, or runs of a job, a second"),
-        ("--requests", str, "FILE.csv", "real requests: arrival time, prompt and output tokens"),
+        ("--requests", str, "FILE", "real requests, as CSV or JSON lines: arrivals and tokens"),
         ("--seed", int, "N", "of the Poisson arrivals (default: 0)"),
     ],
     "the targets": [

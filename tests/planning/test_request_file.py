@@ -20,7 +20,7 @@ def read(tmp_path, text):
         "output_len,input_len,Time [ms]\n8,1024,0\n9,20,1500",
         "timestamp,isl,osl\n1700000000000,1024,8\n1700000001500,20,9",
         "TIMESTAMP,ContextTokens,GeneratedTokens\n"
-        "2023-11-16 23:59:59,1024,8\n2023-11-17T01:00:00.5+01:00,20,9",
+        "2023-11-16 23:59:59Z,1024,8\n2023-11-17T01:00:00.5+01:00,20,9",
         "time,prompt,completion\n01/02/2024 10:00:00,1024,8\n01/02/2024 10:00:01.5,20,9",
     ],
 )
@@ -35,7 +35,7 @@ def test_the_usual_spellings_give_the_same_requests(tmp_path, text):
         (HEADER, "at least two"),
         (HEADER + "1,2,3\n1,2,3", "different times"),
         (HEADER + "1,2,3\n2,-2,3", "line 3: '-2'"),
-        (HEADER + "1,2,3\n2,2", "line 3: ''"),
+        (HEADER + "1,2,3\n2,2", "line 3: 2 cells under a header of 3"),
         (HEADER + "1,2,3\nnan,2,3", "line 3: 'nan'"),
         (HEADER + '1,2,3\n"1,500",2,3', "line 3: the comma"),
         (HEADER + "01/02/2024 10:00,2,3\n02/02/2024 10:00,2,3", "day and month"),

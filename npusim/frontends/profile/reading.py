@@ -8,27 +8,31 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
 from npusim.base import dtypes as dt
-from npusim.base.csvfile import Table, column_key, is_total, parse_number, read_table
+from npusim.base.columns import durations_us, numbers
+from npusim.base.csvfile import Table, column_key, is_total, read_table, with_units
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.base.limits import MAX_DIMENSIONS, MAX_PROFILE_ELEMENTS
 from npusim.frontends.profile.profile_row import Operand, Row
 
 _PIPES = {"V": "vec", "S": "scalar", "MTE2": "mte2", "MTE3": "mte3"}
+_TIMES = {
+    "duration": with_units("duration", "taskduration"),
+    **{pipe: with_units(f"aiv{key}time", f"{key}time") for pipe, key in _PIPES.items()},
+}
 # Each field's column, by the keys that it has in any version of the files.
 _COLUMNS = {
     "name": ("name", "opname"),
     "type": ("type", "optype", "op"),
     "task": ("acceleratorcore", "tasktype"),
     "hf32": ("hf32eligible",),
-    "start": ("starttimeus", "taskstarttimeus"),
-    "duration": ("durationus", "taskdurationus"),
+    "start": tuple(with_units("starttime", "taskstarttime")),
     **{
         f"{side}_{part}": tuple(side + key for key in keys)
         for side in ("input", "output")
@@ -39,13 +43,15 @@ _COLUMNS = {
         }.items()
     },
     **{name: (name,) for name in ("attrs", "cache", "soc", "group", "kernels", "count")},
-    **{pipe: (f"aiv{key}timeus", f"{key}timeus") for pipe, key in _PIPES.items()},
+    **{field: tuple(keys) for field, keys in _TIMES.items()},
 }
+# Without these, a row cannot be simulated.
+_NEEDED = ("input_shapes", "input_dtypes", "output_shapes", "output_dtypes", "attrs")
 _MISSING = ("", "N/A", "NULL")
 _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
 # A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
 _ESCAPED = re.compile(r"^'(?=[=+\-@])")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_CUT_NOTE = "The last row is cut off, and its last cell is left out."
 _TWICE_NOTE = "The profiler listed this collective twice; it counts once."
 _HOW_TO_RECORD = (
     "Record it again with torch_npu.profiler.profile(record_shapes=True, experimental_config="
@@ -61,26 +67,20 @@ def read_profile(path: PathLike) -> list[Row]:
     table = read_table(path, _is_header, wanted)
     positions = {f: at for f, keys in _COLUMNS.items() if (at := table.column(*keys)) is not None}
     is_table = "cache" in positions or "attrs" in positions
+    records, unit_us = _records(table, positions)
     rows: list[Row] = []
-    collectives, has_point, if_grouped = set(), False, {}
-    for line, cells in table.rows:
-        fields = _fields(table, positions, cells)
-        if not _is_task(fields, cells):
-            continue
-        row = _row(line, fields, is_table)
+    collectives = set()
+    for (line, fields), values in zip(
+        records.items(), _values(table, records, unit_us), strict=True
+    ):
+        row = _row(line, fields, values, is_table)
         span = fields["start"], fields["duration"], fields["type"]
-        if row.is_collective and all(span):
+        # A start that a spreadsheet has rounded, as 1.7E+15, tells no two rows apart.
+        if row.is_collective and all(span) and not re.search(r"^.{,7}E\+", fields["start"]):
             if span in collectives:
                 row = replace(row, count=0, notes=(*row.notes, _TWICE_NOTE))
             collectives.add(span)
-        has_point |= "." in fields["duration"] and "," not in fields["duration"]
-        if _GROUPED.fullmatch(fields["duration"]):
-            ungrouped = fields | {"duration": fields["duration"].replace(",", "")}
-            if_grouped[len(rows)] = replace(_row(line, ungrouped, is_table), count=row.count)
         rows.append(row)
-    if has_point:
-        # Beside durations with a decimal point, the comma in "1,234" can only group digits.
-        rows = [if_grouped.get(index, row) for index, row in enumerate(rows)]
     if not rows:
         raise InputError(f"{path}: has a header but no rows. {_HOW_TO_RECORD}")
     if not any(any(row.inputs) or any(row.outputs) for row in rows):
@@ -109,6 +109,51 @@ def _is_header(keys: Collection[str]) -> bool:
     return has("name", "type") and has("duration", "input_shapes")
 
 
+def _records(table: Table, positions: dict[str, int]) -> tuple[dict[int, dict[str, str]], float]:
+    """The fields of each task by its line, and the unit of their durations."""
+    records: dict[int, dict[str, str]] = {}
+    unit_us = table.unit_us(_TIMES["duration"])
+    for (line, cells), following in pairwise(chain(table.rows, [(0, [])])):
+        is_cut = not following[0] and table.is_cut(cells)
+        fields = _fields(table, positions, cells[:-1] if is_cut else cells)
+        if not records:
+            unit_us = table.unit_below_us(line, fields["duration"], unit_us)
+        if not _is_task(fields, cells):
+            continue
+        if is_cut:
+            fields["note"] = _CUT_NOTE
+            if any(positions.get(field, -1) >= len(cells) - 1 for field in _NEEDED):
+                fields["problem"] = "the row is cut off"
+        elif not any(cell[:1] == '"' for cell in cells):
+            # With no quoted shape to go by, nothing shows which cells have moved.
+            if any(cells[table.width :]):
+                raise table.misfit(line, cells)
+            if len(cells) <= max(positions.values()):
+                fields["note"] = "The row lacks cells, which are taken to be its last, and empty."
+        records[line] = fields
+    named = [key for key in table.keys if key.startswith(("duration", "taskduration"))]
+    if named and not unit_us:
+        message = f"the column '{named[0]}' states no unit of time; name it as in Duration(us)"
+        raise InputError(f"{table.path}: {message}")
+    return records, unit_us or 1.0
+
+
+def _values(
+    table: Table, records: dict[int, dict[str, str]], unit_us: float
+) -> list[dict[str, float]]:
+    """Each row's times in microseconds and its count. NaN stands for no number."""
+    columns = {
+        field: table.cells(list(records), [fields[field] for fields in records.values()])
+        for field in (*_TIMES, "count", "start")
+    }
+    beside = [cell for column in columns.values() for cell in column.cells]
+    units_us = {field: table.unit_us(keys) or unit_us for field, keys in _TIMES.items()}
+    read = {field: durations_us(columns[field], unit, beside) for field, unit in units_us.items()}
+    read["count"] = numbers(columns["count"], beside)
+    rows = zip(*(values.tolist() for values in read.values()), strict=True)
+    return [dict(zip(read, row, strict=True)) for row in rows]
+
+
 def _is_task(fields: dict[str, str], cells: list[str]) -> bool:
     """Not a header again, nor a line of totals, units or rules that a spreadsheet added."""
     if fields["duration"][:1].isalpha() and column_key(fields["duration"]) in _COLUMNS["duration"]:
@@ -116,7 +161,7 @@ def _is_task(fields: dict[str, str], cells: list[str]) -> bool:
     if fields["input_dtypes"][:1].isalnum() or fields["output_dtypes"][:1].isalnum():
         return True
     is_named = bool(column_key(fields["name"] + fields["type"]))
-    return not is_total(cells) and (is_named or parse_number(fields["duration"]) is not None)
+    return not is_total(cells) and (is_named or fields["duration"][:1].isdigit())
 
 
 def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[str, str]:
@@ -130,7 +175,7 @@ def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[s
                 for field, at in positions.items()
                 if field != "duration"
             }
-    fields = dict.fromkeys(_COLUMNS, "")
+    fields = dict.fromkeys((*_COLUMNS, "note", "problem"), "")
     for field, at in positions.items():
         if at < len(cells) and cells[at].upper() not in _MISSING:
             # An East Asian keyboard gives wide digits and letters. Names stay as they are.
@@ -138,11 +183,13 @@ def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[s
     return fields
 
 
-def _row(line: int, fields: dict[str, str], is_table: bool) -> Row:
-    notes: tuple[str, ...] = ()
+def _row(line: int, fields: dict[str, str], values: dict[str, float], is_table: bool) -> Row:
+    notes: tuple[str, ...] = (fields["note"],) if fields["note"] else ()
     inputs: tuple[Operand | None, ...] = ()
     outputs, attrs, problem = inputs, {}, ""
     try:
+        if fields["problem"]:
+            raise InputError(fields["problem"])
         (inputs, input_notes), (outputs, output_notes) = (
             _operands(fields[f"{side}_shapes"], fields[f"{side}_dtypes"], fields[f"{side}_formats"])
             for side in ("input", "output")
@@ -152,13 +199,11 @@ def _row(line: int, fields: dict[str, str], is_table: bool) -> Row:
         attrs |= {"hf32": True} if fields["hf32"] == "YES" else {}
     except InputError as error:
         problem = str(error)
-    duration_us = parse_number(fields["duration"])
-    if duration_us is None or not 0 <= duration_us < 1e15:
-        duration_us = None
-        if fields["duration"]:
-            notes += (f"The duration '{fields['duration'][:40]}' is not a time, and is left out.",)
-    count = parse_number(fields["count"] or "1")
-    if count is None or not 0 <= count < 1e12:
+    duration_us = values["duration"] if 0 <= values["duration"] < 1e15 else None
+    if duration_us is None and fields["duration"]:
+        notes += (f"The duration '{fields['duration'][:40]}' is not a time, and is left out.",)
+    count = values["count"] if fields["count"] else 1.0
+    if not 0 <= count < 1e12:
         notes += (
             f"The count '{fields['count'][:40]}' is not a number of launches; it is taken as 1.",
         )
@@ -180,7 +225,7 @@ def _row(line: int, fields: dict[str, str], is_table: bool) -> Row:
         group=fields["group"],
         kernels=fields["kernels"],
         count=count,
-        pipes_us={p: t for p in _PIPES if (t := parse_number(fields[p])) and 0 < t < 1e15},
+        pipes_us={pipe: values[pipe] for pipe in _PIPES if 0 < values[pipe] < 1e15},
         notes=notes,
     )
 
