@@ -69,6 +69,59 @@ def test_other_durations_say_what_a_comma_means(saved, other, duration_us):
     assert [row.measured_us for row in read_profile(saved(text))] == [duration_us, 6.5]
 
 
+def profile(saved, duration, *rows):
+    header = f"Type,{duration},Input Shapes,Input Data Types,Output Shapes,Output Data Types,Note"
+    return read_profile(saved("\n".join([header, "Abs,25,4,FLOAT,4,FLOAT,", *rows])))
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "durations_us"),
+    [
+        ("Duration(ms)", "0.5", [25_000, 500]),
+        ("Task Duration [ns]", "1500", [0.025, 1.5]),
+        ("Duration(us)", "1.5 ms", [25, 1500]),
+        ("Duration(us)", "1.260", [25, 1.26]),
+        ("Duration(us)", '"1\u00a0899,980"', [25, 1899.98]),
+    ],
+)
+def test_durations_in_any_unit_and_grouping(saved, header, cell, durations_us):
+    rows = profile(saved, header, f"Abs,{cell},4,FLOAT,4,FLOAT,")
+    assert [row.measured_us for row in rows] == pytest.approx(durations_us)
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "complaint"),
+    [
+        ("Duration(us)", '"1,260"', "line 3: the comma or point in '1,260'"),
+        ("Duration(us)", "1,260", "line 3: 8 cells under a header of 7"),
+        ("Duration", "7", "states no unit"),
+        ("Duration(cycles)", "7", "states no unit"),
+    ],
+)
+def test_a_duration_with_two_readings_is_refused(saved, header, cell, complaint):
+    with pytest.raises(InputError, match=complaint):
+        profile(saved, header, f"Abs,{cell},4,FLOAT,4,FLOAT,")
+
+
+def test_another_column_shows_the_decimal_mark(saved):
+    text = "Type;Duration(us);vec_time(us);Input Shapes\nAbs;6,700;0,5;4"
+    assert read_profile(saved(text))[0].measured_us == 6.7
+
+
+@pytest.mark.parametrize(
+    ("last", "duration_us", "is_whole"),
+    [
+        ("Abs,12", None, False),
+        ("Abs,125,4,FLOAT", 125, False),
+        ('Abs,125,4,FLOAT,4,FLOAT,"sl', 125, True),
+    ],
+)
+def test_a_last_row_that_is_cut_off_says_so(saved, last, duration_us, is_whole):
+    row = profile(saved, "Duration(us)", last)[-1]
+    assert "cut off" in row.notes[0]
+    assert (row.measured_us, bool(row.inputs)) == (duration_us, is_whole)
+
+
 @pytest.mark.parametrize(
     "rows",
     [

@@ -31,7 +31,7 @@ UNITS_US = {
 _UNIT = rf"(?i)(?<=\d)\s*({'|'.join(UNITS_US)})$"
 # By the decimal mark. The other mark, a space or an apostrophe may group digits.
 _NUMBER = {
-    mark: rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{2,3}})*[{group} ']\d{{3}}|\d+)"
+    mark: rf"[-+]?(?:(?:[1-9]\d{{0,2}}([{group} '])(?:\d{{2,3}}\1)*\d{{3}}|\d+)"
     rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?".replace(r"\d", "[0-9]")
     for mark, group in (".,", ",.")
 }
@@ -77,8 +77,8 @@ def numbers(column: Column, beside: Sequence[str] = (), whole: bool = False) -> 
         if whole:
             # Nobody gives a count three decimals after a comma, but a program may after a point.
             doubtful &= has_point
-        elif column.delimiter != ";" or not (point == comma).any():
-            # A point groups digits only where semicolons part cells, and then 25 is not 25.000.
+        elif column.delimiter != ";":
+            # A point groups digits only in the locales that part cells with semicolons.
             doubtful &= ~has_point
     if len(marks) != 1:
         column.refuse(
@@ -104,7 +104,7 @@ def times_us(column: Column, unit_us: float | None, usual_unit_us: float | None)
         is_clock = re.match(_CLOCK, texts[0])
         return _clock_us(column, texts) if is_clock else _dates_us(column, texts)
     values, units_us = _with_units(column)
-    column.refuse(~(np.abs(values) < 1e20), f"{{}} is not a time; write a number, or {_FULL_TIMES}")
+    column.refuse(~(np.abs(values) < 1e20), f"{{}} is not a number or a time; {_FULL_TIMES}")
     if not np.isnan(units_us).all():
         values = values * np.where(np.isnan(units_us), unit_us or np.nan, units_us)
         column.refuse(np.isnan(values), "{} has no unit, though others have; give it one")
@@ -129,12 +129,15 @@ def _texts(cells: Sequence[str]) -> pd.Series[str]:
 
 def _readings(cells: Sequence[str]) -> tuple[Floats, Floats]:
     """With a decimal point, and with a decimal comma."""
-    codes, distinct = _texts(cells).factorize()
+    codes, found = _texts(cells).factorize()
+    # Arrow's strings, which pandas may choose, have no back-references in patterns.
+    distinct: Any = found.astype(object)
 
     def reading(mark: str, group: str) -> Floats:
         valid = distinct.where(distinct.str.fullmatch(_NUMBER[mark]), "nan")
         plain = valid.str.translate(str.maketrans(mark, ".", f"{group} '"))
-        return np.asarray(plain, dtype=np.float64)[codes]
+        values: Floats = np.asarray(plain, dtype=np.float64)[codes]
+        return values
 
     return reading(".", ","), reading(",", ".")
 
@@ -152,7 +155,7 @@ def _with_units(column: Column, beside: Sequence[str] = ()) -> tuple[Floats, Flo
         return numbers(column, beside), np.full(len(texts), np.nan)
     units = texts.str.extract(_UNIT, expand=False).fillna("").str.lower().map(UNITS_US)
     bare = replace(column, cells=texts.str.replace(_UNIT, "", regex=True).tolist())
-    return numbers(bare, beside), units.to_numpy(np.float64)
+    return numbers(bare, beside), np.asarray(units, np.float64)
 
 
 def _unstated_unit_us(column: Column, values: Floats, usual_unit_us: float | None) -> float:
@@ -201,7 +204,7 @@ def _dates_us(column: Column, texts: pd.Series[str]) -> Floats:
             # Nor may it swap a day and a month, as it would in 2025-13-01.
             dates = dates.mask(dates.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)"), "")
             times = pd.to_datetime(dates, format="mixed", utc=True, errors="coerce")
-        return ((times - times[0]) / pd.Timedelta(microseconds=1)).to_numpy(np.float64)
+        return np.asarray((times - times[0]) / pd.Timedelta(microseconds=1), np.float64)
 
     spellings = [texts]
     if texts.str.match(_SHORT_DATE).any():

@@ -6,7 +6,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import chain, islice
 
@@ -21,6 +21,7 @@ _MOST_TITLE_ROWS = 50
 _MOST_LINES_IN_A_ROW = 100
 _MOST_COLUMNS = 2000
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+_JSON = re.compile(r"""^[ \[]*\{\s*["']""", re.MULTILINE)
 _TOTALS = ("total", "totals", "grandtotal", "合计", "总计")
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
@@ -47,6 +48,7 @@ class Table:
     delimiter: str = ""
     # The last line, if no line end follows it.
     unended: str = ""
+    _line_by_width: dict[int, int] = field(default_factory=dict)
 
     def column(self, *keys: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -75,13 +77,19 @@ class Table:
             len(last_row) < self.width or self.unended.count('"') % 2 > 0
         )
 
-    def misfit(self, line: int, row: Sequence[str]) -> InputError:
-        fix = f"quote a cell that holds '{self.delimiter}'"
-        if len(row) < self.width:
+    def check_width(self, line: int, row: Sequence[str], may_be_short: bool = False) -> None:
+        """A cell too many or too few moves the others. Every row may end with a delimiter."""
+        self._line_by_width.setdefault(width := len(row), line)
+        widest = max(self._line_by_width)
+        fix = f"quote a cell that holds '{self.delimiter}', or remove the extra one"
+        if width < self.width and not may_be_short:
             fix = "complete the row, or remove it if it is cut off"
-        return InputError(
-            f"{self.path}, line {line}: {len(row)} cells under a header of {self.width}; {fix}"
-        )
+        elif widest > self.width and len(self._line_by_width) > 1:
+            line, width = self._line_by_width[widest], widest
+        elif not any(row[self.width :]):
+            return
+        message = f"{width} cells under a header of {self.width}; {fix}"
+        raise InputError(f"{self.path}, line {line}: {message}")
 
 
 def read_table(path: PathLike, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:
@@ -89,7 +97,7 @@ def read_table(path: PathLike, is_header: Callable[[Collection[str]], bool], wan
     text = read_text(path, limits.MAX_CSV_BYTES)
     if max(text.count("\n"), text.count("\r")) > limits.MAX_CSV_LINES:
         raise InputError(f"{path}: past the limit of {limits.MAX_CSV_LINES:,} lines. Split it.")
-    if re.match(r'\s*\{\s*["\']|\s*\[\s*\{', text):
+    if _JSON.search(text[:1000]):
         objects = _objects(path, text)
         first = next(objects)
         keys = list(first[1])[:_MOST_COLUMNS]
@@ -126,7 +134,6 @@ def _objects(path: PathLike, text: str) -> Iterator[tuple[int, dict[str, str]]]:
             cells = {
                 column_key(key): value.strip() if isinstance(value, str) else json.dumps(value)
                 for key, value in decoder.decode(line).items()
-                if value is not None
             }
         except (ValueError, RecursionError, AttributeError):
             message = "not a whole JSON object; write one on each line, with nothing around it"

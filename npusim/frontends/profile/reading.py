@@ -126,8 +126,7 @@ def _records(table: Table, positions: dict[str, int]) -> tuple[dict[int, dict[st
                 fields["problem"] = "the row is cut off"
         elif not any(cell[:1] == '"' for cell in cells):
             # With no quoted shape to go by, nothing shows which cells have moved.
-            if any(cells[table.width :]):
-                raise table.misfit(line, cells)
+            table.check_width(line, cells, may_be_short=True)
             if len(cells) <= max(positions.values()):
                 fields["note"] = "The row lacks cells, which are taken to be its last, and empty."
         records[line] = fields

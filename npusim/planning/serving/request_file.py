@@ -66,7 +66,7 @@ def _columns(table: Table) -> tuple[list[Column], float | None]:
     positions = [table.column(*names) or 0 for names in (_ARRIVAL, _PROMPT, _OUTPUT)]
     unit_us = table.unit_us(_ARRIVAL)
     lines: list[int] = []
-    rows, width = [], table.width
+    rows = []
     for line, row in table.rows:
         cells = [row[at] if at < len(row) else "" for at in positions]
         # A request of a user named "total" still has a time.
@@ -75,10 +75,7 @@ def _columns(table: Table) -> tuple[list[Column], float | None]:
         if not lines and not re.search(r"\d", "".join(cells)):
             unit_us = table.unit_below_us(line, cells[0], unit_us)
         elif column_key(cells[0]) not in _ARRIVAL:
-            # A cell too many or too few moves the others. All rows may end with a delimiter.
-            width = width if lines else max(len(row), width)
-            if len(row) not in (width, table.width) or any(row[table.width :]):
-                raise table.misfit(line, row)
+            table.check_width(line, row)
             lines.append(line)
             rows.append(cells)
     columns = [table.cells(lines, [row[at] for row in rows]) for at in range(3)]
