@@ -100,7 +100,9 @@ marks:
   - published: hicann/runtime, platform_config
     keys:
       [clock, vector.cores, vector.width, vector.unified_buffer, cube.cores, cube.l1, cube.l0a,
-       cube.l0b, cube.l0c, l2.size, aicpu.cores, dma.gm_to_ub.miss_rate, dma.gm_to_l1.miss_rate]
+       cube.l0b, cube.l0c, l2.size, aicpu.cores]
+  - assumed: the 950DT's, in hicann/runtime; the 950PR's file gives 16 and 31 B/cycle
+    keys: [dma.gm_to_ub.miss_rate, dma.gm_to_l1.miss_rate]
   - published: hicann/asc-devkit, instruction performance tables and architecture guides
     keys:
       [vector.register_based, vector.issue_width, vector.instructions, vector.bank_period,
@@ -118,7 +120,7 @@ marks:
     keys: [vector.instructions.rsqrt]
   - fitted: the pipe times of the Add example, and the misaligned copies, of hicann/asc-devkit
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers.line]
-  - assumed: the three links of the Atlas 350 card in Ascend/msmodeling
+  - assumed: the sum of an Atlas 350's three links, taken as a switch among eight chips
     keys: [interconnect.server]
   - assumed: borrowed from the Atlas A2, whose links differ
     keys: [interconnect.efficiency, interconnect.launch]

@@ -99,7 +99,9 @@ interconnect:
 
 marks:
   - published: hicann/runtime, platform_config
-    keys: [vector.width, vector.unified_buffer, cube.l1, cube.l0a, cube.l0b, cube.l0c, aicpu.cores]
+    keys:
+      [vector.width, vector.unified_buffer, cube.l1, cube.l0a, cube.l0b, cube.l0c, cube.bias,
+       cube.scaling, aicpu.cores]
   - published: hicann/asc-devkit, instruction performance tables and architecture guides
     keys:
       [vector.register_based, vector.issue_width, vector.instructions, vector.bank_period,
@@ -125,7 +127,7 @@ marks:
   - assumed: no figure is published
     keys:
       [vector.instructions.transpose, vector.instructions.sort, vector.emulation,
-       cube.startup_cycles, cube.bias, cube.scaling, scalar.queue_depth, dma,
+       cube.startup_cycles, scalar.queue_depth, dma,
        launch, classes, aicpu, interconnect, borrowed_spread]
   - fitted: the MTE2 times of small loads from HBM and from L2 in a Qwen3 profile
     keys: [hbm.first_miss]

@@ -15,5 +15,7 @@ interconnect:
 marks:
   - published: Ascend/msmodeling, device profiles
     keys: [interconnect]
+  - published: Ascend/msmodeling, for a super-node; over RoCE it is 24.5 GB/s
+    keys: [interconnect.network.bandwidth]
   - assumed: borrowed from the Atlas A2, whose links differ
     keys: [interconnect.efficiency, interconnect.launch]
