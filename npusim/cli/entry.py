@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from importlib.metadata import version
 
 from npusim.base.errors import InputError, NpusimError
 from npusim.cli.output import print_message
+from npusim.cli.streams import deferring_write_errors
 
 # Each is a module here, with `add_arguments(parser)` and `execute(arguments) -> exit status`.
 # Only the chosen one is imported, so that no command pays for another's libraries.
@@ -30,12 +30,22 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with deferring_write_errors() as errors:
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+    if status or not errors:
+        return status
+    if isinstance(errors[0], BrokenPipeError):
+        return _BROKEN_PIPE
+    with deferring_write_errors():
+        print_message(f"error: {errors[0]}")
+    return InputError.exit_status
+
+
+def _run(argv: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print_message(f"warning: {message}")
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
-        return status
+            return _dispatch(argv)
     except NpusimError as error:
         print_message(f"error: {error}")
         return error.exit_status
@@ -46,10 +56,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print_message("interrupted")
         return _INTERRUPTED
     except OSError as error:
-        # Python flushes standard output once more as it exits, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return _BROKEN_PIPE
         print_message(f"error: {error}")
         return InputError.exit_status
 

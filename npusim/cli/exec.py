@@ -6,7 +6,7 @@ import sys
 import warnings
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from npusim.base.errors import InputError, NpusimWarning, ProgramError
@@ -15,6 +15,7 @@ from npusim.cli import options
 from npusim.cli.output import print_message
 from npusim.cli.paths import check_output
 from npusim.cli.script import check_script, run_as_main
+from npusim.cli.streams import raising_write_errors
 from npusim.cli.time_table import print_time_spent
 from npusim.frontends.vendor import install
 from npusim.trace import Trace
@@ -50,7 +51,9 @@ def execute(arguments: Namespace) -> int:
     )
     warnings.showwarning = _show_warning
     process, streams = os.getpid(), (sys.stdout, sys.stderr)
-    status = run_as_main(command[0], command[1:], is_module=arguments.is_module)
+    # With no file to write, a script that prints for ever must still end when its reader does.
+    with nullcontext() if trace_path or summary_path else raising_write_errors():
+        status = run_as_main(command[0], command[1:], is_module=arguments.is_module)
     if os.getpid() != process:
         # A child that the script forked leaves the report to its parent.
         return status

@@ -1,6 +1,5 @@
 """Writing to the terminal. Text is always shown as it is, never read as markup."""
 
-import errno
 import json
 import re
 import sys
@@ -13,14 +12,8 @@ from rich.table import Table
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        # Rich would exit with status 1, which here means that a simulated program failed.
-        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
-
-
 def console(*, stderr: bool = False) -> Console:
-    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def plain(text: object) -> str:

@@ -6,16 +6,18 @@ import pkgutil
 import runpy
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
 from npusim.base.errors import InputError
+from npusim.cli.streams import ReaderGoneError
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 # Traceback frames in these modules are hidden when npusim called them.
 _PLUMBING = ("runpy", "importlib", "contextlib")
-_INTERRUPTED = 130
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 def check_script(path: str) -> None:
@@ -33,8 +35,11 @@ def run_as_main(target: str, arguments: Sequence[str], *, is_module: bool) -> in
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
-        print(stop.code, file=sys.stderr)
+        with suppress(OSError):
+            print(stop.code, file=sys.stderr)
         return 1
+    except ReaderGoneError:
+        return _BROKEN_PIPE
     except BaseException as error:
         _drop_our_frames(error, set())
         if isinstance(error, ImportError) and error.__traceback__ is None:
