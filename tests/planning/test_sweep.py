@@ -1,8 +1,11 @@
 import csv
 import os
+import pickle
 import signal
 import socket
 import sys
+import time
+import warnings
 
 import pandas as pd
 import pytest
@@ -193,6 +196,65 @@ def test_a_cluster_gives_the_same_rows_also_when_a_worker_is_lost(job, out):
         npusim.sweep(job, vary, output=lost, scheduler=address, on_progress=disturb)
         assert victim not in client.nthreads()
     assert whole.read_bytes() == lost.read_bytes() == out.read_bytes()
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """One worker, which its nanny starts again when it dies."""
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(sweep_dask, "_QUIET_S", 0.5)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    scheduler = {"dashboard": False, "allowed_failures": 0}
+    # A LocalCluster closes the nanny of a worker that is away 15 s after it died.
+    patient = {"distributed.deploy.lost-worker-timeout": "1h"}
+    with (
+        pytest.importorskip("dask").config.set(patient),
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=1, scheduler_kwargs=scheduler, **local
+        ) as started,
+    ):
+        yield started
+
+
+@pytest.mark.filterwarnings("ignore:the cluster has no workers")
+def test_a_point_that_kills_its_worker_fails_alone(job, cluster, monkeypatch):
+    def deadly(packed_point, job, release):
+        point = pickle.loads(packed_point)
+        if point.changes["vector.cores"] == 16:
+            os._exit(9)
+        return evaluate(job, point)
+
+    monkeypatch.setattr(sweep_dask, "_evaluate", deadly)
+    cores = [4, 8, 16, 24, 32]
+    rows = npusim.sweep(job, {"vector.cores": cores}, scheduler=cluster.scheduler_address)
+    assert list(rows["total_us"].isna()) == [count == 16 for count in cores]
+    assert "also when it ran alone" in rows["error"][2]
+
+
+def test_a_sweep_says_each_time_that_it_has_no_workers_and_goes_on(job, cluster, monkeypatch):
+    def slow(packed_point, job, release):
+        time.sleep(1)
+        return evaluate(job, pickle.loads(packed_point))
+
+    def lose_the_worker(done, total):
+        if done < 2:
+            cluster.scale(0)
+            cluster.sync(cluster._correct_state)
+
+    def start_a_worker(message, *_):
+        if "no workers" in str(message):
+            said.append(message)
+            cluster.scale(1)
+            cluster.wait_for_workers(1)
+
+    said = []
+    monkeypatch.setattr(sweep_dask, "_evaluate", slow)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default")
+        warnings.showwarning = start_a_worker
+        address = cluster.scheduler_address
+        rows = npusim.sweep(job, CORES, scheduler=address, on_progress=lose_the_worker)
+    assert len(said) == 2 and rows["total_us"].notna().all()
 
 
 def test_a_missing_scheduler_or_library_is_bad_input(job, out, monkeypatch):
