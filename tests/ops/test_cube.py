@@ -124,8 +124,7 @@ def test_attention(product, dtype, counts, lengths, features, masking):
 def test_causal_attention_takes_about_half_the_time():
     shapes = [(1, 96, 2048, 128)] * 3
     full, causal = (timed("a2", ATTENTION, shapes, causal=c).duration_us for c in (False, True))
-    # The steps on the diagonal also apply the mask.
-    assert 0.45 < causal / full < 0.67
+    assert 0.45 < causal / full < 0.6
     assert full > 4 * 96 * 2048**2 * 128 / (24 * 1800 * 8192)
 
 

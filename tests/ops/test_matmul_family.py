@@ -69,5 +69,4 @@ def test_a_thin_product_runs_near_the_rate_of_hbm(rows, columns):
     weight = device.empty([columns, 4096], "f16").permute(1, 0)
     device.call("aclnnMatmul", device.empty([rows, 4096], "f16"), weight)
     floor_us = weight.size_bytes / device.product.hbm.bandwidth_bytes_per_s * 1e6
-    # The last wave of tiles may leave cores idle.
-    assert floor_us < device.trace.calls[-1].duration_us < 1.7 * floor_us + 6
+    assert floor_us < device.trace.calls[-1].duration_us < 1.45 * floor_us + 6

@@ -175,6 +175,13 @@ def test_the_standalone_product_means_what_it_meant():
     assert {key: shown[key] for key in held} == held
 
 
+def test_the_samples_of_format_2_open():
+    ops = npusim.load_trace(TRACES / "matmul-v2.trace").ops
+    assert list(ops["op"]) == ["aclnnMatmul", "aclnnAdd"]
+    assert (ops["high_us"] < 1.5 * ops["duration_us"]).all(), "format 1 would give a factor of 2"
+    assert npusim.load_product(SAMPLES / "calibrated-v2.yaml").kernels["Gelu"].code_bytes == 1590
+
+
 @each_product
 def test_a_product_runs_a_workload(path):
     run = cli_json("run", WORKLOAD, "--product", path, "--timing-only")
