@@ -90,8 +90,8 @@ interconnect:
   chips_per_card: 1
   cards_per_server: 8
   mesh: false
-  efficiency: 0.73
-  launch: 53 us
+  efficiency: 0.63
+  launch: 29 us
   host: {bandwidth: 50 GB/s, latency: 10 us}
   server: {bandwidth: 159 GB/s, latency: 1.5 us}
   network: {bandwidth: 400 Gb/s, latency: 10 us}

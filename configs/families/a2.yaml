@@ -91,8 +91,8 @@ interconnect:
   chips_per_card: 1
   cards_per_server: 8
   mesh: true
-  efficiency: 0.73
-  launch: 53 us
+  efficiency: 0.63
+  launch: 29 us
   host: {bandwidth: 25 GB/s, latency: 10 us}
   server: {bandwidth: 196 GB/s, latency: 0.5 us}
   network: {bandwidth: 200 Gb/s, latency: 10 us}

@@ -7,8 +7,8 @@ line: Atlas A3, one die
 interconnect:
   chips_per_card: 2
   mesh: false
-  efficiency: 0.73
-  launch: 53 us
+  efficiency: 0.63
+  launch: 29 us
   card: {bandwidth: 224 GB/s, latency: 0.2 us}
   network: {bandwidth: 196 GB/s, latency: 5.5 us}
 

@@ -51,12 +51,15 @@ def test_profiles(shared, name, chip, total, summed):
         assert max(pipes["V"], pipes["MTE2"], pipes["S"]) <= 25 and pipes["MTE3"] <= 40
 
 
-@pytest.mark.parametrize("name", ["dsv3-decode", "glm5-decode", "qwen3-32b-prefill"])
-def test_serving_kernels_by_shape(shared, name):
+@pytest.mark.parametrize(
+    ("name", "context"), [("dsv3-decode", 4096), ("glm5-decode", None), ("qwen3-32b-prefill", 4096)]
+)
+def test_serving_kernels_by_shape(shared, name, context):
     rows = read_profile(shared / "silicon" / "by-shape" / f"{name}-byshape-a3.csv")
-    found = estimate_rows((replace(row, context=4096) for row in rows), load_product("a3"))
+    found = estimate_rows((replace(row, context=context) for row in rows), load_product("a3"))
     computed = [each for each in found if not each.row.is_collective]
     simulated_us = sum(each.row.count * each.duration_us for each in computed)
     measured_us = sum(each.row.count * each.row.measured_us for each in computed)
     assert simulated_us == pytest.approx(measured_us, rel=0.2)
-    assert {each.basis for each in computed} == {"modelled"}
+    unknown = [] if context else ["LightningIndexer"]
+    assert [each.row.type for each in computed if each.basis != "modelled"] == unknown

@@ -71,6 +71,12 @@ def _split(placed: Placed) -> None:
 
 @reads("TransData")
 def _trans_data(placed: Placed) -> None:
+    if not any(placed.outputs):
+        placed.plan.note("No output is recorded; a FRACTAL_NZ matrix is taken to be made plain.")
+        *batch, across, down, rows, lanes = (blocked := placed.input(0, 4)).shape
+        matrix = placed.plan.temporary((*batch, down * rows, across * lanes), blocked.dtype)
+        placed.launch([blocked], matrix, format="FRACTAL_NZ", to_blocked=False)
+        return
     row, ends = placed.row, [placed.input(0), placed.output()]
     formats = [side[0].format.partition(":")[0] for side in (row.inputs, row.outputs) if side[0]]
     is_blocked = ["FRACTAL" in name or "C0" in name for name in formats]
