@@ -25,6 +25,7 @@ _WHOLE = (
     "aten::cummax",
     "aten::cummin",
     "aten::embedding",
+    "aten::mode.values",
 )
 # These allocate, and must do so on the Device of their argument, current or not.
 _ALLOCATING = (

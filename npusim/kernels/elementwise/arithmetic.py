@@ -5,13 +5,15 @@ import numpy as np
 from npusim.kernels.elementwise import functions as f
 from npusim.kernels.elementwise import own_tiling
 from npusim.kernels.elementwise.table import (
-    ANY,
     FLOATS,
     NUMBERS,
     ORDERED,
+    PRODUCT,
+    QUOTIENT,
     REAL_TO_FLOAT,
     REALS,
     TO_FLOAT,
+    WHOLE_QUOTIENT,
     Form,
     define,
     define_lists,
@@ -33,15 +35,17 @@ define("Sub Subs", "sub",
             foreach=True),
        Form("Rsub Rsubs", "rsub", lambda self, other, *, alpha=1: other - alpha * self, NUMBERS))
 define("Mul Muls", "mul",
-       Form("Mul Muls", "mul", lambda self, other: self * other, ANY, foreach=True))
+       Form("Mul Muls", "mul", lambda self, other: self * other, PRODUCT, foreach=True))
 define("RealDiv Div Divs", "div",
-       Form("Div Divs", "div", lambda self, other: self / other, TO_FLOAT, foreach=True))
+       Form("Div Divs", "div", lambda self, other: self / other, QUOTIENT, foreach=True))
 define("FloorDiv", "div cast*2",
-       Form("DivMod DivMods", "div", lambda self, other: self // other, REALS,
+       Form("DivMod DivMods", "div", lambda self, other: self // other, WHOLE_QUOTIENT,
             when=("rounding_mode", "floor")),
-       Form("FloorDivide FloorDivides", "floor_divide", lambda self, other: self // other, REALS))
+       Form("FloorDivide FloorDivides", "floor_divide", lambda self, other: self // other,
+            WHOLE_QUOTIENT))
 define("TruncateDiv", "div cast*2",
-       Form("DivMod DivMods", "div", f.divide_to_zero, REALS, when=("rounding_mode", "trunc")))
+       Form("DivMod DivMods", "div", f.divide_to_zero, WHOLE_QUOTIENT,
+            when=("rounding_mode", "trunc")))
 define("FloorMod", f"{_FLOORED} compares*2 select add",
        Form("RemainderTensorTensor RemainderTensorScalar", "remainder",
             lambda self, other: self % other, REALS))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
 from npusim.base.errors import require
@@ -13,6 +15,7 @@ from npusim.kernels.elementwise import splits
 from npusim.kernels.elementwise.formula import Formula
 from npusim.kernels.elementwise.table import on_any_unit
 from npusim.kernels.elementwise.vector_tiler import elementwise, on_aicpu
+from npusim.program.meanings.saturation import saturate_even
 
 _SHORT_POWERS: dict[complex, str] = {
     **{0.5: "sqrt", 2: "mul", 3: "mul*2"},
@@ -79,7 +82,12 @@ def cast(build: Builder, formula: Formula, inputs: Sequence[Tensor]) -> None:
         if pair[1] is dt.BOOL:
             return tile.astype(bool)
         # ml_dtypes has no direct casts among its own types.
-        return dt.widened(tile if pair[1].kind == "complex" else tile.real)
+        values = dt.widened(tile if pair[1].kind == "complex" else tile.real)
+        if pair[1].kind == "int" and values.dtype.kind == "f":
+            # As the vendor's page for Cast has it.
+            return np.where(np.isnan(values), 0, values)
+        # This format has no infinity, so PyTorch gives its limit.
+        return saturate_even(values, pair[1]) if pair[1] is dt.FLOAT8_E4M3 else values
 
     is_wide = any(dtype in product.aicpu.dtypes for dtype in pair)
     library = product.library

@@ -30,6 +30,8 @@ class Rule(NamedTuple):
     gives_bool: bool = False
     # Whether the first operand alone decides the dtype.
     follows_first: bool = False
+    # Whether a 0-d `other` is a factor or a divisor, which is not rounded to 16 bits first.
+    scales: bool = False
 
 
 ANY = Rule("bool int float complex")
@@ -43,6 +45,9 @@ REAL_TO_FLOAT = ORDERED._replace(lifts=True)
 TO_BOOL = ANY._replace(gives_bool=True)
 REAL_TO_BOOL = ORDERED._replace(gives_bool=True)
 FIRST = ANY._replace(follows_first=True)
+PRODUCT = ANY._replace(scales=True)
+QUOTIENT = TO_FLOAT._replace(scales=True)
+WHOLE_QUOTIENT = REALS._replace(scales=True)
 
 
 @dataclass(eq=False)

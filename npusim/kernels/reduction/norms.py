@@ -82,7 +82,8 @@ def layer_norm(build: Builder, x: Tensor, *affine: Tensor | None, epsilon: float
         chains, lambda x, *_: moments(x), merge_moments, finish, apply, state=state
     )
     inputs = [rows.x, *rows.weights(weight, bias)]
-    rowwise(build, formula, inputs, [rows.result()], [rows.row_result(), rows.row_result()])
+    kept = build.outputs[-1].dtype if len(build.outputs) > 1 else None
+    rowwise(build, formula, inputs, [rows.result()], [rows.row_result(kept), rows.row_result(kept)])
 
 
 @kernel(

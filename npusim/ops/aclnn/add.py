@@ -138,9 +138,10 @@ def _add(plan: Plan, x: Tensor, y: Tensor | Array, alpha: Scalar, out: Tensor) -
     if _is_one(plan, alpha, dtype):
         run("Add", np.add)
     elif runs_on_core("Axpy", dtype):
-        scale = converted(alpha, dt.FLOAT32)
-        is_whole = dtype is dt.INT32
-        run("Axpy", lambda a, b: _axpy_through_float(a, b, scale) if is_whole else a + scale * b)
+        # The vendor's page for Adds warns of a loss above 2^24, and offers Add as the way out.
+        lossy = dtype is dt.INT32 and not isinstance(y, Tensor)
+        scale = converted(alpha, dt.FLOAT32 if lossy else dt.working_dtype(dtype))
+        run("Axpy", lambda a, b: _axpy_through_float(a, b, scale) if lossy else a + scale * b)
     elif runs_on_core("AxpyV2", dtype):
         scale = converted(alpha, dtype)
         run("AxpyV2", lambda a, b: a + scale * b)

@@ -1,8 +1,10 @@
 """aclnnForeachAddcdivScalar: `x1 + scalar * (x2 / x3)` over lists of tensors."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
@@ -10,7 +12,7 @@ from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.tensor import Number, Scalar, Tensor
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
-from npusim.ops.movement import contiguous, copy_into
+from npusim.ops.movement import clashes, contiguous, copy_into
 from npusim.ops.promotion import CORE_FLOATS, converted
 from npusim.ops.registry import op
 
@@ -59,11 +61,33 @@ def launch_lists(
     *scalars: Tensor,
 ) -> None:
     """Launch a Foreach kernel, copying any tensor of the lists that is not contiguous."""
-    flat = [contiguous(plan, tensor) for members in inputs for tensor in members]
-    dense = [t if t.is_contiguous else plan.temporary(t.shape, t.dtype) for t in outputs]
-    plan.launch(kernel, [*flat, *scalars], dense, meanings, lists=len(inputs))
-    for source, target in zip(dense, outputs, strict=True):
-        copy_into(plan, source, target)
+    members = [(*scalars, *member) for member in zip(*inputs, outputs, strict=True)]
+    for run in _independent_runs(members):
+        flat = [contiguous(plan, tensor) for tensors in inputs for tensor in tensors[run]]
+        dense = [
+            out
+            if out.is_contiguous and not any(clashes(tensor, out) for tensor in read)
+            else plan.temporary(out.shape, out.dtype)
+            for *read, out in members[run]
+        ]
+        plan.launch(kernel, [*flat, *scalars], dense, meanings[run], lists=len(inputs))
+        for source, target in zip(dense, outputs[run], strict=True):
+            copy_into(plan, source, target)
+
+
+def _independent_runs(members: Sequence[Sequence[Tensor]]) -> Iterator[slice]:
+    """Cut the lists so that, within a run, no member touches what another writes: its last tensor.
+
+    Cores work on a launch's members at once, but the result must be that of one after another.
+    """
+    low, high = np.array([[t.span if t.elements else (0, 0) for t in m] for m in members]).T
+    meets = ((low[..., None] < high[-1]) & (low[-1] < high[..., None])).any(axis=0)
+    start = 0
+    for index in np.flatnonzero(np.tril(meets | meets.T, -1).any(axis=1)).tolist():
+        if meets[index, start:index].any() or meets[start:index, index].any():
+            yield slice(start, index)
+            start = index
+    yield slice(start, None)
 
 
 def _addcdiv(x1: Array, x2: Array, x3: Array, scale: Array) -> Any:

@@ -40,9 +40,10 @@ class _Norm:
         checks.require(tensor.elements == self.count, f"{name} must have {self.count} elements")
         return self._operand(name, tensor, tensor.shape)
 
-    def new_statistic(self, empty: float) -> Tensor:
+    def new_statistic(self, empty: float, dtype: DType | None = None) -> Tensor:
         axes = range(self._first, self._given.ndim)
-        result = reduced(self._plan, self._given, axes, True, working_dtype(self._given.dtype))
+        dtype = dtype or working_dtype(self._given.dtype)
+        result = reduced(self._plan, self._given, axes, True, dtype)
         if not self.length:
             fill(self._plan, result, empty)
         return result
@@ -72,12 +73,20 @@ def layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    *,
+    statistics_dtype: DType | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives the result, and each row's mean and reciprocal standard deviation."""
+    """Gives the result, and each row's mean and reciprocal standard deviation.
+
+    Those two are of the dtype computed in, unless `statistics_dtype` asks for the input's.
+    """
     rows = _Norm(plan, "input", input, normalized_shape)
+    kept = dt.dtype_of(statistics_dtype or working_dtype(input.dtype))
+    cause = f"statistics_dtype is {kept}; use {input.dtype}, as the input is, or leave it out"
+    checks.require(kept in (input.dtype, working_dtype(input.dtype)), cause)
     inputs = [rows.x, *rows.weights(weight=weight, bias=bias)]
     y = plan.output(input.shape, input.dtype)
-    results = y, rows.new_statistic(0), rows.new_statistic(math.nan)
+    results = y, rows.new_statistic(0, kept), rows.new_statistic(math.nan, kept)
     rows.launch("LayerNormV3", inputs, results, epsilon=eps)
     return results
 

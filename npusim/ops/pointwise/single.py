@@ -38,7 +38,7 @@ def plan_single(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> Tensor:
     if not out.elements:
         return out
 
-    inputs = [as_dtype(plan, t, dt.BOOL if n in MASKS else dtype) for n, t in tensors.items()]
+    inputs = [as_dtype(plan, t, _held_dtype(form, n, t, dtype)) for n, t in tensors.items()]
     is_direct = (
         out.dtype is gives and out.is_contiguous and not any(clashes(t, out) for t in inputs)
     )
@@ -46,6 +46,13 @@ def plan_single(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> Tensor:
     kernel = _ON_BOOL.get(form.kernel, form.kernel) if dtype is dt.BOOL else form.kernel
     plan.launch(kernel, inputs, [result], meaning)
     return out if is_direct else copy_into(plan, result, out)
+
+
+def _held_dtype(form: Form, name: str, tensor: Tensor, dtype: DType) -> DType:
+    if name in MASKS:
+        return dt.BOOL
+    is_factor = form.rule.scales and name == "other" and not tensor.ndim
+    return dt.working_dtype(dtype) if is_factor and tensor.dtype is not dtype else dtype
 
 
 def _tier(name: str, operand: Any) -> tuple[int, DType]:

@@ -61,6 +61,13 @@ def safe_softmax(launch: Launcher, self: Tensor, dim: int, dtype: DType | None =
     return launch.attempt("SafeSoftmax", self, dim)
 
 
+@translates("aclnnLayerNorm")
+def layer_norm(launch: Launcher, x: Tensor, *args: Any) -> Any:
+    """The statistics have the dtype of the parameters, which is the input's or float32."""
+    _shape, weight, bias, _eps = args
+    return launch.attempt("aclnnLayerNorm", x, *args, statistics_dtype=(weight or bias or x).dtype)
+
+
 @translates("aclnnLayerNormBackward")
 def layer_norm_backward(launch: Launcher, *args: Any) -> Any:
     grad, x, shape, mean, rstd, weight, _bias, wanted = args

@@ -42,7 +42,8 @@ def _translate(plain: Any, adding: Any, ranks: tuple[int, int]) -> None:
         beta: Number = 1,
         alpha: Number = 1,
     ) -> Any:
-        if not (_floats(self, left, right) and _have_ranks(left, right, ranks)):
+        # With an alpha of 0 the operands are not read, so a NaN in them does not spread.
+        if not (alpha and _floats(self, left, right) and _have_ranks(left, right, ranks)):
             return NotImplemented
         shape = (*left.shape[:-1], *right.shape[ranks[0] - 1 :])
         axes = zip(reversed(self.shape), reversed(shape), strict=False)
@@ -52,11 +53,15 @@ def _translate(plain: Any, adding: Any, ranks: tuple[int, int]) -> None:
             return _matmul(launch, left, right)
         if alpha == beta == 1 and right.ndim > 1 and self.shape == shape[-1:]:
             return _matmul(launch, left, right, self)
-        multiplied = launch("aclnnMatmul", left, right)
+        # Both terms stay in float32, since either may overflow float16 where the result does not.
+        multiplied = launch("aclnnMatmul", left, right, out=launch.empty(shape, dt.FLOAT32))
+        out = launch.out or launch.empty(shape, self.dtype)
         if beta == 0:
-            return launch("aclnnMuls", multiplied, alpha, out=launch.out)
-        addend = self if beta == 1 else launch("aclnnMuls", self, beta)
-        return launch("aclnnAdd", addend, multiplied, alpha, launch.out)
+            return launch("aclnnMuls", multiplied, alpha, out=out)
+        if beta != 1:
+            wide = self if self.dtype is dt.FLOAT32 else launch("aclnnCast", self, dt.FLOAT32)
+            self = launch("aclnnMuls", wide, beta)
+        return launch("aclnnAdd", self, multiplied, alpha, out)
 
 
 _translate(aten.mm.default, aten.addmm.default, (2, 2))
