@@ -65,8 +65,8 @@ def out(op, sample, place):
     """Into tensors with gaps, whose old values must not show through."""
 
     def target(result):
-        # Some of the CPU's own kernels go wrong on gaps, so it gets none.
-        step = 1 if place == "cpu" else 2
+        # Some of the CPU's own kernels go wrong on gaps, and its normal draws depend on them.
+        step = 1 if place == "cpu" or op.name in ("randn", "normal") else 2
         return torch.ones((*result.shape, step), dtype=result.dtype).to(place)[..., -1]
 
     like = plain(op, sample, "cpu")
