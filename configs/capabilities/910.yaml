@@ -4,6 +4,7 @@ extends: a2.yaml
 architecture: DAV_1001
 vector: {dtypes: [float32, float16, int8, uint8, int16, int32, int64, bool]}
 library:
+  arguments: "910"
   kernels: []
   core_dtypes:
     Add: [float32, float16, int8, uint8, int32, int64, bool]

@@ -5,6 +5,7 @@ architecture: DAV_3510
 languages: [pypto_pro]
 cube: {scaled_dtypes: [float32, float16, bfloat16, int8, uint8, float8_e4m3fn, float8_e5m2]}
 library:
+  arguments: "950"
   kernels: [Foreach, AscendQuantV3]
   core_dtypes:
     Mul: [float32, float16, bfloat16, int8, uint8, int16, int32, int64, bool, float64, complex64]

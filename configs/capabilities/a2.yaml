@@ -6,6 +6,7 @@ vector: {dtypes: [float32, float16, bfloat16, int8, uint8, int16, int32, int64, 
 aicpu: {dtypes: [float64, complex64, complex128]}
 cube: {scaled_dtypes: [float16, int8]}
 library:
+  arguments: a2
   kernels: [Foreach, Pows, Quant, DequantPerChannel]
   core_dtypes:
     Add: [float32, float16, bfloat16, int8, uint8, int32, int64, bool, complex64]

@@ -34,6 +34,10 @@ class RefusedError(InputError):
         return f"{self.args[0]} (status {self.status})"
 
 
+class UnsupportedError(RefusedError):
+    """The vendor's op does not take this dtype or rank, on this product."""
+
+
 class OutOfMemoryError(RefusedError):
     """An allocation does not fit the product's HBM."""
 

@@ -5,11 +5,13 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
 from npusim.kernels.spec import all_kernels
+from npusim.ops.accepted import require_accepted
+from npusim.ops.call_plan import Plan
 
 # Takes a Plan, then the op's arguments: tensors, numbers, dtypes, text, or sequences of these.
 # Gives the tensors that it wrote: one, or a sequence.
@@ -20,6 +22,7 @@ _P = TypeVar("_P", bound=Planner)
 @dataclass(frozen=True)
 class Op:
     name: str
+    # Takes the arguments by name, and first refuses the dtypes and ranks that the product does.
     planner: Planner
     # The planner's parameters, without the Plan.
     signature: inspect.Signature
@@ -55,9 +58,14 @@ def op(
     """
 
     def register(planner: _P) -> _P:
+        @wraps(planner)
+        def checked(plan: Plan, /, **arguments: Any) -> Any:
+            require_accepted(plan, name, arguments)
+            return planner(plan, **arguments)
+
         parameters = list(inspect.signature(planner).parameters.values())[1:]
         signature, answers = inspect.Signature(parameters), tuple(aten.split())
-        _OPS[name] = Op(name, planner, signature, answers, npu, in_c, tuple(results.split()))
+        _OPS[name] = Op(name, checked, signature, answers, npu, in_c, tuple(results.split()))
         return planner
 
     return register

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from npusim.base.dtypes import DTYPES, DType
 from npusim.base.lazy import LazyPackage
@@ -162,6 +162,7 @@ class Library(Section):
     """How the vendor's op library behaves on this chip. docs/products.md describes each field."""
 
     kernels: Annotated[tuple[Annotated[str, one_of(*_OPTIONAL_KERNELS)], ...], list_of(str)]
+    arguments: Annotated[str, BeforeValidator(str), one_of("910", "a2", "a3", "950")]
     core_dtypes: dict[str, DTypes]
     core_casts: Casts
     aicpu_casts: Casts

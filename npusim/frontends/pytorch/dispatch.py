@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from npusim.base.errors import NpusimError
+from npusim.base.errors import NpusimError, UnsupportedError
 from npusim.device import current_device
 from npusim.frontends.pytorch import attention_autograd as attention
 from npusim.frontends.pytorch import copies, fused_layers, generic, metadata, modelled, recurrent
@@ -146,7 +146,16 @@ def _translated(
     op: Any, translation: Callable[..., Any], pointwise: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
     operands = Operands(op, args, kwargs)
-    result = modelled.run(operands, translation, pointwise)
+    try:
+        result = modelled.run(operands, translation, pointwise)
+    except UnsupportedError:
+        # Where a fused or a list op does not apply, the device runs its parts, which may refuse.
+        if op.name().startswith("aten::_foreach_"):
+            with operands.device:
+                return op._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
+        if not _decomposes(op):
+            raise
+        result = NotImplemented
     if result is not NotImplemented:
         if operands.device.timing_only:
             generic.follow(operands, result)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from npusim.base.errors import NoDataError, RefusedError
+from npusim.base.errors import NoDataError, RefusedError, UnsupportedError
 from npusim.device import Device
 from npusim.frontends.pytorch import known, randomness
 from npusim.frontends.pytorch.labels import call
@@ -57,6 +57,8 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
     lowered = mapped(lambda t: describe(t) if torch.is_tensor(t) else t, arguments)
     try:
         call(operands.device, op.name, **lowered)
+    except UnsupportedError:
+        raise
     except RefusedError:
         return False
     return True

@@ -45,6 +45,8 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
         else:
             result = translate()
         if result is NotImplemented:
+            if launch.unsupported:
+                raise launch.unsupported
             return result
         if targets:
             return _deliver(launch, operands, result, order)

@@ -30,7 +30,7 @@ from typing import Any, TypeVar
 import torch
 
 from npusim.base.dtypes import DType
-from npusim.base.errors import OutOfMemoryError, RefusedError
+from npusim.base.errors import OutOfMemoryError, RefusedError, UnsupportedError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.pytorch.labels import call
@@ -53,6 +53,8 @@ class Launcher:
         self.device, self.product, self.out = device, device.product, out
         # The addresses of the blocks that were allocated, and that no torch tensor owns yet.
         self.loose: set[int] = set()
+        # Why the chip would refuse the last attempt, if it would.
+        self.unsupported: UnsupportedError | None = None
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
         result = call(self.device, op, *args, **kwargs)
@@ -60,12 +62,16 @@ class Launcher:
         return result
 
     def attempt(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
-        """NotImplemented if the op refuses: PyTorch then computes it, or gives its own error."""
+        """NotImplemented if the op refuses: PyTorch then computes it, or gives its own error.
+
+        A dtype or rank that the chip refuses is raised later, unless the translation finds a way.
+        """
         try:
             return self(op, *args, **kwargs)
         except OutOfMemoryError:
             raise
-        except RefusedError:
+        except RefusedError as error:
+            self.unsupported = error if isinstance(error, UnsupportedError) else None
             return NotImplemented
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Tensor:

@@ -272,7 +272,15 @@ class CubeCore:
 def _stage(ring: Ring, buffer: Buffer, row: Tensor, used: Tensor, *before: Instruction) -> Stream:
     staged = buffer.tile(row.shape, ring.next())
     yield from (ring.acquire, Copy(staged, row), ring.publish, ring.receive, *before)
-    yield from (Copy(used, staged), ring.release)
+    convert = unpacked if used.space is Space.SCALING else None
+    yield from (Copy(used, staged, convert=convert), ring.release)
+
+
+def unpacked(scale: Array) -> Array:
+    """A scale as float32. Bits 13 to 31 of a 64-bit integer are the upper 19 of a float32."""
+    if scale.dtype.kind in "iu" and scale.itemsize == 8:
+        return (scale & 0xFFFFE000).astype(np.uint32).view(np.float32)
+    return scale.astype(np.float32)
 
 
 def _scaled(result: Array, factor: Array) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from npusim.base.dtypes import FLOAT32, Array, DType
 from npusim.base.tensor import Space, Tensor, ceil_div
 from npusim.kernels.builder import Builder
+from npusim.kernels.matmul.cube_core import unpacked
 from npusim.kernels.partition import cut
 from npusim.kernels.pipeline import Pipeline
 from npusim.program import Buffer, BufferAllocator, Instruction, Ring, Stream
@@ -106,5 +107,5 @@ class Dequantiser:
 def _dequantised(factors: int, sums: Array, *terms: Array) -> Any:
     values = sums.astype(np.float32)
     for index, term in enumerate(terms):
-        values = (np.multiply if index < factors else np.add)(values, term.astype(np.float32))
+        values = (np.multiply if index < factors else np.add)(values, unpacked(term))
     return values

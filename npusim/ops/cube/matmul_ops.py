@@ -78,15 +78,16 @@ def quant_matmul(
     bias: Tensor | None = None,
     dtype: DType = dt.FLOAT16,
 ) -> Tensor:
-    """`x1 @ x2 * scale * pertoken_scale`. An int32 bias is added first, and a float one last."""
+    """`x1 @ x2 * scale * pertoken_scale`. An int32 bias is added first, and a float one last.
+
+    An int64 or uint64 scale holds the bits of a float32, as aclnnTransQuantParamV2 packs them.
+    """
     checks.require_tensors(
         x1=x1, x2=x2, scale=scale, pertoken_scale=pertoken_scale or x1, bias=bias or x1
     )
     dtype = dt.dtype_of(dtype)
     require_cube_dtype(plan.product, x1.dtype)
-    checks.require(x1.dtype.size_bytes == 1, f"x1 is {x1.dtype}; use an 8-bit dtype")
     checks.require(x2.dtype is x1.dtype, f"x1 is {x1.dtype}, but x2 is {x2.dtype}")
-    checks.require(dtype in CORE_FLOATS, f"dtype is {dtype}; use float16, bfloat16 or float32")
     fits = min(x1.ndim, x2.ndim) > 1 and x1.shape[-1] == x2.shape[-2] > 0
     checks.require(fits, f"the shapes {list(x1.shape)} and {list(x2.shape)} cannot be multiplied")
     rows, columns = x1.shape[-2], x2.shape[-1]
@@ -94,11 +95,14 @@ def quant_matmul(
     for name, tensor, length in (("pertoken_scale", pertoken_scale, rows), ("bias", bias, columns)):
         if tensor:
             checks.require_shape(name, tensor, (length,))
-    for name, tensor in (("scale", scale), ("pertoken_scale", pertoken_scale or scale)):
-        checks.require(tensor.dtype in CORE_FLOATS, f"{name} is {tensor.dtype}; use float32")
-    if bias:
-        taken = bias.dtype in CORE_FLOATS or (bias.dtype is dt.INT32 and x1.dtype is dt.INT8)
-        checks.require(taken, f"bias is {bias.dtype}; use a float, or int32 with int8 operands")
+    is_int8 = x1.dtype is dt.INT8
+    if bias and bias.dtype is dt.INT32:
+        checks.require(is_int8, f"bias is int32; with {x1.dtype} operands use float32")
+    if scale.dtype.kind == "int":
+        cause = f"scale is {scale.dtype}, which takes no"
+        checks.require(not pertoken_scale, f"{cause} pertoken_scale; use a float32 scale")
+        is_late = is_int8 and bias and bias.dtype.kind == "float"
+        checks.require(not is_late, f"{cause} float bias; use an int32 bias or a float32 scale")
     batch = checks.broadcast_shape(*(t.view(t.shape[:-2]) for t in (x1, x2)))
     out = plan.output((*batch, rows, columns), dtype)
     if out.elements:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from npusim.base import dtypes as dt
-from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.frontends.pytorch.operands import signature_of
 from npusim.frontends.pytorch.translation import TRANSLATIONS, Launcher, aten, translates
@@ -53,13 +52,8 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
         direct = (f"aclnnInplace{op}", given) if is_in_place else None
         attempts.insert(0, direct or (f"aclnn{op}", given | {"out": launch.out}))
     for attempt, arguments in attempts:
-        try:
-            return launch(attempt, **arguments)
-        except OutOfMemoryError:
-            raise
-        except RefusedError:
-            if dt.BFLOAT16 in {t.dtype for t in tensors}.difference(launch.product.dtypes):
-                raise
+        if (result := launch.attempt(attempt, **arguments)) is not NotImplemented:
+            return result
     # PyTorch either computes what the table does not cover, or gives its own error.
     return NotImplemented
 

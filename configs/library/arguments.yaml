@@ -1,0 +1,211 @@
+# The dtypes and ranks that each argument of an aclnn op takes. docs/ops.md explains the rules.
+#
+# Source: each op's page, under docs/ in hicann/ops-math (c41933244), hicann/ops-nn (e5c3fa932) and
+# hicann/ops-transformer (c29bc10). A comment marks each entry that departs from its page.
+#
+# A key lists ops, without "aclnn". Its value is for all their tensors, or is given by argument,
+# with `rest` for those not named. It lists dtypes and sets, then any range of ranks (0-8 if none).
+sets:
+  halves: float16 bfloat16
+  floats: halves float32
+  doubles: floats float64
+  float8: float8_e4m3fn float8_e5m2
+  complex: complex64 complex128
+  bytes: int8 uint8
+  indices: int32 int64
+  ints: bytes int16 indices
+  unsigned: uint16 uint32 uint64
+  reals: doubles ints
+  numbers: reals complex
+  inexact: doubles complex
+  ordered: reals bool
+  common: numbers bool
+  wide: common unsigned
+  any: wide float8
+
+# By a product's `library.arguments`. A later entry replaces an earlier one, argument by argument.
+products:
+  910 a2 a3 950:
+    # Movement. The page of InplaceCopy omits float8, which its host code takes.
+    Cast Permute ConstantPadNd InplaceCopy: any
+    InplaceFillScalar: wide
+    InplaceZero: common uint16 float8
+    InplaceOne: ordered uint16
+    Arange: doubles indices
+    Tril: ordered unsigned 2-8
+    Triu: ordered unsigned
+    Cat: ordered unsigned complex64 float8
+    Stack: {tensors: wide 0-7, out: wide}
+    Embedding: {weight: common 2-2, indices: indices, out: common}
+    IndexSelect: {rest: wide, index: indices}
+    GatherV2 Scatter ScatterAdd: {rest: common, index: indices}
+    Gather: {rest: ordered unsigned, index: indices}
+    IndexAdd: {rest: ordered, index: indices 0-1}
+    IndexCopy: {rest: common uint32 uint64, index: indices}
+    Index: {rest: ordered complex64, indices: indices bool}
+    IndexPutImpl: {rest: ordered, indices: indices bool}
+    EmbeddingDenseBackward: {rest: floats 2-8, indices: ints bool float16 float32 float64}
+
+    # Arithmetic. The page of Erf gives bfloat16 for the A3 alone, and its host code for all.
+    Add Adds Sub Subs Mul Muls Div Divs DivMod DivMods: common
+    InplaceAdds: ordered
+    PowTensorScalar PowTensorTensor: {rest: common, out: wide}
+    InplacePowTensorScalar InplacePowTensorTensor: {self: numbers, exponent: common}
+    PowScalarTensor: {rest: numbers, out: numbers unsigned}
+    Rsub Rsubs: numbers
+    FloorDivide: {rest: ordered, out: numbers}
+    FloorDivides InplaceFloorDivide Maximum Minimum: ordered
+    # Its page limits only the dtype that the two operands promote to.
+    RemainderTensorTensor: {rest: ordered, out: numbers}
+    RemainderTensorScalar: {rest: doubles indices, out: numbers}
+    FmodTensor FmodScalar Addcmul: doubles bytes indices
+    Addcdiv: doubles int64
+    Neg: inexact int8 indices
+    Abs: {self: ordered complex64, out: ordered}
+    Sign: inexact indices bool
+    Floor: reals unsigned
+    Ceil: doubles
+    Round: doubles indices
+    Trunc Lerp: floats
+    Lerps: {rest: floats, out: doubles}
+    Reciprocal Sqrt Rsqrt Log Log2 Sin Cos: {self: common, out: inexact}
+    InplaceSin: floats
+    Log10: {self: common, out: floats complex}
+    InplaceLog10: inexact
+    Exp: {self: inexact int64 bool, out: inexact}
+    Exp2 Log1p: {self: ordered, out: doubles}
+    Expm1: {self: floats int64 bool, out: doubles}
+    Tanh: {self: floats ints bool, out: floats}
+    Erf: {self: doubles int64 bool, out: doubles}
+    Clamp ClampMin ClampMax ClampTensor ClampMinTensor ClampMaxTensor: {self out: reals, rest: ordered}
+    Hardtanh: reals
+    Gcd: {rest: ints, out: ints unsigned}
+
+    # Comparisons and logic.
+    EqTensor EqScalar NeTensor NeScalar: {rest: common uint64, out: wide}
+    LtTensor LtScalar GtTensor GtScalar GeTensor GeScalar: {rest: ordered unsigned, out: wide}
+    LeTensor LeScalar: {rest: ordered uint16 uint64, out: wide}
+    IsInf: {self: ordered, out: bool}
+    IsPosInf IsNegInf: {self: doubles, out: bool}
+    LogicalNot: ordered
+    LogicalAnd LogicalXor: common
+    LogicalOr: {rest: common, out: wide}
+    BitwiseNot: ints bool
+    BitwiseAndTensor: {rest: ints uint16 bool, out: ints unsigned bool}
+    BitwiseAndScalar: {rest: ints uint16 bool, out: ordered uint16}
+    BitwiseOrTensor BitwiseOrScalar BitwiseXorTensor BitwiseXorScalar:
+      {rest: ints unsigned bool, out: wide}
+    SWhere: {condition: bool uint8, rest: wide}
+    MaskedFillScalar MaskedFillTensor: {rest: floats int8 indices bool, mask: bool}
+
+    # Activations.
+    Relu: floats int8 indices
+    InplaceRelu ThresholdBackward: floats bytes indices
+    Threshold: floats ints
+    Hardsigmoid: floats int32
+    LeakyRelu Hardswish Sigmoid Silu Gelu Mish Softplus Elu: floats
+    HardtanhBackward SiluBackward GeluBackward MishBackward EluBackward: floats
+    InplaceLeakyRelu InplaceElu LeakyReluBackward TanhBackward: doubles
+    InplaceSigmoid SigmoidBackward: inexact
+    SoftplusBackward: {rest: doubles, self: ordered}
+
+    # Lists, from the pages of their List or Scalar forms.
+    ForeachAdd ForeachSub ForeachMul ForeachNeg: floats bytes int16 int32
+    ForeachDiv ForeachAbs ForeachReciprocal ForeachSqrt ForeachLog ForeachLerp ForeachAddcdiv: floats
+    ForeachExp: floats bytes int16
+    ForeachMaximum ForeachMinimum ForeachAddcmul: floats int32
+
+    # Along an axis. The host code of Cumsum casts a bool `self`, which its page omits.
+    ReduceSum Prod ProdDim: common
+    Mean: numbers
+    Cumsum: {self: common, out: numbers}
+    Cumprod: reals unsigned
+    Cummin Cummax: {rest: ordered, indices: indices}
+    VarCorrection Std VarMean StdMeanCorrection LinalgVectorNorm: floats
+    Amax Amin Max Min: ordered
+    MaxDim MinDim: floats indices bool
+    ArgMax ArgMin: {self: reals, out: indices}
+    Any: {self: ordered, out: bool}
+    All: {self: ordered, out: bool uint8}
+    Topk: {rest: reals unsigned, indices: int64}
+    Sort: {rest: floats ints unsigned bool, indices: int64}
+    Softmax LogSoftmax: doubles
+    SoftmaxBackward LogSoftmaxBackward SwiGlu SwiGluGrad NLLLossBackward: floats
+    NLLLoss: {rest: floats, self: floats 0-2, target: indices uint8}
+    LayerNorm LayerNormBackward RmsNorm AddRmsNorm: floats
+    RmsNormGrad: {dy x: floats 2-8, rstd: float32, rest: floats}
+    GroupNorm BatchNorm: {input: floats 2-8, rest: floats}
+    RotaryPositionEmbedding RotaryPositionEmbeddingGrad: floats 4-4
+    DynamicQuant: {x: halves 2-8, smooth_scales: halves 0-1}
+    AddRmsNormDynamicQuant: {x1 x2: halves 2-8, gamma smooth_scale: halves 0-1}
+    DequantSwigluQuant:
+      {x: halves int32 2-8, weight_scale activation_scale quant_scale: float32 0-2}
+
+    # On the cube. Matmul also stands for the vendor's int8 and float8 matmuls, and
+    # QuantMatmul for aclnnQuantMatmulV4 and V5.
+    Matmul: {self other: floats int8 float8 0-6, rest: floats int32}
+    QuantMatmul:
+      x1 x2: int8 float8 2-6
+      scale: bfloat16 float32 int64 uint64 0-1
+      pertoken_scale: float32 0-1
+      bias: floats int32
+      dtype out: floats
+    Convolution: {input weight result: floats float8_e4m3fn 3-5, bias: floats}
+    ConvolutionBackward: floats
+    FlashAttentionScore FlashAttentionScoreGrad: {query key value upstream: floats 3-4}
+    FusedInferAttentionScore: {query key value: halves int8 3-4}
+
+    # Pools. These stand for every call that torch_npu picks for a PyTorch op, so `indices` is
+    # int64 everywhere, and MaxPool2dWithIndicesBackward is not held to float32 on an A2 or A3.
+    AvgPool2d AvgPool2dBackward AdaptiveAvgPool2d AdaptiveAvgPool2dBackward: floats 3-4
+    AvgPool3d AvgPool3dBackward AdaptiveAvgPool3d AdaptiveAvgPool3dBackward: floats 4-5
+    MaxPool2dWithIndices MaxPool2dWithIndicesBackward AdaptiveMaxPool2dBackward:
+      {rest: floats 3-4, indices: indices 3-4}
+    AdaptiveMaxPool2d: {rest: doubles 3-4, indices: int64 3-4}
+    MaxPool3dWithArgmax MaxPool3dWithArgmaxBackward AdaptiveMaxPool3d AdaptiveMaxPool3dBackward:
+      {rest: floats 4-5, indices: indices 4-5}
+
+  910 a2 a3:
+    Cat: ordered complex64
+    Index: {rest: ordered}
+    IndexCopy: {rest: common}
+    Topk: {rest: reals}
+    Sort: {rest: floats ints bool}
+    MaxDim MinDim: {self: floats int64 bool}
+    ThresholdBackward: floats bytes int32
+    EqTensor EqScalar NeScalar: {rest: common, out: common}
+    LeTensor LeScalar: {rest: ordered uint16}
+    LogicalOr: {out: common}
+    BitwiseOrTensor: {out: ints unsigned bool}
+    BitwiseOrScalar: {rest: ints uint16 bool, out: ordered uint16}
+    BitwiseXorTensor BitwiseXorScalar: {rest: ints bool, out: ordered}
+
+  "910":
+    InplaceFillScalar: common
+    Permute: ordered unsigned complex64
+    LeakyRelu: doubles
+    Sigmoid: inexact
+    Minimum: reals
+    Abs: {self: ordered}
+    SoftplusBackward: {self: doubles}
+
+  a3:
+    Cummax: {rest: float16 float32 float64 ints bool}
+    Gcd: {rest: int16 indices}
+
+  "950":
+    Tril: ordered unsigned complex64 2-8
+    Triu: ordered unsigned complex64
+    Trunc: floats bytes int32
+    Div Divs: {out: inexact}
+
+# Ops whose page does not list the product. They run there with a note, by the entries above.
+unlisted:
+  "910": >-
+    AdaptiveAvgPool3d AdaptiveMaxPool2dBackward AdaptiveMaxPool3d AdaptiveMaxPool3dBackward
+    AddRmsNorm AddRmsNormDynamicQuant AvgPool3d AvgPool3dBackward Convolution Cumprod
+    DequantSwigluQuant Exp FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore
+    Gather IndexAdd IndexCopy IsInf IsNegInf IsPosInf Log Log10 Log2 MaxPool2dWithIndices
+    MaxPool2dWithIndicesBackward MaxPool3dWithArgmax MaxPool3dWithArgmaxBackward QuantMatmul RmsNorm
+    RmsNormGrad RotaryPositionEmbedding RotaryPositionEmbeddingGrad Scatter ScatterAdd Sign SwiGlu
+    SwiGluGrad
