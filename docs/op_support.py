@@ -42,8 +42,8 @@ INTRODUCTION = f"""\
 - The dtype is that of the data operands; indices, masks and scales have their own. One that the
   AI Core lacks, such as f64, may be accepted and run on the AI CPU.
 - Arguments in brackets are optional, and may allow further dtypes.
-- These are the dtypes that npusim takes. They follow the vendor's lists for the first section and
-  for torch_atb; elsewhere a chip may take fewer.
+- These are the dtypes that npusim takes. They follow the vendor's page for each op, with the
+  exceptions in [Ops](ops.md#what-an-op-refuses).
 - Values come from the schedule, except where an op is marked **timing only**. Under PyTorch, the
   CPU then supplies them; elsewhere its outputs are not computed.
 - An op marked + has an in-place form with the same dtypes: `aclnnInplaceMul` for `aclnnMul`. It
@@ -98,6 +98,8 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
         f"aclnn{name}": lambda t: {"indices": t(ROWS, dt.INT64)}
         for name in ("Topk", "Sort", "Cummin", "Cummax")
     },
+    "aclnnRotaryPositionEmbedding": lambda t: dict.fromkeys(("x", "cos", "sin"), t(HEADS)),
+    "aclnnRotaryPositionEmbeddingGrad": lambda t: dict.fromkeys(("dy", "cos", "sin"), t(HEADS)),
     "aclnnNLLLoss": lambda t: {"target": t((16,), dt.INT64), "out": t(())},
     "aclnnSwiGluGrad": lambda t: {"grad": t((16, 32))},
     "ELEWISE_CAST": lambda t: {"out_tensor_type": _CASTS.get(t(()).dtype.name, "float32")},
@@ -128,6 +130,7 @@ _CASTS = {"float32": "float16", "int32": "int64", "int64": "int32"}
 
 def sample_arguments(op: Op, make: Maker) -> dict[str, Any]:
     arguments = BY_OP[op.name](make) if op.name in BY_OP else {}
+    is_pool = op.name.startswith("aclnn") and "Pool" in op.name
     for name, parameter in op.signature.parameters.items():
         if name in arguments or parameter.default is not Parameter.empty:
             continue
@@ -137,7 +140,7 @@ def sample_arguments(op: Op, make: Maker) -> dict[str, Any]:
         elif kind.startswith("collections.abc.Sequence") and "Tensor" in kind:
             arguments[name] = [make(ROWS)]
         elif "Tensor" in kind and name != "scalar":
-            arguments[name] = make(ROWS)
+            arguments[name] = make(HEADS if is_pool else ROWS)
         else:
             # True is the number that widens no tensor's dtype.
             arguments[name] = True if "bool" in kind else 1

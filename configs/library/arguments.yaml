@@ -87,6 +87,8 @@ products:
     LeTensor LeScalar: {rest: ordered uint16 uint64, out: wide}
     IsInf: {self: ordered, out: bool}
     IsPosInf IsNegInf: {self: doubles, out: bool}
+    InplaceIsInf: ordered
+    InplaceIsPosInf InplaceIsNegInf: doubles
     LogicalNot: ordered
     LogicalAnd LogicalXor: common
     LogicalOr: {rest: common, out: wide}
@@ -152,7 +154,7 @@ products:
       dtype out: floats
     Convolution: {input weight result: floats float8_e4m3fn 3-5, bias: floats}
     ConvolutionBackward: floats
-    FlashAttentionScore FlashAttentionScoreGrad: {query key value upstream: floats 3-4}
+    FlashAttentionScore FlashAttentionScoreGrad: {query key value: floats 3-4}
     FusedInferAttentionScore: {query key value: halves int8 3-4}
 
     # Pools. These stand for every call that torch_npu picks for a PyTorch op, so `indices` is

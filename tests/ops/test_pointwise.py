@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import npusim
-from npusim.base.errors import InputError, RefusedError
+from npusim.base.errors import InputError, RefusedError, UnsupportedError
 from npusim.cli import main
 from npusim.kernels.elementwise import functions
 from npusim.ops.pointwise.forms import forms
@@ -91,7 +91,12 @@ def given_in_order(entry, given):
 def test_entry_matches_pytorch_on_every_dtype_that_it_takes(device, entry):
     for dtype in (dtype for kind in entry.rule.kinds.split() for dtype in KINDS[kind]):
         given = arguments_for(entry, dtype)
-        result = call(device, f"aclnn{entry.name}", **given)
+        try:
+            result = call(device, f"aclnn{entry.name}", **given)
+        except UnsupportedError:
+            # docs/op-support.md pins which are refused; no page leaves out one of these.
+            assert dtype not in (torch.float32, torch.float16, torch.bfloat16)
+            continue
         try:
             assert_same(device, result, reference(entry, given))
         except AssertionError as error:
@@ -171,10 +176,10 @@ FLOATS, INTS = torch.ones(3), torch.ones(3, dtype=torch.int32)
         ("aclnnMul", (FLOATS, torch.ones(4)), RefusedError, "do not broadcast"),
         ("aclnnMul", (FLOATS, "x"), InputError, "other: expected a number"),
         ("aclnnMul", (2, 3), InputError, "self must be one tensor"),
-        ("aclnnBitwiseNot", (FLOATS,), RefusedError, "bool or int"),
+        ("aclnnBitwiseNot", (FLOATS,), RefusedError, "float32; .* one of bool, int8"),
         ("aclnnInplaceDiv", (INTS, INTS), RefusedError, "cannot be cast"),
         ("aclnnSub", (INTS, INTS, 0.5), RefusedError, "alpha"),
-        ("aclnnSWhere", (FLOATS, FLOATS, FLOATS), RefusedError, "must be bool"),
+        ("aclnnSWhere", (FLOATS, FLOATS, FLOATS), RefusedError, "condition is float32"),
         ("aclnnGelu", (FLOATS, "tan"), InputError, "Did you mean 'tanh'"),
         ("aclnnForeachMul", (FLOATS, 2), InputError, "list of tensors"),
         ("aclnnForeachMul", ([FLOATS], [1, 2]), RefusedError, "has 2 items"),

@@ -71,7 +71,9 @@ def test_any_axes_of_any_shape(data, shape, keepdim):
     op = data.draw(st.sampled_from(list(REDUCTIONS)))
     rank = max(1, len(shape))
     dims = data.draw(st.lists(st.integers(-rank, -1), min_size=1, unique=True))
-    x = sample(shape, data.draw(st.sampled_from([torch.float16, torch.bfloat16, torch.float64])))
+    takes_double = op not in ("aclnnVarCorrection", "aclnnStd", "aclnnLinalgVectorNorm")
+    widest = torch.float64 if takes_double else torch.float32
+    x = sample(shape, data.draw(st.sampled_from([torch.float16, torch.bfloat16, widest])))
     device = Device("a2")
     try:
         expected = REDUCTIONS[op](x, dim=dims, keepdim=keepdim)
@@ -87,6 +89,9 @@ def test_integers_are_exact_and_ties_go_to_the_first(dtype):
     device, x = Device("a2"), sample((2, 700), dtype)
     exact = {op: REDUCTIONS[op] for op in ("aclnnReduceSum", "aclnnAmax", "aclnnAny", "aclnnAll")}
     exact |= {"aclnnProdDim": torch.prod, "aclnnMaxDim": torch.max, "aclnnMinDim": torch.min}
+    if dtype not in (torch.bool, torch.int64):
+        del exact["aclnnMaxDim"], exact["aclnnMinDim"]
+        exact |= {"aclnnArgMax": torch.argmax, "aclnnArgMin": torch.argmin}
     for op, reference in exact.items():
         assert_all_same(device, call(device, op, x, 1, tiling=Tiling(128)), reference(x, 1))
 
@@ -148,7 +153,7 @@ def test_norms_and_their_gradients(product, overrides, shape, dim, tiling):
         ("aclnnMean", [[1, -1]], "twice"),
         ("aclnnLayerNorm", [[4]], r"must end with \[4\]"),
         ("aclnnLayerNorm", [[3], torch.ones(4)], r"weight has shape \[4\]"),
-        ("aclnnRmsNorm", [torch.ones(3, dtype=torch.int32)], "floating-point"),
+        ("aclnnRmsNorm", [torch.ones(3, dtype=torch.int32)], "gamma is int32"),
     ],
 )
 def test_refusals(op, arguments, cause):

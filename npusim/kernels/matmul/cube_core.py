@@ -277,9 +277,9 @@ def _stage(ring: Ring, buffer: Buffer, row: Tensor, used: Tensor, *before: Instr
 
 
 def unpacked(scale: Array) -> Array:
-    """A scale as float32. Bits 13 to 31 of a 64-bit integer are the upper 19 of a float32."""
+    """A scale as float32. A 64-bit integer is a scale word, whose low half holds one."""
     if scale.dtype.kind in "iu" and scale.itemsize == 8:
-        return (scale & 0xFFFFE000).astype(np.uint32).view(np.float32)
+        return scale.astype(np.uint32).view(np.float32)
     return scale.astype(np.float32)
 
 

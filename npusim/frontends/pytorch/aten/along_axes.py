@@ -79,4 +79,9 @@ def rms_norm(
 @translates("aclnnRmsNormGrad")
 def rms_norm_backward(launch: Launcher, *args: Any) -> Any:
     grad, x, shape, rstd, weight, wanted = args
-    return launch("aclnnRmsNormGrad", grad, x, rstd, weight, shape, wanted)
+    if x.ndim != 1:
+        return launch("aclnnRmsNormGrad", grad, x, rstd, weight, shape, wanted)
+    # The vendor's op takes no lone row.
+    rows = (t.expand((1, *t.shape)) for t in (grad, x, rstd))
+    dx, dgamma = launch("aclnnRmsNormGrad", *rows, weight, shape, wanted)
+    return dx and dx.view(x.shape), dgamma

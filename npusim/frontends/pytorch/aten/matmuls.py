@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 from npusim.base import dtypes as dt
+from npusim.base.errors import PARAM_INVALID, UnsupportedError
 from npusim.base.tensor import Number, Tensor
 from npusim.frontends.pytorch.translation import Launcher, aten, translates
 from npusim.ops.promotion import CORE_FLOATS
@@ -11,7 +12,11 @@ from npusim.ops.promotion import CORE_FLOATS
 
 def _floats(first: Tensor, *others: Tensor) -> bool:
     """Whether the cube takes these. PyTorch raises its own error for mixed dtypes."""
-    return first.dtype in CORE_FLOATS and all(other.dtype is first.dtype for other in others)
+    is_alike = all(other.dtype is first.dtype for other in others)
+    if is_alike and first.dtype not in CORE_FLOATS:
+        cause = f"the operands of a matmul are {first.dtype}; use float16, bfloat16 or float32"
+        raise UnsupportedError(cause, PARAM_INVALID)
+    return is_alike
 
 
 def _have_ranks(left: Tensor, right: Tensor, ranks: tuple[int, int]) -> bool:
