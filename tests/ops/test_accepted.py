@@ -43,7 +43,9 @@ def test_dtypes_by_product(op, dtype, rest, takers):
         if column in takers.split():
             device.call(op, x, *([] if extra else rest), **extra)
             continue
-        with pytest.raises(UnsupportedError, match=r"(self|dtype) is \w+; on \w+ use one") as caught:
+        with pytest.raises(
+            UnsupportedError, match=r"(self|dtype) is \w+; on \w+ use one"
+        ) as caught:
             device.call(op, x, *([] if extra else rest), **extra)
         assert caught.value.status == 161002
 

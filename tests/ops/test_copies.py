@@ -101,14 +101,14 @@ def test_gather_reads_only_the_chosen_rows_whichever_they_are():
     ("op", "args", "error", "message"),
     [
         ("aclnnEmbedding", (TABLE, PICKS + 500), ProgramError, "out of range for an axis of 500"),
-        ("aclnnEmbedding", (TABLE, X), RefusedError, "use int32 or int64"),
+        ("aclnnEmbedding", (TABLE, X), RefusedError, "use one of int32, int64"),
         ("aclnnInplaceCopy", (X[0], X), RefusedError, "self has shape"),
         ("aclnnPermute", (X, (0, 0, 1)), RefusedError, "each of the 3 axes once"),
         ("aclnnCat", ([X, X[:, :3]], 0), RefusedError, r"tensors\[1\] has shape"),
         ("aclnnCat", ([X], 3), RefusedError, "dim is 3"),
         ("aclnnArange", (0, 5, -1), RefusedError, "does not lead"),
         ("aclnnConstantPadNd", (X, (1,)), RefusedError, "give two for each"),
-        ("aclnnTril", (FEW,), RefusedError, "two or more"),
+        ("aclnnTril", (FEW,), RefusedError, "the least is 2"),
     ],
 )
 def test_bad_arguments_are_named(op, args, error, message):

@@ -59,11 +59,11 @@ def test_rotation_and_its_gradient(product, shape, tiling):
 
 
 def test_interleaved_rotation_multiplies_complex_numbers():
-    device, (x, angles) = Device("a2"), randoms((5, 8), (5, 4))
-    rotated = torch.view_as_complex(x.view(5, 4, 2)) * torch.exp(1j * angles)
+    device, (x, angles) = Device("a2"), randoms((1, 5, 1, 8), (1, 5, 1, 4))
+    rotated = torch.view_as_complex(x.view(1, 5, 1, 4, 2)) * torch.exp(1j * angles)
     cos, sin = (t.repeat_interleave(2, -1) for t in (angles.cos(), angles.sin()))
     y = call(device, "aclnnRotaryPositionEmbedding", x, cos, sin, 1)
-    assert_all_same(device, y, torch.view_as_real(rotated).flatten(1), 1e-5)
+    assert_all_same(device, y, torch.view_as_real(rotated).flatten(3), 1e-5)
 
 
 @every_case
@@ -71,8 +71,11 @@ def test_norms_of_a_sum(product, shape, tiling):
     device, (a, b, gamma, smooth) = Device(product), randoms(shape, shape, shape[-1], shape[-1])
     y, _, x = call(device, "aclnnAddRmsNorm", a, b, gamma, tiling=tiling)
     assert_all_same(device, (y, x), (normed(a + b, gamma), a + b), 1e-5)
-    y, x, scale = call(device, "aclnnAddRmsNormDynamicQuant", a, b, gamma, smooth, tiling=tiling)
-    assert_all_same(device, x, a + b)
+    # In sixteenths, so that the sum is exact in float16.
+    halves = [((t * 16).round() / 16).half() for t in (a, b, gamma, smooth)]
+    y, x, scale = call(device, "aclnnAddRmsNormDynamicQuant", *halves, tiling=tiling)
+    a, b, gamma, smooth = (t.float() for t in halves)
+    assert_all_same(device, x, (a + b).half())
     assert_quantises(device, y, scale, normed(a + b, gamma) * smooth)
     assert not device.trace.hazards
 
@@ -81,8 +84,8 @@ def test_norms_of_a_sum(product, shape, tiling):
 def test_quantisation(product, shape, tiling):
     device, width = Device(product), shape[-1]
     x, columns, rows, smooth = randoms(shape, width, shape[:-1], width // 2)
-    results = call(device, "aclnnDynamicQuant", x, columns, tiling=tiling)
-    assert_quantises(device, *results, x * columns)
+    results = call(device, "aclnnDynamicQuant", x.half(), columns.half(), tiling=tiling)
+    assert_quantises(device, *results, x.half().float() * columns.half().float())
     x = (x * 5).int()
     value, gate = (x * columns * rows[..., None]).chunk(2, -1)
     results = call(device, "aclnnDequantSwigluQuant", x, columns, rows, smooth, tiling=tiling)

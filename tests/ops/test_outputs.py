@@ -19,7 +19,7 @@ CALLS = {
     "aclnnSoftmax": (X,),
     "aclnnLayerNorm": (X, [64], ROW),
     "aclnnLayerNormBackward": (X, X, [64], X[:, 0], X[:, 1], ROW, [True, False, True]),
-    "aclnnAddRmsNormDynamicQuant": (X, X, ROW),
+    "aclnnAddRmsNormDynamicQuant": (X.half(), X.half(), ROW.half()),
     "aclnnSwiGluGrad": (X[:, :32], X),
     "aclnnGroupedMatmul": (X, X[None, :64], [300]),
     "aclnnQuantMatmul": (BYTES, BYTES, ROW / 1e3),
