@@ -47,10 +47,10 @@ products:
     EmbeddingDenseBackward: {rest: floats 2-8, indices: ints bool float16 float32 float64}
 
     # Arithmetic. The page of Erf gives bfloat16 for the A3 alone, and its host code for all.
+    # InplaceAdds and InplacePowTensorScalar follow their plain forms, which take a few more.
     Add Adds Sub Subs Mul Muls Div Divs DivMod DivMods: common
-    InplaceAdds: ordered
     PowTensorScalar PowTensorTensor: {rest: common, out: wide}
-    InplacePowTensorScalar InplacePowTensorTensor: {self: numbers, exponent: common}
+    InplacePowTensorTensor: {self: numbers, exponent: common}
     PowScalarTensor: {rest: numbers, out: numbers unsigned}
     Rsub Rsubs: numbers
     FloorDivide: {rest: ordered, out: numbers}

@@ -43,9 +43,7 @@ def test_dtypes_by_product(op, dtype, rest, takers):
         if column in takers.split():
             device.call(op, x, *([] if extra else rest), **extra)
             continue
-        with pytest.raises(
-            UnsupportedError, match=r"(self|dtype) is \w+; on \w+ use one"
-        ) as caught:
+        with pytest.raises(UnsupportedError, match=r"(self|dtype) is \w+; on \w+ use") as caught:
             device.call(op, x, *([] if extra else rest), **extra)
         assert caught.value.status == 161002
 
@@ -82,5 +80,5 @@ def test_a_quantised_matmul_takes_packed_scales(product, word, dtype):
     assert device.read(result).tolist() == [[16, -10, 45]] * 4
     with pytest.raises(RefusedError, match="takes no pertoken_scale"):
         device.call("aclnnQuantMatmul", x, w, scale, device.empty((4,), "float32"))
-    with pytest.raises(UnsupportedError, match="scale is float16; .* int64, uint64, bfloat16"):
+    with pytest.raises(UnsupportedError, match=r"scale is float16; .* int64, uint64, bfloat16"):
         device.call("aclnnQuantMatmul", x, w, device.empty((3,), "float16"))

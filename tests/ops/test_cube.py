@@ -57,7 +57,7 @@ def test_vectors_and_an_output_that_is_also_an_operand():
 @pytest.mark.parametrize(
     ("dtypes", "depth", "cause"),
     [
-        (("f64", "f64"), 4, "does not multiply"),
+        (("f64", "f64"), 4, "self is float64"),
         (("f16", "f32"), 4, "other is"),
         (("f16",) * 2, 5, "shapes"),
     ],
