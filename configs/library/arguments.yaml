@@ -141,7 +141,7 @@ products:
     DynamicQuant: {x: halves 2-8, smooth_scales: halves 0-1}
     AddRmsNormDynamicQuant: {x1 x2: halves 2-8, gamma smooth_scale: halves 0-1}
     DequantSwigluQuant:
-      {x: halves int32 2-8, weight_scale activation_scale quant_scale: float32 0-2}
+      {x: halves int32 2-8, weight_scale quant_scale: float32 0-2, activation_scale: float32 0-7}
 
     # On the cube. Matmul also stands for the vendor's int8 and float8 matmuls, and
     # QuantMatmul for aclnnQuantMatmulV4 and V5.

@@ -76,7 +76,9 @@ def test_norms_of_a_sum(product, shape, tiling):
     y, x, scale = call(device, "aclnnAddRmsNormDynamicQuant", *halves, tiling=tiling)
     a, b, gamma, smooth = (t.float() for t in halves)
     assert_all_same(device, x, (a + b).half())
-    assert_quantises(device, y, scale, normed(a + b, gamma) * smooth)
+    # A 950 stores the norm before it quantises.
+    norm = normed(a + b, gamma).to(torch.float16 if product == "950" else torch.float32)
+    assert_quantises(device, y, scale, norm.float() * smooth)
     assert not device.trace.hazards
 
 
