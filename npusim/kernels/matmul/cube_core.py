@@ -272,7 +272,15 @@ class CubeCore:
 def _stage(ring: Ring, buffer: Buffer, row: Tensor, used: Tensor, *before: Instruction) -> Stream:
     staged = buffer.tile(row.shape, ring.next())
     yield from (ring.acquire, Copy(staged, row), ring.publish, ring.receive, *before)
-    yield from (Copy(used, staged), ring.release)
+    convert = unpacked if used.space is Space.SCALING else None
+    yield from (Copy(used, staged, convert=convert), ring.release)
+
+
+def unpacked(scale: Array) -> Array:
+    """A scale as float32. A 64-bit integer is a scale word, whose low half holds one."""
+    if scale.dtype.kind in "iu" and scale.itemsize == 8:
+        return scale.astype(np.uint32).view(np.float32)
+    return scale.astype(np.float32)
 
 
 def _scaled(result: Array, factor: Array) -> Any:
