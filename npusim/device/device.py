@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from math import prod
-from threading import RLock
+from threading import RLock, local
 from typing import Any, Self
 
 import numpy as np
@@ -67,7 +67,7 @@ class Device:
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
         self.clock_us = 0.0
-        self.lock = RLock()
+        self.lock, self._own = RLock(), local()
         self.built: dict[KernelSpec, Builder] | None = {} if timing_only and shortcuts else None
         self._prepared: list[tuple[int, int, bool]] = []
 
@@ -80,6 +80,12 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.product}{', timing only' if self.timing_only else ''}>"
+
+    @property
+    def last_call(self) -> Call:
+        """The latest of this thread, which may not be the last of the trace."""
+        call: Call = self._own.call
+        return call
 
     def empty(self, shape: Sequence[int], dtype: object) -> Tensor:
         element = dtype_of(dtype)
@@ -192,5 +198,6 @@ class Device:
         )
         self._prepared.clear()
         self.trace.calls.append(call)
+        self._own.call = call
         self.clock_us += call.duration_us
         return call

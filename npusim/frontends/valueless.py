@@ -8,7 +8,7 @@ from npusim.device import Device
 
 def warn_if_valueless(device: Device) -> None:
     """Call it after an op. Some programs give timing alone, and leave their outputs unwritten."""
-    call = device.trace.calls[-1]
+    call = device.last_call
     if call.values == "host" and not device.timing_only:
         message = f"{call.op} gives timing alone: its outputs hold no computed values"
         warnings.warn(message, NpusimWarning, 3)

@@ -122,10 +122,11 @@ def test_attention(product, dtype, counts, lengths, features, masking):
 
 
 def test_causal_attention_takes_about_half_the_time():
-    shapes = [(1, 96, 2048, 128)] * 3
+    # Long enough that few steps lie on the diagonal, where the mask adds vector work.
+    shapes = [(1, 24, 8192, 128)] * 3
     full, causal = (timed("a2", ATTENTION, shapes, causal=c).duration_us for c in (False, True))
     assert 0.45 < causal / full < 0.6
-    assert full > 4 * 96 * 2048**2 * 128 / (24 * 1800 * 8192)
+    assert full > 4 * 24 * 8192**2 * 128 / (24 * 1800 * 8192)
 
 
 @pytest.mark.parametrize(

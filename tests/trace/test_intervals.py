@@ -30,7 +30,7 @@ def entry(product, op):
 
 
 def test_an_interval_widens_as_the_evidence_thins():
-    measured, unmeasured = entry("910b2", "aclnnMish"), entry("910b2", "aclnnCos")
+    measured, unmeasured = entry("910b2", "aclnnMish"), entry("910b2", "aclnnTanh")
     assert (measured[1], unmeasured[1]) == (True, False)
     assert measured[0] < unmeasured[0]
     assert measured[0] < entry("910b3", "aclnnMish")[0] < entry("910", "aclnnMish")[0]

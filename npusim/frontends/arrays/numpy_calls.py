@@ -82,6 +82,6 @@ def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) ->
                     raise InputError(f"{op} would write into a read-only array; pass a copy")
         written = device.call(op, *args, tiling=tiling, **kwargs)
         warn_if_valueless(device)
-        for output in device.trace.calls[-1].outputs:
+        for output in device.last_call.outputs:
             memory.callback(device.free, output)
         return None if device.timing_only else _replace(Tensor, written, download)

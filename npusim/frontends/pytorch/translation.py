@@ -58,7 +58,7 @@ class Launcher:
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
         result = call(self.device, op, *args, **kwargs)
-        self.loose.update(tensor.origin for tensor in self.device.trace.calls[-1].outputs)
+        self.loose.update(tensor.origin for tensor in self.device.last_call.outputs)
         return result
 
     def attempt(self, op: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -60,12 +60,17 @@ def largest_tile(build: Builder, a: Tensor, b: Tensor) -> Tile:
 
 
 def halved_tile(build: Builder, a: Tensor, b: Tensor, cores: int) -> Tile:
-    """The largest tile, halved while most cores would be idle, or once if so in the last wave."""
+    """The largest tile, halved while most cores would be idle, or would be so in the last wave."""
     height, width = largest_tile(build, a, b)
     while width > _NARROWEST_HALVED and 2 * ceil_div(b.shape[-1], width) <= cores:
         width = next(side for side in _SIDES if side < width)
     waves, rest = divmod(ceil_div(b.shape[-1], width), cores)
-    return height, min(width, _SIDES[1]) if waves and 0 < 2 * rest <= cores else width
+    if not (waves and 0 < 2 * rest <= cores):
+        return height, width
+    # No measurement has a last wave that is still nearly empty, so that is taken to be avoided.
+    if 0 < 4 * (ceil_div(b.shape[-1], _SIDES[1]) % cores) <= cores:
+        return quickest_tile(build, a, b, cores)
+    return height, min(width, _SIDES[1])
 
 
 def quickest_tile(build: Builder, a: Tensor, b: Tensor, cores: int, hf32: bool = False) -> Tile:

@@ -64,7 +64,7 @@ class Blocks:
 
     def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
         result: Tensor | Sequence[Tensor] = self._device.call(op, *args, **kwargs)
-        self._times[kind] += self._device.trace.calls[-1].duration_us
+        self._times[kind] += self._device.last_call.duration_us
         return [result] if isinstance(result, Tensor) else result
 
     def _vector(self, op: str, *args: Any, **kwargs: Any) -> Tensor:

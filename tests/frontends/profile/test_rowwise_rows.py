@@ -35,7 +35,7 @@ def call_of(kind, inputs, outputs):
         ("DynamicQuant", [X], [X, (96,)], FULL // 4 + 96 * 4),
         ("ReduceSum", [(4, 6, 10)], [(6,)], (24 + 6) * 4),
         ("ReduceMeanD", [X], [(1, 256)], 256 * 4),
-        ("MoeGatingTopK", [X], [(96, 8), (96, 8)], 96 * 8),
+        ("MoeGatingTopK", [X], [(96, 8), (96, 8)], 2 * 96 * 8 * 4),
     ],
 )
 def test_written_bytes(kind, inputs, outputs, written_bytes):

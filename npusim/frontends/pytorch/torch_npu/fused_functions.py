@@ -26,7 +26,7 @@ def _launch(name: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         call(device, name, *args, **kwargs)
     except NpusimError as error:
         raise torch_error(error) from None
-    return tuple(from_descriptor(device, view) for view in device.trace.calls[-1].outputs)
+    return tuple(from_descriptor(device, view) for view in device.last_call.outputs)
 
 
 def declared_function(name: str) -> Callable[..., Any]:
