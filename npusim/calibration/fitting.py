@@ -173,7 +173,7 @@ class Fit:
                     (own["S_weight"] > 0)
                     & (own["duration"] > 10 * own["base"] + 10 * own["per_core"])
                 ).any()
-                names = FIELDS if is_ranged else FIELDS[2:] if is_counted else ()
+                names: Sequence[str] = FIELDS if is_ranged else FIELDS[2:] if is_counted else ()
                 names = FIELDS[: 3 if is_ranged else 0] if kernel in self._on_cube else names
                 free.update(("kernels", str(kernel), name) for name in names)
         return free

@@ -73,8 +73,8 @@ def _split(placed: Placed) -> None:
 def _trans_data(placed: Placed) -> None:
     if not any(placed.outputs):
         placed.plan.note("No output is recorded; a FRACTAL_NZ matrix is taken to be made plain.")
-        *batch, across, down, rows, lanes = (blocked := placed.input(0, 4)).shape
-        matrix = placed.plan.temporary((*batch, down * rows, across * lanes), blocked.dtype)
+        *outer, across, down, rows, lanes = (blocked := placed.input(0, 4)).shape
+        matrix = placed.plan.temporary((*outer, down * rows, across * lanes), blocked.dtype)
         placed.launch([blocked], matrix, format="FRACTAL_NZ", to_blocked=False)
         return
     row, ends = placed.row, [placed.input(0), placed.output()]
