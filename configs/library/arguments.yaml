@@ -200,6 +200,8 @@ products:
     Triu: ordered unsigned complex64
     Trunc: floats bytes int32
     Div Divs: {out: inexact}
+    # The page does not list the 950, whose cube multiplies float8. It is assumed to take that too.
+    FusedInferAttentionScore: {query key value: halves int8 float8 3-4}
 
 # Ops whose page does not list the product. They run there with a note, by the entries above.
 unlisted:

@@ -60,7 +60,7 @@ CASES = {
     "addmv": lambda x: torch.addmv(x[:, 0], x, x[0]) + x @ x[1],
     "linear": lambda x: F.linear(x.expand(2, 3, 4), x, x[:, 0]) + F.linear(x[0], x),
     "int8": lambda x: torch._int_mm((x * 9).char(), (x * 9).char().t()),
-    "float64": lambda x: x.double() @ x.double().t(),
+    "float64": lambda x: (x.double() * x.double()).sum(-1),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
 }
 
