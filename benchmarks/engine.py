@@ -29,7 +29,8 @@ def every_tile(tiles: int) -> None:
     device = npusim.Device(SMALL_L2, timing_only=True, shortcuts=False)
     x = device.empty([tiles * 8192], "float16")
     device.call("aclnnInplaceAdds", x, 2.0, tiling=TILE)
-    assert len(device.trace.calls[0].kernels[0].instructions) == 3 * tiles
+    run = device.trace.calls[0].kernels[0]
+    assert len(run.instructions) == 3 * tiles + run.block_dim, "and a prologue for each block"
 
 
 def many_ops(ops: int) -> None:
