@@ -1,6 +1,6 @@
 version: 2
 extends: families/a3.yaml
-evidence: Shares the constants of the 910b2, and is fitted to serving kernels and profiles of an A3 of this size.
+evidence: Fitted to benchmarks and profiles taken to be of this chip; it shares its constants with the 910b2.
 borrowed_spread: 1
 clock: 1800 MHz
 cube: {cores: 24}
