@@ -27,7 +27,7 @@ class HeldOut(NamedTuple):
 
 def cross_validate(surrogate: Surrogate, times_us: Callable[[Array], Array]) -> HeldOut:
     """`times_us` gives every case's time from a fit to those that it is told to keep."""
-    cases, launches = surrogate.cases, surrogate.launches
+    cases = surrogate.cases
     ops = cases["op"].factorize()[0]
     # Each op's cases go to the folds in turn, so every fold leaves it some to fit to.
     folds = (ops + cases.groupby("op").cumcount().to_numpy()) % FOLDS
@@ -40,7 +40,7 @@ def cross_validate(surrogate: Surrogate, times_us: Callable[[Array], Array]) -> 
     for op in left_out:
         op_us[ops == op] = times_us(ops != op)[ops == op]
 
-    longest = launches.loc[launches.groupby("case")["body"].idxmax()].set_index("case")
+    longest = surrogate.longest.set_index("case")
     kernels, classes = (
         longest[name].reindex(cases.index, fill_value="").to_numpy() for name in ("kernel", "class")
     )

@@ -119,8 +119,7 @@ class Fit:
 
     def _pooled(self, weights: Array) -> Array:
         """A kernel with no start-up of its own must not outvote the rest of its class."""
-        launches = self._surrogate.launches
-        longest = launches.loc[launches.groupby("case")["body"].idxmax()]
+        longest = self._surrogate.longest
         for kernel, own in longest[longest["kernel"] != ""].groupby("kernel"):
             is_pooled = ("classes", own["class"].iloc[0], "code_bytes") in self._free
             if is_pooled and ("kernels", kernel, "code_bytes") not in self._free:

@@ -8,6 +8,7 @@ it can be repeated for every fold of a cross-validation.
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -55,6 +56,11 @@ class Surrogate:
         # Whatever the loads do not explain, such as latency, stays as it is.
         self._rest = np.maximum(1 - (loads[:2] ** self._order).sum(0), loads[2] ** self._order)
         self._loads = loads[:2]
+
+    @cached_property
+    def longest(self) -> pd.DataFrame:
+        """Of each case's launches, the one that its error is put down to."""
+        return self.launches.loc[self.launches.groupby("case")["body"].idxmax()]
 
     def times_us(self, logs: Array) -> Array:
         """The duration, vector time and scalar time of each launch.

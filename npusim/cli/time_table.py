@@ -10,7 +10,7 @@ from npusim.analysis.calls import note_lines
 from npusim.base.units import format_interval
 from npusim.cli.output import console, plain, table
 from npusim.trace import Trace
-from npusim.trace.intervals import interval_us
+from npusim.trace.records import calls_interval_us
 
 _SHOWN_OPS, _SHOWN_PLACES = 20, 8
 
@@ -56,14 +56,11 @@ def _cells(row: pd.Series) -> list[str]:
 
 def _ops_table(trace: Trace) -> Table:
     ops = tables.time_by_op(trace)
-    launches: dict[str, list[tuple[str, float, float]]] = defaultdict(list)
-    for call in trace.calls:
-        launches[call.op] += [(run.name, run.duration_us, run.spread) for run in call.kernels]
     rows = table("op", ">calls", ">us", ">share", ">80% in", "bound", "basis")
     # One op takes no more room than a line that stands for it.
     shown = _SHOWN_OPS if len(ops) > _SHOWN_OPS + 1 else len(ops)
     for op, row in ops.head(shown).iterrows():
-        interval = format_interval(*interval_us(launches[str(op)]))
+        interval = format_interval(*calls_interval_us(c for c in trace.calls if c.op == op))
         rows.add_row(plain(op), *_cells(row), interval, plain(row["bound"]), row["basis"])
     if len(rest := ops.iloc[shown:]):
         rows.add_row(f"{len(rest)} other ops", *_cells(rest[["calls", "time_us", "share"]].sum()))

@@ -1,5 +1,6 @@
 """What a trace is made of: calls, the kernels of each, and the instructions of each kernel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal, NamedTuple
@@ -130,4 +131,9 @@ class Call:
     @property
     def interval_us(self) -> tuple[float, float]:
         """Four in five measured times should lie between these."""
-        return interval_us((run.name, run.duration_us, run.spread) for run in self.kernels)
+        return calls_interval_us([self])
+
+
+def calls_interval_us(calls: Iterable[Call]) -> tuple[float, float]:
+    """The 80% interval of the calls' total."""
+    return interval_us((k.name, k.duration_us, k.spread) for call in calls for k in call.kernels)

@@ -7,8 +7,7 @@ from npusim.base.files import PathLike
 from npusim.base.lazy import LazyPackage
 from npusim.product import Overrides, Product, load_product
 from npusim.trace import storage, summaries
-from npusim.trace.intervals import interval_us
-from npusim.trace.records import Basis, Call
+from npusim.trace.records import Basis, Call, calls_interval_us
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +36,7 @@ class Trace:
     @property
     def interval_us(self) -> tuple[float, float]:
         """The 80% interval of `total_us`."""
-        runs = (run for call in self.calls for run in call.kernels)
-        return interval_us((run.name, run.duration_us, run.spread) for run in runs)
+        return calls_interval_us(self.calls)
 
     @property
     def hazards(self) -> list[dict[str, Any]]:
