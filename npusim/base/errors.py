@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 # The vendor's status for an argument that an op does not take.
 PARAM_INVALID = 161002
+# The exit statuses with which a shell reports a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, BROKEN_PIPE = 130, 141
 
 
 class NpusimError(Exception):

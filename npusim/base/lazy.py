@@ -1,7 +1,14 @@
-"""Reaching a higher layer on first use, for the methods that a notebook calls."""
+"""Importing on first use: a folder of declarations, or a higher layer that a notebook calls."""
 
+import pkgutil
 from importlib import import_module
 from types import ModuleType
+
+
+def import_all(package: str) -> None:
+    """Import every module under a package, so that each registers what it declares."""
+    for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+        import_module(module.name)
 
 
 class LazyPackage:

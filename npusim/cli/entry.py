@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from npusim.base.errors import InputError, NpusimError
+from npusim.base.errors import BROKEN_PIPE, INTERRUPTED, InputError, NpusimError
 from npusim.cli.output import print_message
 from npusim.cli.streams import deferring_write_errors
 
@@ -25,8 +25,6 @@ _COMMANDS = {
     "export": "convert a stored trace for another tool",
     "report": "write a stored trace as one HTML page",
 }
-# As a shell reports a program that the signal ended.
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if status or not errors:
         return status
     if isinstance(errors[0], BrokenPipeError):
-        return _BROKEN_PIPE
+        return BROKEN_PIPE
     with deferring_write_errors():
         print_message(f"error: {errors[0]}")
     return InputError.exit_status
@@ -54,7 +52,7 @@ def _run(argv: list[str]) -> int:
         return InputError.exit_status
     except KeyboardInterrupt:
         print_message("interrupted")
-        return _INTERRUPTED
+        return INTERRUPTED
     except OSError as error:
         print_message(f"error: {error}")
         return InputError.exit_status

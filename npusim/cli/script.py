@@ -11,13 +11,12 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from npusim.base.errors import InputError
+from npusim.base.errors import BROKEN_PIPE, INTERRUPTED, InputError
 from npusim.cli.streams import ReaderGoneError
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 # Traceback frames in these modules are hidden when npusim called them.
 _PLUMBING = ("runpy", "importlib", "contextlib")
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 def check_script(path: str) -> None:
@@ -39,13 +38,13 @@ def run_as_main(target: str, arguments: Sequence[str], *, is_module: bool) -> in
             print(stop.code, file=sys.stderr)
         return 1
     except ReaderGoneError:
-        return _BROKEN_PIPE
+        return BROKEN_PIPE
     except BaseException as error:
         _drop_our_frames(error, set())
         if isinstance(error, ImportError) and error.__traceback__ is None:
             raise InputError(f"cannot run {target}: {error}. Check the name.") from None
         sys.excepthook(type(error), error, error.__traceback__)
-        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
 

@@ -1,7 +1,5 @@
 """The declared kernels, and the description of one launch of one."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
@@ -9,6 +7,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
+from npusim.base.lazy import import_all
 from npusim.base.tensor import Tensor
 
 # Gets a `Builder`, the inputs in the order in which the vendor's kernel lists them, and the
@@ -52,9 +51,7 @@ def kernel(*types: str, timing_only: bool = False, kernel_class: str = "") -> Ca
 @cache
 def all_kernels() -> dict[str, Kernel]:
     """By every profiler type. A new file under `npusim.kernels` is found without being listed."""
-    package = importlib.import_module("npusim.kernels")
-    for module in pkgutil.walk_packages(package.__path__, "npusim.kernels."):
-        importlib.import_module(module.name)
+    import_all("npusim.kernels")
     return _KERNELS
 
 

@@ -1,14 +1,13 @@
 """Ops by name."""
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
+from npusim.base.lazy import import_all
 from npusim.kernels.spec import all_kernels
 from npusim.ops.accepted import require_accepted
 from npusim.ops.call_plan import Plan
@@ -75,9 +74,7 @@ def op(
 def all_ops() -> dict[str, Op]:
     """Every op. A new file under `npusim.ops` is found without being listed anywhere."""
     all_kernels()
-    package = importlib.import_module("npusim.ops")
-    for module in pkgutil.walk_packages(package.__path__, "npusim.ops."):
-        importlib.import_module(module.name)
+    import_all("npusim.ops")
     return _OPS
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
+from zipfile import ZipFile
 
 from npusim.analysis.replay import replay
 from npusim.base import limits
@@ -72,16 +73,18 @@ def load_job(path: PathLike) -> Job:
         raise InputError(f"{path}: not a workload YAML, a stored trace or a profiler CSV")
     if kind == "trace":
         calls = load_trace(path).calls
-        return Job(name, kind, _digest(Path(path).read_bytes()), partial(_time_calls, calls))
+        # The archive lists a checksum of each member, which spares reading it all again.
+        with ZipFile(path) as archive:
+            members = [(member.CRC, member.file_size) for member in archive.infolist()]
+        return Job(name, kind, _digest(members), partial(_time_calls, calls))
     if kind == "profile":
         rows = read_profile(path)
-        return Job(name, kind, _digest(repr(rows).encode()), partial(_time_rows, rows))
+        return Job(name, kind, _digest(rows), partial(_time_rows, rows))
     workload = load_workload(path)
     # Not the file's bytes: a tensor may take its shape from a .npy file beside it.
     tensors = {key: tuple(declared.layout) for key, declared in workload.tensors.items()}
     steps = [replace(step, place="") for step in workload.steps]
-    digest = _digest(repr((tensors, steps)).encode())
-    return Job(name, kind, digest, partial(_time_workload, workload))
+    return Job(name, kind, _digest((tensors, steps)), partial(_time_workload, workload))
 
 
 def job_plan(job: Job, product: Product, rate_per_s: float, utilisation: float) -> dict[str, Any]:
@@ -138,8 +141,8 @@ def _kind(path: Path) -> str:
     return "model" if _suffix(path) == ".json" or text.lstrip().startswith("{") else "profile"
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _digest(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
 def _time_workload(workload: Workload, product: Product) -> Timing:

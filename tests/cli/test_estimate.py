@@ -74,6 +74,14 @@ def test_from_scales_by_the_simulated_ratio(estimate):
     assert scaled["ops"][0]["kernels"][0]["duration_us"] == pytest.approx(times(scaled)[0])
 
 
+@pytest.mark.parametrize("product", ["a2", "910b3", "950"])
+def test_a_row_s_only_kernel_has_the_row_s_scaled_interval(estimate, product):
+    row = estimate(MIXED, "--product", product, "--from", "a2")["ops"][0]
+    (kernel,) = row["kernels"]
+    assert row["duration_us"] != pytest.approx(row["simulated_us"], rel=0.1)
+    assert [kernel["low_us"], kernel["high_us"]] == pytest.approx([row["low_us"], row["high_us"]])
+
+
 def test_set_leaves_the_measured_product_alone(estimate):
     assert times(estimate(MIXED, "--from", "a2", "--set", "hbm.bandwidth=0.2TB/s"))[0] > 80
 

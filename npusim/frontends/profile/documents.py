@@ -72,7 +72,7 @@ def _entry(
     entry = call_entry(call, product.clock_mhz) if call else _carried(estimate)
     entry |= {"op": row.type, "name": row.name, "line": row.line, "start_us": start_us}
     entry["count"] = row.count
-    notes, scale = entry["notes"], 1.0
+    notes, scale, kept_error = entry["notes"], 1.0, 1.0
     notes += row.notes
     if row.measured_us is not None:
         entry["measured_us"] = row.measured_us
@@ -87,23 +87,29 @@ def _entry(
         elif on_source and row.measured_us is not None:
             scale = row.measured_us / on_source.duration_us
             entry["duration_us"] = row.measured_us * (call.duration_us / on_source.duration_us)
-            entry["low_us"], entry["high_us"] = _scaled_interval_us(entry, on_source)
+            kept_error = _kept_error(call.duration_us, on_source.duration_us)
+            _set_interval(entry, call.duration_us, kept_error)
     entry["cycles"] = round(entry["duration_us"] * product.clock_mhz)
     for kernel in entry["kernels"]:
         kernel["start_us"] = start_us
+        simulated_us = kernel["duration_us"]
         kernel["duration_us"] *= scale
         kernel["launch_us"] *= scale
+        _set_interval(kernel, simulated_us, kept_error)
         kernel["cycles"] = round(kernel["duration_us"] * product.clock_mhz)
         start_us += kernel["duration_us"]
     return entry
 
 
-def _scaled_interval_us(entry: Document, on_source: Estimate) -> tuple[float, float]:
+def _kept_error(simulated_us: float, on_source_us: float) -> float:
     """An error that both products share cancels. It is taken to do so less as they differ more."""
-    spread = entry["high_us"] / entry["simulated_us"]
-    difference = abs(log(entry["simulated_us"] / on_source.duration_us))
-    spread **= min(1.0, difference / log(_UNRELATED_RATIO))
-    return entry["duration_us"] / spread, entry["duration_us"] * spread
+    return min(1.0, abs(log(simulated_us / on_source_us)) / log(_UNRELATED_RATIO))
+
+
+def _set_interval(entry: Document, simulated_us: float, kept_error: float) -> None:
+    """Move the interval of a row or a kernel from its simulated time to its scaled one."""
+    spread = (entry["high_us"] / simulated_us) ** kept_error if simulated_us else 1.0
+    entry["low_us"], entry["high_us"] = entry["duration_us"] / spread, entry["duration_us"] * spread
 
 
 def _carried(estimate: Estimate) -> Document:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from npusim.frontends.profile.estimating import NO_LENGTHS, estimate_rows
+from npusim.frontends.profile.placing import types_needing_lengths
 from npusim.frontends.profile.profile_row import Row
 from npusim.product import Product
 
@@ -33,7 +34,5 @@ def with_inferred_lengths(rows: Iterable[Row], measured: Product) -> Iterator[Ro
         return replace(row, context=tokens, notes=(*row.notes, _NOTE))
 
     for row in rows:
-        # Only attention and its indexers read lengths; the other rows need no trial.
-        may_need = "Attention" in row.type or "Indexer" in row.type
-        needs = may_need and time_us(row, row.context) is None
+        needs = row.type in types_needing_lengths() and time_us(row, row.context) is None
         yield inferred(row, row.measured_us) if needs and row.measured_us else row

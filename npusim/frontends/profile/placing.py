@@ -5,9 +5,7 @@ is marked `@reads` for that kernel. Either refuses shapes that make no sense wit
 the row is then timed as generic.
 """
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,9 +15,10 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from npusim.base.errors import InputError
+from npusim.base.lazy import import_all
 from npusim.base.tensor import Tensor
 from npusim.frontends.profile.profile_row import Row
-from npusim.kernels.spec import Kernel, find_kernel
+from npusim.kernels.spec import Kernel, all_kernels, find_kernel
 from npusim.ops.call_plan import Plan
 
 
@@ -85,22 +84,33 @@ def _present(tensors: list[Tensor | None], index: int, side: str, least_rank: in
 
 
 Reader = Callable[[Placed], object]
+_READERS_PACKAGE = "npusim.frontends.profile.readers"
 _READERS: dict[str, Reader] = {}
+_NEEDING_LENGTHS: set[str] = set()
 
 
-def reads(*kernels: str) -> Callable[[Reader], Reader]:
+def reads(*kernels: str, lengths: bool = False) -> Callable[[Reader], Reader]:
+    """`lengths` says that the reader may ask for `Placed.context`."""
+
     def register(reader: Reader) -> Reader:
-        _READERS.update({find_kernel(name).name: reader for name in kernels})
+        declared = [find_kernel(name) for name in kernels]
+        _READERS.update({kernel.name: reader for kernel in declared})
+        if lengths:
+            _NEEDING_LENGTHS.update(name for name, k in all_kernels().items() if k in declared)
         return reader
 
     return register
 
 
 @cache
+def types_needing_lengths() -> set[str]:
+    import_all(_READERS_PACKAGE)
+    return _NEEDING_LENGTHS
+
+
+@cache
 def reader_of(kernel: Kernel) -> Reader:
-    package = importlib.import_module("npusim.frontends.profile.readers")
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+    import_all(_READERS_PACKAGE)
     parameters = list(inspect.signature(kernel.build).parameters.values())[1:]
     return _READERS.get(kernel.name) or partial(_as_recorded, parameters)
 

@@ -1,7 +1,5 @@
 """Registers the device with PyTorch, through its experimental interface for Python backends."""
 
-import importlib
-import pkgutil
 import sys
 from typing import Any
 
@@ -9,6 +7,7 @@ import torch
 from torch.utils import backend_registration
 
 from npusim.base.errors import InputError
+from npusim.base.lazy import import_all
 
 _NEEDED = (
     (backend_registration, "_setup_privateuseone_for_python_backend"),
@@ -33,10 +32,9 @@ def register() -> None:
         )
     # Some of these name the device as they are imported.
     backend_registration.rename_privateuse1_backend("npu")
-    from npusim.frontends.pytorch import aten, autocast, dispatch, hooks, npu
+    from npusim.frontends.pytorch import autocast, dispatch, hooks, npu
 
-    for module in pkgutil.iter_modules(aten.__path__, f"{aten.__name__}."):
-        importlib.import_module(module.name)
+    import_all("npusim.frontends.pytorch.aten")
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
     sys.modules["torch.npu.amp"] = npu.amp
     library: Any = torch.library.Library

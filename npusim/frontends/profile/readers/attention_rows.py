@@ -78,7 +78,7 @@ def _training(placed: Placed, statistics: Shape) -> tuple[str, Tensor, Tensor, T
     return layout, query, key, value
 
 
-@reads("FlashAttentionScore")
+@reads("FlashAttentionScore", lengths=True)
 def flash_attention(placed: Placed) -> None:
     layout, query, key, value = _training(placed, placed.output(0).shape)
     out = _arranged(placed.output(3), layout, value.shape[3])
@@ -88,7 +88,7 @@ def flash_attention(placed: Placed) -> None:
     placed.launch([query, key, value, mask], out, diagonal=diagonal)
 
 
-@reads("FlashAttentionScoreGrad")
+@reads("FlashAttentionScoreGrad", lengths=True)
 def flash_attention_grad(placed: Placed) -> None:
     rest = [t for t in placed.inputs[4:] if t]
     statistics = [t for t in rest if t.dtype.name == "float32" and t.shape[-1:] == (8,)]
@@ -99,7 +99,7 @@ def flash_attention_grad(placed: Placed) -> None:
     placed.launch([query, key, value, upstream], causal=causal)
 
 
-@reads("FusedInferAttentionScore")
+@reads("FusedInferAttentionScore", lengths=True)
 def infer_attention(placed: Placed) -> None:
     plan, given = placed.plan, [t for t in placed.inputs if t and t.shape]
     require(len(given) > 2 and min(t.ndim for t in given[:3]) > 2, "q, k and v are not recorded")

@@ -23,7 +23,7 @@ def sparse_attention(placed: Placed) -> None:
     )
 
 
-@reads("LightningIndexer")
+@reads("LightningIndexer", lengths=True)
 def lightning_indexer(placed: Placed) -> None:
     query, key, table = placed.input(0, 3), placed.input(1, 3), placed.optional(5)
     heads, features = query.shape[-2:]
