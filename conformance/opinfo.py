@@ -13,15 +13,17 @@ from fnmatch import fnmatchcase
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import npusim
 
-OUTCOMES = ("passed", "refused", "wrong", "crashed")
+OUTCOMES = ("passed", "refused", "lacking", "wrong", "crashed")
 # Relative to each value, and again to the largest, since sums are added up in another order.
 TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 2e-5, torch.complex64: 2e-5}
 # How a RefusedError ends, once PyTorch has made a RuntimeError of it.
 REFUSAL = re.compile(r"\(status \d+\)")
+LACK = "npusim has no"
+FAULTS = ("wrong", "crashed")
 
 
 def tensors_in(value):
@@ -126,7 +128,7 @@ def compare(op, actual, expected, dtype):
                 rtol = max(TOLERANCES.get(each, 1e-9) for each in (dtype, wanted.dtype))
                 sizes = wanted.to_dense().to(torch.complex128).abs().nan_to_num(0, 0)
                 atol = rtol * (max(sizes.max().item(), 1) if sizes.numel() else 1)
-            torch.testing.assert_close(got.cpu(), wanted, rtol=rtol, atol=atol, equal_nan=True)
+            torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 
 def judge(op, mode, sample, dtype):
@@ -139,7 +141,11 @@ def judge(op, mode, sample, dtype):
     try:
         torch.manual_seed(0)
         actual = MODES[mode](op, sample, "npu")
+        # A view in a dtype that npusim lacks is found out only when it is read.
+        actual = tree_map_only(torch.Tensor, torch.Tensor.cpu, actual)
     except Exception as error:
+        if LACK in str(error):
+            return "lacking", repr(error)
         return "refused" if REFUSAL.search(str(error)) else "crashed", repr(error)
     try:
         compare(op, actual, expected, dtype)
@@ -190,7 +196,7 @@ def main():
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     parser.add_argument("--dtypes", nargs="+", type=dtype, default=[torch.float32])
     parser.add_argument("--samples", type=int, help="the most for each op, mode and dtype")
-    parser.add_argument("--refusals", action="store_true", help="list the refusals too")
+    parser.add_argument("--refusals", action="store_true", help="list what is refused or lacking")
     arguments = parser.parse_args()
     if arguments.samples is not None and arguments.samples < 1:
         parser.error("--samples must be 1 or more")
@@ -210,14 +216,14 @@ def main():
         faults = defaultdict(list)
         for mode, outcome, kind, index, cause in rows:
             counts[mode, outcome] += 1
-            if outcome in OUTCOMES[1 if arguments.refusals else 2 :]:
+            if outcome in (OUTCOMES[1:] if arguments.refusals else FAULTS):
                 faults[f"{outcome}: {name}, {mode}, {kind}"].append(f"sample {index}: {cause}")
         for heading, causes in faults.items():
             print(f"{heading}: {len(causes)}, such as {causes[0]}", flush=True)
     print(f"{'mode':10}", *(f"{outcome:>8}" for outcome in OUTCOMES))
     for mode in arguments.modes:
         print(f"{mode:10}", *(f"{counts[mode, outcome]:8}" for outcome in OUTCOMES))
-    return int(any(outcome in OUTCOMES[2:] for _, outcome in counts))
+    return int(any(outcome in FAULTS for _, outcome in counts))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 # The dtypes and ranks that each argument of an aclnn op takes. docs/ops.md explains the rules.
 #
-# Source: each op's page, under docs/ in hicann/ops-math (c41933244), hicann/ops-nn (e5c3fa932) and
-# hicann/ops-transformer (c29bc10). A comment marks each entry that departs from its page.
+# Source: each op's page, under docs/ in hicann/ops-math (c41933244), hicann/ops-nn (e5c3fa932),
+# hicann/ops-transformer (c29bc10) and hicann/ops-cv (6ae87653). A comment marks each entry that
+# departs from its page.
 #
 # A key lists ops, without "aclnn". Its value is for all their tensors, or is given by argument,
 # with `rest` for those not named. It lists dtypes and sets, then any range of ranks (0-8 if none).
@@ -85,6 +86,8 @@ products:
     EqTensor EqScalar NeTensor NeScalar: {rest: common uint64, out: wide}
     LtTensor LtScalar GtTensor GtScalar GeTensor GeScalar: {rest: ordered unsigned, out: wide}
     LeTensor LeScalar: {rest: ordered uint16 uint64, out: wide}
+    # There is no such call: torch_npu computes `self != self`.
+    IsNan: {self: common uint64, out: wide}
     IsInf: {self: ordered, out: bool}
     IsPosInf IsNegInf: {self: doubles, out: bool}
     InplaceIsInf: ordered
@@ -152,6 +155,8 @@ products:
       pertoken_scale: float32 0-1
       bias: floats int32
       dtype out: floats
+    # From the README of its kernel, as its pages are empty.
+    GroupedMatmul: {x weight: floats int8 float8, rest: floats int32}
     Convolution: {input weight result: floats float8_e4m3fn 3-5, bias: floats}
     ConvolutionBackward: floats
     FlashAttentionScore FlashAttentionScoreGrad: {query key value: floats 3-4}
@@ -166,6 +171,11 @@ products:
     AdaptiveMaxPool2d: {rest: doubles 3-4, indices: int64 3-4}
     MaxPool3dWithArgmax MaxPool3dWithArgmaxBackward AdaptiveMaxPool3d AdaptiveMaxPool3dBackward:
       {rest: floats 4-5, indices: indices 4-5}
+
+    # Resampling. UpsampleNearest2d also stands for UpsampleNearestExact2d.
+    UpsampleBilinear2d GridSampler2D: doubles 4-4
+    UpsampleNearest2d: doubles uint8 4-4
+    GridSampler3D: doubles 5-5
 
   910 a2 a3:
     Cat: ordered complex64
@@ -203,13 +213,49 @@ products:
     # The page does not list the 950, whose cube multiplies float8. It is assumed to take that too.
     FusedInferAttentionScore: {query key value: halves int8 float8 3-4}
 
+# Where a page ties one argument's dtype to another's, a call must fit one of the op's choices. The
+# arguments in one key share a dtype, and one that is left out fits. A later entry replaces another.
+combinations:
+  910 a2 a3 950:
+    LayerNorm: [{input weight bias: floats}, {weight bias: float32}]
+    LayerNormBackward: [{grad_out input weight: floats}, {grad_out input: floats, weight: float32}]
+    RmsNorm: [{x gamma: floats}, {gamma: float32}]
+    RmsNormGrad: [{dy x gamma: floats}, {dy x: floats, gamma: float32}]
+    AddRmsNorm: [{x1 x2 gamma: floats}]
+    AddRmsNormDynamicQuant: [{x1 x2 gamma smooth_scale: halves}]
+    DynamicQuant: [{x smooth_scales: halves}]
+    GroupNorm: [{input weight bias out: floats}]
+    UpsampleBilinear2d UpsampleNearest2d: [{self out: doubles uint8}]
+    GridSampler2D GridSampler3D: [{input grid out: doubles}]
+
+  910 a2 a3:
+    # The pages want a pertoken_scale where a float32 scale gives float16. That is not asked for,
+    # as the same scale can be packed.
+    QuantMatmul:
+      - {x1: int8, scale: int64 uint64, bias: int32, dtype: float16}
+      - {x1: int8, scale: float32, bias: int32 float16 float32, dtype: float16}
+      - {x1: int8, scale: float32 bfloat16, bias: int32 bfloat16 float32, dtype: bfloat16}
+      - &float8_matmul {x1: float8, scale: int64 uint64 float32, bias: float32}
+    # From its host code.
+    GroupedMatmul:
+      - {x bias: float16 float32}
+      - {x: bfloat16 float8, bias: float32}
+      - {x: int8, bias: int32}
+
+  "950":
+    QuantMatmul:
+      - {x1: int8, scale: int64 uint64, bias: int32, dtype: halves}
+      - {x1: int8, scale: float32, bias: int32 float16 float32, dtype: float16}
+      - {x1: int8, scale: float32 bfloat16, bias: int32 bfloat16 float32, dtype: bfloat16}
+      - *float8_matmul
+
 # Ops whose page does not list the product. They run there with a note, by the entries above.
 unlisted:
   "910": >-
     AdaptiveAvgPool3d AdaptiveMaxPool2dBackward AdaptiveMaxPool3d AdaptiveMaxPool3dBackward
     AddRmsNorm AddRmsNormDynamicQuant AvgPool3d AvgPool3dBackward Convolution Cumprod
     DequantSwigluQuant Exp FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore
-    Gather IndexAdd IndexCopy IsInf IsNegInf IsPosInf Log Log10 Log2 MaxPool2dWithIndices
+    Gather GroupedMatmul IndexAdd IndexCopy IsInf IsNegInf IsPosInf Log Log10 Log2 MaxPool2dWithIndices
     MaxPool2dWithIndicesBackward MaxPool3dWithArgmax MaxPool3dWithArgmaxBackward QuantMatmul RmsNorm
     RmsNormGrad RotaryPositionEmbedding RotaryPositionEmbeddingGrad Scatter ScatterAdd Sign SwiGlu
     SwiGluGrad

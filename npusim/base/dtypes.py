@@ -84,6 +84,8 @@ COMPLEX64 = _define(np.complex64, "complex", "c64 cfloat")
 COMPLEX128 = _define(np.complex128, "complex", "c128 cdouble")
 FLOAT8_E4M3 = _define(ml_dtypes.float8_e4m3fn, "float", "float8e4m3 fp8e4m3fn fp8e4m3 fp8 float8")
 FLOAT8_E5M2 = _define(ml_dtypes.float8_e5m2, "float", "fp8e5m2")
+# No product lists these, as no core computes in them. The library moves them, or uses the AI CPU.
+WIDE_UNSIGNED = (UINT16, UINT32, UINT64)
 
 # A module, a prefix of the vendor's enums, C's `_t`, and whatever parts the words.
 _DECORATION = re.compile(r"^(\w+\.)*(acl_|dt_)?|_t$|[_-]")

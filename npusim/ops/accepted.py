@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from npusim.base import dtypes as dt
@@ -16,8 +17,8 @@ from npusim.product.names import CONFIGS
 
 # The host link carries bytes, and the other two have checks and statuses from their host code.
 _UNCHECKED = ("Memcpy", "ELEWISE_", "aclnnForeachAddcdivScalar")
-# No product lists these, as no core computes in them, but the library moves them.
-_MOVED = (dt.UINT16, dt.UINT32, dt.UINT64)
+# One combination of dtypes: for each group of arguments, those that its members may share.
+_Choice = dict[str, str]
 
 
 class _Rule(NamedTuple):
@@ -31,18 +32,45 @@ def require_accepted(plan: Plan, op: str, arguments: Mapping[str, Any]) -> None:
     if op.startswith(_UNCHECKED):
         return
     product, short = plan.product, op.removeprefix("aclnn")
+    dtypes: dict[str, DType] = {}
     for name, value in arguments.items():
         if name == "dtype" and value is not None:
-            rule = _rule(product.library.arguments, short, name)
-            _require_dtype(product, name, dt.dtype_of(value), rule)
+            dtypes[name] = dt.dtype_of(value)
+            require_taken(product, op, name, dtypes[name])
         for place, tensor in _tensors(name, value):
+            dtypes[name] = tensor.dtype
             rule = _rule(product.library.arguments, short, name)
             _require_dtype(product, place, tensor.dtype, rule)
             # A generic op has no page to give its ranks.
             if op != "Generic":
                 _require_rank(place, tensor.ndim, rule)
+    if choices := combinations(product.library.arguments).get(short):
+        _require_combination(product, dtypes, choices)
     if short.removeprefix("Inplace") in _unlisted(product.library.arguments):
         plan.note(f"The vendor's page for {op} does not list {product.name}, which may refuse it.")
+
+
+def require_taken(product: Product, op: str, name: str, dtype: DType) -> None:
+    """Refuse a dtype that the page for `op` does not give for this argument."""
+    rule = _rule(product.library.arguments, op.removeprefix("aclnn"), name)
+    _require_dtype(product, name, dtype, rule)
+
+
+def _require_combination(product: Product, given: dict[str, DType], choices: list[_Choice]) -> None:
+    def fits(names: str, text: str) -> bool:
+        found = {given[name] for name in names.split() if name in given}
+        return len(found) <= 1 and found <= {*_dtypes(text.split())}
+
+    def described(names: str, text: str) -> str:
+        taken = " or ".join(each.name for each in _dtypes(text.split()) if _has(product, each))
+        return f"{' = '.join(names.split())}: {taken}" if taken else ""
+
+    if not any(all(starmap(fits, choice.items())) for choice in choices):
+        named = {name for choice in choices for names in choice for name in names.split()}
+        found = ", ".join(f"{name} is {dtype}" for name, dtype in given.items() if name in named)
+        parts = (list(starmap(described, choice.items())) for choice in choices)
+        listed = ", or ".join(f"({'; '.join(each)})" for each in parts if all(each))
+        raise UnsupportedError(f"{found}; on {product.name} use {listed}", PARAM_INVALID)
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
@@ -53,7 +81,7 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
 
 
 def _has(product: Product, dtype: DType) -> bool:
-    return dtype in product.dtypes or dtype in _MOVED or product.multiplies(dtype)
+    return dtype in product.dtypes or dtype in dt.WIDE_UNSIGNED or product.multiplies(dtype)
 
 
 def _require_dtype(product: Product, name: str, dtype: DType, rule: _Rule) -> None:
@@ -90,6 +118,17 @@ def entries(column: str) -> dict[str, dict[str, str]]:
                 for op in ops.split():
                     found.setdefault(op, {}).update(dict.fromkeys(names.split(), text))
     return found
+
+
+@cache
+def combinations(column: str) -> dict[str, list[_Choice]]:
+    return {
+        op: choices
+        for columns, section in _table()["combinations"].items()
+        if column in columns.split()
+        for ops, choices in section.items()
+        for op in ops.split()
+    }
 
 
 @cache

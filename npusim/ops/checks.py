@@ -22,7 +22,3 @@ def require_tensors(**arguments: object) -> None:
 def require_cast(name: str, source: DType, role: str, target: DType) -> None:
     if not can_cast(source, target):
         raise RefusedError(f"{name} ({source}) cannot be cast to {role} ({target})", PARAM_INVALID)
-
-
-def require_rank(name: str, tensor: Tensor) -> None:
-    require(tensor.ndim <= MAX_RANK, f"{name} has {tensor.ndim} dimensions; the most is {MAX_RANK}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar
 
+from npusim.base.dtypes import DType
 from npusim.base.errors import InputError, suggest
 from npusim.base.lazy import import_all
 from npusim.kernels.spec import all_kernels
@@ -57,12 +58,14 @@ def op(
     """
 
     def register(planner: _P) -> _P:
+        parameters = list(inspect.signature(planner).parameters.values())[1:]
+        default_dtypes = {p.name: p.default for p in parameters if isinstance(p.default, DType)}
+
         @wraps(planner)
         def checked(plan: Plan, /, **arguments: Any) -> Any:
-            require_accepted(plan, name, arguments)
+            require_accepted(plan, name, default_dtypes | arguments)
             return planner(plan, **arguments)
 
-        parameters = list(inspect.signature(planner).parameters.values())[1:]
         signature, answers = inspect.Signature(parameters), tuple(aten.split())
         _OPS[name] = Op(name, checked, signature, answers, npu, in_c, tuple(results.split()))
         return planner

@@ -11,7 +11,8 @@ from npusim.device import current_device
 from npusim.frontends.pytorch import attention_autograd as attention
 from npusim.frontends.pytorch import copies, fused_layers, generic, metadata, modelled, recurrent
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
-from npusim.frontends.pytorch.tensor_storage import block_of, torch_error
+from npusim.frontends.pytorch.ranges import require_in_range
+from npusim.frontends.pytorch.tensor_storage import block_of, lacking, torch_error
 from npusim.frontends.pytorch.translation import TRANSLATIONS, aten, find_overload, pass_through
 from npusim.ops.registry import all_ops
 
@@ -61,6 +62,12 @@ def register(kernels: Any, fallbacks: Any) -> None:
         kernels.impl("_copy_from", torch.library.fallthrough_kernel, key)
     kernels.impl("_to_copy", _from_meta, "Meta")
     fallbacks.fallback(_with_torch_errors(_untranslated), _KEY)
+    for key in (f"Sparse{_KEY}", f"SparseCsr{_KEY}"):
+        fallbacks.fallback(_sparse, key)
+
+
+def _sparse(*args: Any, **kwargs: Any) -> Any:
+    raise lacking("sparse tensors")
 
 
 def _with_torch_errors(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,7 +120,9 @@ def _by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _untranslated(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return generic.run(Operands(op, args, kwargs))
+    operands = Operands(op, args, kwargs)
+    require_in_range(operands)
+    return generic.run(operands)
 
 
 def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
@@ -147,6 +156,7 @@ def _translated(
     op: Any, translation: Callable[..., Any], pointwise: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
     operands = Operands(op, args, kwargs)
+    require_in_range(operands)
     try:
         result = modelled.run(operands, translation, pointwise)
     except UnsupportedError:

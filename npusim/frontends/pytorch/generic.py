@@ -12,7 +12,7 @@ from npusim.frontends.pytorch import known, randomness
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.tensor_storage import allocate, block_of, describe, host_view
+from npusim.frontends.pytorch.tensor_storage import allocate, block_of, describe, host_view, lacking
 from npusim.frontends.pytorch.translation import find_overload
 from npusim.ops.registry import Op, all_ops
 
@@ -181,7 +181,7 @@ def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Te
 def _placed_on(device: Device, value: torch.Tensor) -> torch.Tensor:
     """An npu tensor like a CPU or meta one, made in no simulated time."""
     if value.layout is not torch.strided:
-        raise RuntimeError(f"the npu device has no tensors of layout {value.layout}")
+        raise lacking("sparse tensors")
     strides = torch.empty_like(value, device=_META).stride()
     tensor = allocate(device, value.dtype, value.shape, strides)
     if not value.is_meta:

@@ -12,6 +12,7 @@ from npusim.frontends.pytorch import tensor_storage as storage
 from npusim.frontends.pytorch.metadata import check_index, resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
 from npusim.frontends.pytorch.translation import Launcher, Translation
+from npusim.ops.accepted import require_taken
 
 _DROPPED = ("device", "layout", "pin_memory")
 
@@ -92,7 +93,7 @@ def _into_out(
 
 
 def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | None) -> Any:
-    views = [result] if type(result) is Tensor else result
+    views, maker = [result] if type(result) is Tensor else result, launch.last_op
     for tensor, view in zip(operands.written, views, strict=True):
         if operands.signature.outs:
             resize(tensor, view.shape)
@@ -108,6 +109,8 @@ def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | N
             raise RuntimeError(
                 f"result type {view.dtype} can't be cast to the desired output type {target.dtype}"
             )
+        if operands.signature.outs and view.dtype is not target.dtype:
+            require_taken(launch.product, maker, "out", target.dtype)
         launch("aclnnInplaceCopy", target, view)
     returned = len(operands.op._schema.returns)
     written = tensors_in(operands.written)

@@ -49,6 +49,11 @@ def torch_error(error: errors.NpusimError) -> RuntimeError:
     return error if isinstance(error, RuntimeError) else RuntimeError(str(error))
 
 
+def lacking(what: str) -> NotImplementedError:
+    """For what is missing from the simulator, and says nothing about the chip."""
+    return NotImplementedError(f"npusim has no {what}, though the chip may; keep them on the CPU")
+
+
 def storage_over(block: Block) -> torch.UntypedStorage:
     # Each thread has this setting. Backward then runs on the caller's stack, with the caller's
     # current device and source line.
@@ -97,7 +102,7 @@ def block_of(tensor: torch.Tensor) -> Block:
 
 def our_dtype(dtype: torch.dtype) -> DType:
     if dtype not in OUR_DTYPES:
-        raise RuntimeError(f"the npu device has no {dtype}")
+        raise lacking(f"{dtype} tensors")
     return OUR_DTYPES[dtype]
 
 

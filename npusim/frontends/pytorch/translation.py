@@ -55,9 +55,11 @@ class Launcher:
         self.loose: set[int] = set()
         # Why the chip would refuse the last attempt, if it would.
         self.unsupported: UnsupportedError | None = None
+        self.last_op = ""
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
         result = call(self.device, op, *args, **kwargs)
+        self.last_op = op
         self.loose.update(tensor.origin for tensor in self.device.last_call.outputs)
         return result
 

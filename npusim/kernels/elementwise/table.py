@@ -94,8 +94,11 @@ FORMS: list[Form] = []
 def on_any_unit(build: Builder, formula: Formula, inputs: Sequence[Tensor], *tiling: Any) -> None:
     """Run on the vector cores, with a rule and depths of buffers if given, or on the AI CPU."""
     product, out = build.product, build.out
-    dtypes = {t.dtype for t in (*inputs, out)}.intersection(product.dtypes) - {dt.BOOL}
-    if all(product.runs_on_core(build.name, dtype) for dtype in dtypes):
+    dtypes = {t.dtype for t in (*inputs, out)} - {dt.BOOL}
+    listed = dtypes.intersection(product.dtypes)
+    if dtypes.isdisjoint(dt.WIDE_UNSIGNED) and all(
+        product.runs_on_core(build.name, dtype) for dtype in listed
+    ):
         elementwise(build, formula, inputs, [out], *tiling)
         build.note(CHAIN_NOTE)
     else:

@@ -28,8 +28,6 @@ def add(
     assert dtype is not None
     out_dtype = out.dtype if out else _torch_dtype(self, other, dtype)
     _check_types(dtype, alpha, out_dtype)
-    checks.require_rank("self", self)
-    checks.require_rank("other", other)
     shape = checks.broadcast_shape(self, other)
     out = out or plan.output(shape, out_dtype)
     checks.require_shape("out", out, shape)
@@ -61,7 +59,6 @@ def adds(
     out_dtype = out.dtype if out else torch_result(self.dtype, other.dtype)
     dtype = _adds_dtype(plan, self.dtype, other, alpha, out_dtype)
     _check_types(dtype, alpha, out_dtype)
-    checks.require_rank("self", self)
     out = out or plan.output(self.shape, out_dtype)
     checks.require_shape("out", out, self.shape)
     if not out.elements:

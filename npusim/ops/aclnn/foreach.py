@@ -108,7 +108,8 @@ def _check_lists(lists: dict[str, Sequence[Tensor]]) -> None:
             place = f"{name}[{index}]"
             cause = f"{place} is {tensor.dtype}, but x1[0] is {x1[0].dtype}; use one dtype"
             checks.require(tensor.dtype is x1[0].dtype, cause)
-            checks.require_rank(place, tensor)
+            cause = f"{place} has {tensor.ndim} dimensions; the most is {checks.MAX_RANK}"
+            checks.require(tensor.ndim <= checks.MAX_RANK, cause)
             checks.require_shape(place, tensor, x1[index].shape)
 
 

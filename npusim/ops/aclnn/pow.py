@@ -39,7 +39,6 @@ def pow_tensor_scalar(
     exponent = Scalar.of(exponent)
     out_dtype = out.dtype if out else torch_result(self.dtype, exponent.dtype)
     dtype = _checked_dtype(plan, self.dtype, exponent.dtype, out_dtype)
-    checks.require_rank("self", self)
     out = out or plan.output(self.shape, out_dtype)
     checks.require_shape("out", out, self.shape)
     if not out.elements:

@@ -21,7 +21,15 @@ def _normalise(plan: Plan, kernel: str, x: Tensor, out: Tensor, **attributes: in
 
 
 @op("aclnnGroupNorm", aten="native_group_norm", results="out")
-def group_norm(plan: Plan, input: Tensor, out: Tensor, group: int = 1) -> Tensor:
+def group_norm(
+    plan: Plan,
+    input: Tensor,
+    out: Tensor,
+    group: int = 1,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """The dtypes of `weight` and `bias` are checked; reading them is not timed."""
     return _normalise(plan, "GroupNorm", input, out, num_groups=group)
 
 

@@ -95,14 +95,8 @@ def quant_matmul(
     for name, tensor, length in (("pertoken_scale", pertoken_scale, rows), ("bias", bias, columns)):
         if tensor:
             checks.require_shape(name, tensor, (length,))
-    is_int8 = x1.dtype is dt.INT8
-    if bias and bias.dtype is dt.INT32:
-        checks.require(is_int8, f"bias is int32; with {x1.dtype} operands use float32")
-    if scale.dtype.kind == "int":
-        cause = f"scale is {scale.dtype}, which takes no"
-        checks.require(not pertoken_scale, f"{cause} pertoken_scale; use a float32 scale")
-        is_late = is_int8 and bias and bias.dtype.kind == "float"
-        checks.require(not is_late, f"{cause} float bias; use an int32 bias or a float32 scale")
+    cause = f"scale is {scale.dtype}, which takes no pertoken_scale; use a float32 scale"
+    checks.require(scale.dtype.kind == "float" or not pertoken_scale, cause)
     batch = checks.broadcast_shape(*(t.view(t.shape[:-2]) for t in (x1, x2)))
     out = plan.output((*batch, rows, columns), dtype)
     if out.elements:

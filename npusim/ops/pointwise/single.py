@@ -8,7 +8,6 @@ from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor
 from npusim.kernels.elementwise.table import Form
 from npusim.ops import checks
-from npusim.ops.aclnn.dtype_rules import require_dtype
 from npusim.ops.call_plan import Plan
 from npusim.ops.movement import as_dtype, clashes, copy_into
 from npusim.ops.pointwise import operand_rules as rules
@@ -22,8 +21,6 @@ def plan_single(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> Tensor:
     if not tensors:
         checks.require_tensors(**{form.operands[0]: arguments[form.operands[0]]})
     for name, tensor in tensors.items():
-        require_dtype(plan.product, name, tensor.dtype)
-        checks.require_rank(name, tensor)
         if name in MASKS:
             checks.require(tensor.dtype is dt.BOOL, f"{name} is {tensor.dtype}, but must be bool")
     tiers = tuple(_tier(name, arguments[name]) for name in form.operands if name not in MASKS)

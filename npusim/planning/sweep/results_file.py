@@ -73,7 +73,8 @@ class SweepFile:
         first, *lines = io.StringIO(text, newline="").readlines()
         header = _cells(first)
         if header[:1] != ["product"] or header[-len(_LAST_COLUMNS) :] != _LAST_COLUMNS:
-            raise InputError(f"{self._path}: is not a sweep's file. Remove it, or name another.")
+            cause = "is not a sweep's file, or its header or separators were changed"
+            raise InputError(f"{self._path}: {cause}. Remove it, or name another.")
         ids = {point.id for point in self._points}
         outcomes, others = {}, 0
         for line in filter(str.strip, lines):
@@ -101,7 +102,7 @@ class SweepFile:
 def _cells(line: str) -> list[str]:
     """Parses one line alone, so that an unclosed quote does not run into the next lines."""
     try:
-        return next(csv.reader([line]), [])
+        return [cell.strip() for cell in next(csv.reader([line]), [])]
     except csv.Error:
         return []
 

@@ -54,6 +54,8 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
     for attempt, arguments in attempts:
         if (result := launch.attempt(attempt, **arguments)) is not NotImplemented:
             return result
+        if launch.unsupported:
+            break
     # PyTorch either computes what the table does not cover, or gives its own error.
     return NotImplemented
 
