@@ -136,7 +136,8 @@ products:
     Sort: {rest: floats ints unsigned bool, indices: int64}
     Softmax LogSoftmax: doubles
     SoftmaxBackward LogSoftmaxBackward SwiGlu SwiGluGrad NLLLossBackward: floats
-    NLLLoss: {rest: floats, self: floats 0-2, target: indices uint8}
+    # It also stands for NLLLoss2d, which takes 4 dimensions.
+    NLLLoss: {rest: floats, self: floats 0-4, target: indices uint8}
     LayerNorm LayerNormBackward RmsNorm AddRmsNorm: floats
     RmsNormGrad: {dy x: floats 2-8, rstd: float32, rest: floats}
     GroupNorm BatchNorm: {input: floats 2-8, rest: floats}

@@ -103,3 +103,40 @@ def test_the_statistics_of_a_layer_norm(dtype, is_mixed):
     x = torch.arange(96.0).view(3, 32).to(dtype)
     weight = torch.ones(32, dtype=torch.float32 if is_mixed else dtype)
     assert_as_on_cpu(lambda x, w: torch.native_layer_norm(x, [32], w, None, 1e-5), x, weight)
+
+
+def first(x):
+    return torch.zeros(1, dtype=torch.long, device=x.device)
+
+
+WITH_A_NUMBER = {
+    "fill_": lambda x, n: x.fill_(n),
+    "full": lambda x, n: torch.full((4,), n, dtype=x.dtype, device=x.device),
+    "clamp": lambda x, n: x.clamp(max=n),
+    "pow": lambda x, n: x.pow(n),
+    "masked_fill": lambda x, n: x.masked_fill(x > 0, n),
+    "masked_fill by a host tensor": lambda x, n: x.masked_fill(x > 0, torch.tensor(n)),
+    "index_fill": lambda x, n: x.index_fill(0, first(x), n),
+    "scatter": lambda x, n: x.scatter(0, first(x), n),
+    "alpha": lambda x, n: x.add(x, alpha=n),
+    "pad": lambda x, n: torch.nn.functional.pad(x, (1, 1), value=n),
+    "a list": lambda x, n: torch._foreach_maximum([x], [n]),
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_NUMBER)
+@pytest.mark.parametrize(("dtype", "number"), [(torch.int8, 300), (torch.float16, -1e9)])
+@pytest.mark.parametrize("timing_only", [False, True])
+def test_a_number_out_of_range_raises_as_on_the_cpu(name, dtype, number, timing_only):
+    with npusim.Device("a2", timing_only=timing_only):
+        for place in ("cpu", "npu"):
+            with pytest.raises(RuntimeError, match="without overflow"):
+                WITH_A_NUMBER[name](torch.ones(4, dtype=dtype, device=place), number)
+
+
+def test_a_number_out_of_range_that_the_cpu_takes_is_taken():
+    def run(x, small):
+        filled = x.masked_fill(x > 0, -math.inf)
+        return filled, x.addcmul(x, x * 0, value=1e5), small + 300, small.clone().fill_(-1)
+
+    assert_as_on_cpu(run, HALVES, torch.ones(4, dtype=torch.uint8))

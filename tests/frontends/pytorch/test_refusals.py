@@ -17,6 +17,11 @@ REFUSED = {
     "the parts of a list op": lambda x: torch._foreach_exp([x.short().int()]),
     "a reduction": lambda x: x.int().max(0),
     "an op that gives timing alone": lambda x: F.avg_pool2d(x.double()[None], 2),
+    "an op that only its plain form takes": lambda x: x.double().sin_(),
+    "a cast into out": lambda x: torch.tanh(x, out=x.double()),
+    "a cast into an out that is resized": lambda x: torch.tanh(x, out=x.double()[:0]),
+    "dtypes that do not go together": lambda x: F.group_norm(x.bfloat16(), 2, x[0], x[0]),
+    "a resize of bytes": lambda x: F.interpolate(x.byte()[None, None], 8, mode="bilinear"),
 }
 
 
@@ -24,6 +29,28 @@ REFUSED = {
 def test_refused_on_an_a2(name):
     with npusim.Device("a2"), pytest.raises(RuntimeError, match="161002"):
         REFUSED[name](torch.ones(32, 32).to("npu"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x.chalf(),
+        lambda x: x.to_sparse(),
+        lambda x: x.cpu().to_sparse().npu(),
+        lambda x: torch.sparse_coo_tensor(x.long(), x[0], (2, 2), check_invariants=False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_what_npusim_lacks_is_not_blamed_on_the_chip(make):
+    with npusim.Device("a2"), pytest.raises(NotImplementedError, match="npusim has no"):
+        make(torch.ones(2, 2).npu())
+
+
+def test_a_loss_over_pixels_is_taken():
+    scores, classes = torch.arange(48.0).view(2, 3, 2, 4).sin(), torch.arange(16).view(2, 2, 4) % 3
+    with npusim.Device("a2"):
+        loss = F.cross_entropy(scores.npu(), classes.npu()).cpu()
+    assert_close(loss, F.cross_entropy(scores, classes))
 
 
 def test_a_generic_op_needs_a_dtype_that_the_product_has():
