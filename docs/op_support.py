@@ -116,10 +116,11 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
         ),
         lambda t: {"self": t(HEADS), "out": t((1, 2, 8, 32))},
     ),
-    **dict.fromkeys(
-        ("aclnnGridSampler2D", "aclnnGridSampler3D"),
-        lambda t: {"input": t(HEADS), "grid": t((1, 16, 64, 2)), "out": t(HEADS)},
-    ),
+    "aclnnGridSampler2D": lambda t: {"input": t(HEADS), "grid": t((1, 16, 64, 2)), "out": t(HEADS)},
+    "aclnnGridSampler3D": lambda t: {
+        **{name: t((1, 2, 1, 16, 64)) for name in ("input", "out")},
+        "grid": t((1, 1, 16, 64, 3)),
+    },
     "aclnnIndex": lambda t: {"indices": [t((16,), dt.INT64)]},
     "aclnnIndexPutImpl": lambda t: {"indices": [t((16,), dt.INT64)]},
     "Pool": lambda t: {"kernel": "AvgPool", "image": t(HEADS), "pooled": t((1, 2, 8, 32))},

@@ -64,6 +64,7 @@ def register(kernels: Any, fallbacks: Any) -> None:
     fallbacks.fallback(_with_torch_errors(_untranslated), _KEY)
     for key in (f"Sparse{_KEY}", f"SparseCsr{_KEY}"):
         fallbacks.fallback(_sparse, key)
+        kernels.impl("_to_copy", _sparse, key)
 
 
 def _sparse(*args: Any, **kwargs: Any) -> Any:

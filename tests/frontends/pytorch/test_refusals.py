@@ -37,10 +37,11 @@ def test_refused_on_an_a2(name):
         lambda x: x.chalf(),
         lambda x: x.to_sparse(),
         lambda x: x.cpu().to_sparse().npu(),
+        lambda x: x.cpu().to_sparse_csr().npu(),
         lambda x: torch.sparse_coo_tensor(x.long(), x[0], (2, 2), check_invariants=False),
     ],
 )
-@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.filterwarnings("ignore:ComplexHalf", "ignore:Sparse CSR")
 def test_what_npusim_lacks_is_not_blamed_on_the_chip(make):
     with npusim.Device("a2"), pytest.raises(NotImplementedError, match="npusim has no"):
         make(torch.ones(2, 2).npu())
