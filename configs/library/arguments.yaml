@@ -130,8 +130,8 @@ products:
     Amax Amin Max Min: ordered
     MaxDim MinDim: floats indices bool
     ArgMax ArgMin: {self: reals, out: indices}
-    Any: {self: ordered, out: bool}
-    All: {self: ordered, out: bool uint8}
+    # The host code of Any takes a uint8 `out`, which its page omits.
+    Any All: {self: ordered, out: bool uint8}
     Topk: {rest: reals unsigned, indices: int64}
     Sort: {rest: floats ints unsigned bool, indices: int64}
     Softmax LogSoftmax: doubles

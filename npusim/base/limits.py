@@ -16,6 +16,8 @@ MAX_EXTENDS_DEPTH = 16
 MAX_BUFFER_BYTES = 64 << 20
 # NumPy's own limit, which is far past what any op takes.
 MAX_DIMENSIONS = 64
+# Of an array or a list that a C program describes.
+MAX_C_ARRAY_ITEMS = 1 << 20
 MAX_PROFILE_ELEMENTS = 1 << 40
 MAX_CONTEXT_TOKENS = 1 << 24
 # Per kernel, counting only the instructions that the engine really steps through.

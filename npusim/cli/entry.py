@@ -16,7 +16,8 @@ from npusim.cli.streams import deferring_write_errors
 _COMMANDS = {
     "products": "list the products, or show the numbers of one",
     "run": "simulate a workload YAML",
-    "exec": "run a Python script on the simulated NPU",
+    "exec": "run a Python script, or a C or C++ program, on the simulated NPU",
+    "sdk": "write the headers and libraries for C and C++ programs",
     "estimate": "estimate a profile's kernels on other products",
     "plan": "find the product and the cards for a model or a job",
     "validate": "compare the simulator with measurements",

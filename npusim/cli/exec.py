@@ -1,4 +1,4 @@
-"""`npusim exec`: run a script that was written for an Ascend machine."""
+"""`npusim exec`: run a script or a program that was written for an Ascend machine."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from npusim.cli.paths import check_output
 from npusim.cli.script import check_script, run_as_main
 from npusim.cli.streams import raising_write_errors
 from npusim.cli.time_table import print_time_spent
+from npusim.frontends.cann import is_program
 from npusim.frontends.vendor import install
 from npusim.trace import Trace
 
@@ -24,12 +25,12 @@ _SHOWN_HAZARDS = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "npusim exec [options] (SCRIPT | -m MODULE) [ARG]..."
+    parser.usage = "npusim exec [options] (SCRIPT | PROGRAM | -m MODULE) [ARG]..."
     # An argument of the script may look like the start of several of ours.
     parser.allow_abbrev = False
     options.add_product(parser)
     options.add_simulation(parser)
-    parser.add_argument("--strict", action="store_true", help="fail if a kernel has a hazard")
+    parser.add_argument("--strict", action="store_true", help="fail if there is a hazard")
     parser.add_argument("--summary", metavar="FILE.json", help="write every call as JSON")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
     about = "all that follows it is its own"
@@ -51,9 +52,14 @@ def execute(arguments: Namespace) -> int:
     )
     warnings.showwarning = _show_warning
     process, streams = os.getpid(), (sys.stdout, sys.stderr)
-    # With no file to write, a script that prints for ever must still end when its reader does.
-    with nullcontext() if trace_path or summary_path else raising_write_errors():
-        status = run_as_main(command[0], command[1:], is_module=arguments.is_module)
+    if not arguments.is_module and is_program(command[0]):
+        from npusim.frontends.cann.child import run_program
+
+        status = run_program(command[0], command[1:], print_message)
+    else:
+        # With no file to write, a script that prints for ever must still end when its reader does.
+        with nullcontext() if trace_path or summary_path else raising_write_errors():
+            status = run_as_main(command[0], command[1:], is_module=arguments.is_module)
     if os.getpid() != process:
         # A child that the script forked leaves the report to its parent.
         return status

@@ -20,10 +20,11 @@ _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None, an
 _TRIAL_SPACING_BYTES = 1 << 50
 
 
-def op_with_out(name: str, **names: Any) -> Callable[[_P], _P]:
+def op_with_out(name: str, casts: bool = False, **names: Any) -> Callable[[_P], _P]:
     """As `op`, for a planner that gives just what it made with `plan.output`.
 
-    The registered op also takes `out`: one tensor for each result, of its shape and dtype.
+    The registered op also takes `out`: one tensor for each result, of its shape and dtype. With
+    `casts`, a float result may go to any float dtype, and another result to any other.
     """
 
     def register(planner: _P) -> _P:
@@ -32,7 +33,7 @@ def op_with_out(name: str, **names: Any) -> Callable[[_P], _P]:
             if out is None:
                 return planner(plan, *args, **kwargs)
             operands = list(_tensors_in([*args, *kwargs.values()]))
-            return _plan_into(plan, lambda own: planner(own, *args, **kwargs), operands, out)
+            return _plan_into(plan, lambda own: planner(own, *args, **kwargs), operands, out, casts)
 
         parameters = [*inspect.signature(planner).parameters.values(), _OUT]
         with_out.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -43,18 +44,20 @@ def op_with_out(name: str, **names: Any) -> Callable[[_P], _P]:
 
 
 def _plan_into(
-    plan: Plan, planner: Callable[[Plan], Any], operands: list[Tensor], out: _Out
+    plan: Plan, planner: Callable[[Plan], Any], operands: list[Tensor], out: _Out, casts: bool
 ) -> Any:
     # A trial plan tells the results' shapes and dtypes, and the order in which they are made.
     addresses = count(_TRIAL_SPACING_BYTES, _TRIAL_SPACING_BYTES)
     trial = Plan(plan.product, lambda _: next(addresses), lambda _: next(addresses), plan.tiling)
     given = planner(trial)
     results = list(_tensors_in(given))
-    targets = dict(zip(results, _checked(out, results), strict=True))
+    targets = dict(zip(results, _checked(out, results, casts), strict=True))
     landings = {
         result: target
-        if target.is_contiguous and not any(overlaps(target, operand) for operand in operands)
-        else plan.temporary(target.shape, target.dtype)
+        if target.is_contiguous
+        and target.dtype is result.dtype
+        and not any(overlaps(target, operand) for operand in operands)
+        else plan.temporary(target.shape, result.dtype)
         for result, target in targets.items()
     }
     plan.reserved = [landings[result] for result in trial.outputs]
@@ -73,7 +76,7 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
             yield from _tensors_in(item)
 
 
-def _checked(out: _Out, results: list[Tensor]) -> list[Tensor]:
+def _checked(out: _Out, results: list[Tensor], casts: bool) -> list[Tensor]:
     targets = list(_tensors_in(out))
     if len(targets) != len(results):
         wanted = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
@@ -82,5 +85,6 @@ def _checked(out: _Out, results: list[Tensor]) -> list[Tensor]:
         name = "out" if len(results) == 1 else f"out[{index}]"
         checks.require_shape(name, target, result.shape)
         cause = f"{name} is {target.dtype}, but must be {result.dtype}"
-        checks.require(target.dtype is result.dtype, cause)
+        is_alike = (target.dtype.kind == "float") == (result.dtype.kind == "float")
+        checks.require(target.dtype is result.dtype or (casts and is_alike), cause)
     return targets

@@ -30,7 +30,7 @@ class Op:
     aten: tuple[str, ...] = ()
     # Its function in torch_npu.
     npu: str = ""
-    # Whether its parameters are those of the vendor's C function, which it then has too.
+    # Whether its parameters are those of a C function that c-functions.yaml does not list.
     in_c: bool = False
     # Of an op that gives timing alone: the parameters that take the results which PyTorch computed.
     results: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from npusim.frontends.acl.descriptors import *
 from npusim.frontends.acl.enum_values import *
 from npusim.frontends.acl.executors import *
 from npusim.frontends.acl.operators import entry_points as _entry_points
+from npusim.frontends.acl.queues import *
 from npusim.frontends.acl.runtime import *
 
 globals().update(_entry_points())

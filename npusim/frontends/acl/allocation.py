@@ -4,14 +4,15 @@ import warnings
 
 import numpy as np
 
-from npusim.base.dtypes import Array
+from npusim.base.dtypes import UINT8, Array
 from npusim.base.errors import NpusimWarning, RefusedError, require
 from npusim.base.tensor import Tensor, round_up
 from npusim.device import current_device
 from npusim.frontends.acl import enum_values as c
-from npusim.frontends.acl import state
-from npusim.frontends.acl.pointers import Pointer, device_bytes, host_bytes, is_null
-from npusim.frontends.acl.state import aclrtStream, returns_status
+from npusim.frontends.acl import queues, state
+from npusim.frontends.acl.pointers import HostMemory, Pointer, device_bytes, host_memory, is_null
+from npusim.frontends.acl.queues import aclrtStream
+from npusim.frontends.acl.state import returns_status
 
 __all__ = [
     "aclrtFree",
@@ -51,7 +52,8 @@ def aclrtMalloc(size: int, policy: int = c.ACL_MEM_MALLOC_HUGE_FIRST) -> tuple[i
         address = current_device().memory.allocate(padded_bytes)
     except RefusedError as error:
         return None, state.report("aclrtMalloc", error)
-    state.current_state().blocks.add(address)
+    runtime = state.current_state()
+    runtime.blocks[address] = state.Block(int(size), runtime.source)
     return address, c.ACL_SUCCESS
 
 
@@ -62,7 +64,8 @@ def aclrtFree(devPtr: Pointer) -> None:
     if not isinstance(devPtr, int | np.integer) or devPtr not in blocks:
         cause = "the pointer did not come from aclrtMalloc, or was already freed"
         raise RefusedError(cause, c.ACL_ERROR_RT_PARAM_INVALID)
-    blocks.remove(int(devPtr))
+    block = Tensor.at(int(devPtr), UINT8, (blocks.pop(int(devPtr)).size_bytes,))
+    queues.submit("aclrtFree", None, writes=[block])
     current_device().memory.free(int(devPtr))
 
 
@@ -86,17 +89,14 @@ def aclrtGetMemInfo(attr: int = c.ACL_HBM_MEM) -> tuple[int, int, int]:
     return memory.capacity_bytes - memory.allocated_bytes, memory.capacity_bytes, c.ACL_SUCCESS
 
 
-def _region(name: str, pointer: Pointer, size_bytes: int, side: str | None) -> Tensor | Array:
+def _region(name: str, pointer: Pointer, size_bytes: int, side: str | None) -> Tensor | HostMemory:
     """The memory behind a pointer, once it is known to hold `size_bytes`."""
     status = c.ACL_ERROR_RT_PARAM_INVALID
-    if not isinstance(pointer, np.ndarray):
-        require(side != "host", f"for this kind, {name} must be host memory: a NumPy array", status)
-        return device_bytes(name, pointer, size_bytes, status)
-    require(side != "device", f"for this kind, {name} must be a device address", status)
-    require(not pointer.dtype.hasobject, f"{name} holds Python objects, not bytes", status)
-    if size_bytes > pointer.nbytes:
-        raise RefusedError(f"count is {size_bytes}, but {name} has {pointer.nbytes} bytes", status)
-    return pointer
+    if memory := host_memory(name, pointer, size_bytes, status):
+        require(side != "device", f"for this kind, {name} must be a device address", status)
+        return memory
+    require(side != "host", f"for this kind, {name} must be host memory", status)
+    return device_bytes(name, pointer, size_bytes, status)
 
 
 def _check_count(count_bytes: int, limit_bytes: int, **pointers: Pointer) -> None:
@@ -106,19 +106,26 @@ def _check_count(count_bytes: int, limit_bytes: int, **pointers: Pointer) -> Non
     require(0 <= count_bytes <= limit_bytes, cause, c.ACL_ERROR_RT_PARAM_INVALID)
 
 
-def _store(target: Tensor | Array, values: Array, size_bytes: int) -> None:
+def _store(target: Tensor | HostMemory, values: Array, size_bytes: int) -> None:
     if isinstance(target, Tensor):
         current_device().write(target, values)
-        return
-    if not target.flags.writeable:
-        raise RefusedError("the destination array is read-only", c.ACL_ERROR_RT_PARAM_INVALID)
-    raw = host_bytes(target)
-    raw[:size_bytes] = values
-    if not target.flags.c_contiguous:
-        target[...] = raw.view(target.dtype).reshape(target.shape)
+    else:
+        target.write(np.broadcast_to(values, size_bytes))
 
 
-def _copy(dst: Pointer, limit_bytes: int, src: Pointer, count_bytes: int, kind: int) -> None:
+def _on_device(region: Tensor | HostMemory) -> list[Tensor]:
+    return [region] if isinstance(region, Tensor) else []
+
+
+def _copy(
+    name: str,
+    dst: Pointer,
+    limit_bytes: int,
+    src: Pointer,
+    count_bytes: int,
+    kind: int,
+    stream: aclrtStream | None,
+) -> None:
     if count_bytes == 0:
         return
     _check_count(count_bytes, limit_bytes, dst=dst, src=src)
@@ -130,45 +137,53 @@ def _copy(dst: Pointer, limit_bytes: int, src: Pointer, count_bytes: int, kind: 
         # There are no bytes to move, but the destination still leaves L2.
         device.write(target, np.zeros((), np.uint8))
     elif not isinstance(source, Tensor):
-        _store(target, host_bytes(source)[:count_bytes], count_bytes)
+        _store(target, source.read(count_bytes), count_bytes)
     elif device.timing_only:
-        message = "a timing-only run holds no values, so the host array is left as it was"
+        message = "a timing-only run holds no values, so the host's memory is left as it was"
         warnings.warn(message, NpusimWarning, stacklevel=4)
     else:
         _store(target, device.read(source), count_bytes)
+    reads, writes = _on_device(source), _on_device(target)
+    queues.submit(name, stream, reads, writes, is_download=bool(reads and not writes))
 
 
-def _fill(pointer: Pointer, limit_bytes: int, value: int, count_bytes: int) -> None:
+def _fill(
+    name: str,
+    pointer: Pointer,
+    limit_bytes: int,
+    value: int,
+    count_bytes: int,
+    stream: aclrtStream | None,
+) -> None:
     if count_bytes == 0:
         return
     _check_count(count_bytes, limit_bytes, devPtr=pointer)
     target = _region("devPtr", pointer, count_bytes, None)
     _store(target, np.array(int(value) & 0xFF, np.uint8), count_bytes)
+    queues.submit(name, stream, writes=_on_device(target))
 
 
 @returns_status
 def aclrtMemcpy(dst: Pointer, destMax: int, src: Pointer, count: int, kind: int) -> None:
     """Copy `count` bytes. A host array is read and written in row-major order."""
-    _copy(dst, destMax, src, count, kind)
+    _copy("aclrtMemcpy", dst, destMax, src, count, kind, None)
 
 
 @returns_status
 def aclrtMemcpyAsync(
     dst: Pointer, destMax: int, src: Pointer, count: int, kind: int, stream: aclrtStream | None
 ) -> None:
-    state.check_stream(stream)
-    _copy(dst, destMax, src, count, kind)
+    _copy("aclrtMemcpyAsync", dst, destMax, src, count, kind, queues.live_stream(stream))
 
 
 @returns_status
 def aclrtMemset(devPtr: Pointer, maxCount: int, value: int, count: int) -> None:
     """Set `count` bytes, on the device or the host, to the low byte of `value`."""
-    _fill(devPtr, maxCount, value, count)
+    _fill("aclrtMemset", devPtr, maxCount, value, count, None)
 
 
 @returns_status
 def aclrtMemsetAsync(
     devPtr: Pointer, maxCount: int, value: int, count: int, stream: aclrtStream | None
 ) -> None:
-    state.check_stream(stream)
-    _fill(devPtr, maxCount, value, count)
+    _fill("aclrtMemsetAsync", devPtr, maxCount, value, count, queues.live_stream(stream))

@@ -1,66 +1,99 @@
 """From descriptors to an op's arguments, with the checks that only descriptors need."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
 from npusim.base.errors import RefusedError, require
 from npusim.base.tensor import Scalar, Tensor
+from npusim.frontends.acl import descriptors as d
 from npusim.frontends.acl import enum_values as c
-from npusim.frontends.acl.descriptors import DTYPES, Descriptor, aclScalar, aclTensor, aclTensorList
-from npusim.frontends.acl.pointers import host_bytes
+from npusim.frontends.acl.pointers import HostMemory, host_memory
+from npusim.frontends.acl.signatures import Parameter
 
-_PRIVATE_FORMATS = {
-    c.ACL_FORMAT_NC1HWC0,
-    c.ACL_FORMAT_FRACTAL_Z,
-    c.ACL_FORMAT_NC1HWC0_C04,
-    c.ACL_FORMAT_FRACTAL_NZ,
-    c.ACL_FORMAT_NDC1HWC0,
-    c.ACL_FRACTAL_Z_3D,
-    *range(c.ACL_FORMAT_FRACTAL_NZ_C0_16, c.ACL_FORMAT_FRACTAL_NZ_C0_8 + 1),
+_DESCRIPTORS: dict[str, tuple[type[d.Descriptor], ...]] = {
+    "tensor": (d.aclTensor,),
+    "numbers": (d.aclTensor, d.aclScalar),
+    "list": (d.aclTensorList,),
+    "scalar": (d.aclScalar,),
+    "scalars": (d.aclScalarList,),
+    "ints": (d.aclIntArray,),
+    "bools": (d.aclBoolArray,),
+    "floats": (d.aclFloatArray,),
 }
+_MEMBERS = {"list": "tensor", "scalars": "scalar"}
+
+
+class HostTensor(NamedTuple):
+    """A view whose address counts from the start of some host memory."""
+
+    view: Tensor
+    memory: HostMemory
+
+    def read(self) -> Array:
+        view = self.view
+        strides = [stride * view.dtype.size_bytes for stride in view.strides]
+        raw = self.memory.read(view.span[1])
+        return np.ndarray(view.shape, view.dtype.numpy, raw, view.address, strides)
 
 
 @dataclass(frozen=True)
 class Argument:
-    """What the caller passed for one parameter, and what that parameter takes."""
+    """What the caller passed for one parameter."""
 
-    name: str
+    parameter: Parameter
     given: Any
-    kinds: tuple[type[Descriptor], ...]
-    may_be_on_host: bool = False
-    refuses_private_formats: bool = False
 
-    def members(self) -> Iterator[tuple[str, Any]]:
+    def _members(self) -> Iterator[tuple[str, Any]]:
         """The descriptor, or each one of a list, with its name."""
-        if isinstance(self.given, aclTensorList):
-            yield from ((f"{self.name}[{i}]", t) for i, t in enumerate(self.given.tensors))
+        name = self.parameter.name
+        if isinstance(self.given, d.aclTensorList | d.aclScalarList):
+            yield from ((f"{name}[{i}]", item) for i, item in enumerate(self.given.items))
         else:
-            yield self.name, self.given
+            yield name, self.given
 
     def check_not_null(self) -> None:
-        for name, given in ((self.name, self.given), *self.members()):
+        if self.given is None and self.parameter.is_optional:
+            return
+        for name, given in ((self.parameter.name, self.given), *self._members()):
             require(given is not None, f"{name} is null", c.ACLNN_ERR_PARAM_NULLPTR)
-            if isinstance(given, Descriptor) and given.destroyed:
+            if isinstance(given, d.Descriptor) and given.destroyed:
                 raise RefusedError(f"{name} was destroyed", c.ACLNN_ERR_PARAM_NULLPTR)
 
+    def check_modelled(self) -> None:
+        for only in self.parameter.only:
+            given = self.given
+            is_empty = 0 in getattr(given, "shape", ()) or getattr(given, "items", None) == ()
+            shown = "null" if only is None else str(only).lower()
+            cause = f"npusim models this function only where {self.parameter.name} is {shown}"
+            require(given == only or is_empty, cause)
+
+    def check_format(self, refused: Collection[int]) -> None:
+        for name, given in self._members():
+            if isinstance(given, d.aclTensor) and given.format in refused:
+                cause = f"{name} has the format {given.format}, not taken here; use ACL_FORMAT_ND"
+                raise RefusedError(cause, c.ACLNN_ERR_PARAM_INVALID)
+
     def translate(self) -> Any:
-        if not self.kinds:
-            return self.given
-        _check_kind(self.name, self.given, self.kinds)
-        if isinstance(self.given, aclScalar):
-            return Scalar(self.given.value, _dtype(self.name, self.given.data_type))
-        tensors = [self._tensor(name, given) for name, given in self.members()]
-        return tensors if isinstance(self.given, aclTensorList) else tensors[0]
+        name, kind, given = self.parameter.name, self.parameter.kind, self.given
+        if kind == "dtype":
+            is_absent = given == c.ACL_DT_UNDEFINED and self.parameter.is_optional
+            return None if is_absent else _dtype(name, given)
+        if given is None or kind not in _DESCRIPTORS:
+            return given
+        _check_kind(name, given, kind)
+        if kind in _MEMBERS:
+            return [_operand(*member, _MEMBERS[kind]) for member in self._members()]
+        return list(given.items) if isinstance(given, d.Items) else _operand(name, given, kind)
 
     def check_storage(self) -> None:
         """Only the kernels that gather or scatter a view notice that it leaves its storage."""
-        for name, given in self.members():
-            if not isinstance(given, aclTensor) or not given.storage_shape:
+        for name, given in self._members():
+            if not isinstance(given, d.aclTensor) or not given.storage_shape:
                 continue
             view = _view(name, given, 0)
             low, high = (edge // view.dtype.size_bytes for edge in view.span)
@@ -71,42 +104,43 @@ class Argument:
                     c.ACLNN_ERR_INNER_NULLPTR,
                 )
 
-    def host_values(self) -> Array | None:
-        """The values of a tensor that lies over host memory, sharing that memory."""
-        if not isinstance(self.given, aclTensor) or not isinstance(self.given.data, np.ndarray):
+    def host_tensor(self) -> HostTensor | None:
+        if self.parameter.kind != "numbers" or not isinstance(self.given, d.aclTensor):
             return None
-        view = _view(self.name, self.given, 0)
-        strides = [stride * view.dtype.size_bytes for stride in view.strides]
-        raw = host_bytes(self.given.data)
-        fits = view.span[0] >= 0 and view.span[1] <= raw.size
-        require(fits, f"{self.name} reaches outside its host array of {raw.size} bytes")
-        return np.ndarray(view.shape, view.dtype.numpy, raw, view.address, strides)
-
-    def _tensor(self, name: str, given: aclTensor) -> Tensor:
-        _check_kind(name, given, (aclTensor,))
-        is_refused = self.refuses_private_formats and given.format in _PRIVATE_FORMATS
-        require(not is_refused, f"{name} has the private format {given.format}; use ACL_FORMAT_ND")
-        if isinstance(given.data, int | np.integer):
-            return _view(name, given, int(given.data))
-        # Phase 1 reads no data, so it takes a null address; phase 2 does not.
-        is_on_host = self.may_be_on_host and isinstance(given.data, np.ndarray)
-        cause = f"the data of {name} must be a device address, from aclrtMalloc"
-        require(given.data is None or is_on_host, cause)
-        return _view(name, given, 0)
+        name = self.parameter.name
+        view = _view(name, self.given, 0)
+        memory = host_memory(name, self.given.data, view.span[1], c.ACLNN_ERR_PARAM_INVALID)
+        require(not memory or view.span[0] >= 0, f"{name} starts before its host memory")
+        return HostTensor(view, memory) if memory else None
 
 
-def _check_kind(name: str, given: object, kinds: tuple[type[Descriptor], ...]) -> None:
-    wanted = " or an ".join(kind.__name__ for kind in kinds)
-    require(isinstance(given, kinds), f"{name} must be an {wanted}, not {type(given).__name__}")
+def _operand(name: str, given: Any, kind: str) -> Tensor | Scalar:
+    _check_kind(name, given, kind)
+    if isinstance(given, d.aclScalar):
+        return Scalar(given.value, _dtype(name, given.data_type))
+    if isinstance(given.data, int | np.integer):
+        return _view(name, given, int(given.data))
+    view = _view(name, given, 0)
+    # Phase 1 reads no data, so it takes a null address; phase 2 does not.
+    is_on_host = kind == "numbers" and isinstance(given.data, np.ndarray | HostMemory)
+    cause = f"the data of {name} must be a device address, from aclrtMalloc"
+    require(given.data is None or is_on_host or not view.elements, cause)
+    return view
+
+
+def _check_kind(name: str, given: object, kind: str) -> None:
+    wanted = " or an ".join(each.__name__ for each in _DESCRIPTORS[kind])
+    cause = f"{name} must be an {wanted}, not {type(given).__name__}"
+    require(isinstance(given, _DESCRIPTORS[kind]), cause)
 
 
 def _dtype(name: str, data_type: int) -> DType:
     cause = f"{name} has the aclDataType {data_type}, which this op does not take"
-    require(data_type in DTYPES, cause)
-    return DTYPES[data_type]
+    require(data_type in d.DTYPES, cause)
+    return d.DTYPES[data_type]
 
 
-def _view(name: str, given: aclTensor, base_address: int) -> Tensor:
+def _view(name: str, given: d.aclTensor, base_address: int) -> Tensor:
     dtype, shape, strides = _dtype(name, given.data_type), given.shape, given.strides
     require(min((0, *shape)) == 0, f"the shape of {name}, {list(shape)}, has a negative length")
     require(len(strides) == len(shape), f"{name} has {len(shape)} axes but {len(strides)} strides")

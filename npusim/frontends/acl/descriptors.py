@@ -1,4 +1,4 @@
-"""Descriptors of tensors, scalars and lists, which are checked only when an op uses them."""
+"""Descriptors of tensors, scalars, lists and arrays, checked only when an op uses them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,13 +14,23 @@ from npusim.frontends.acl.pointers import Pointer
 from npusim.frontends.acl.state import report
 
 __all__ = [
+    "aclCreateBoolArray",
+    "aclCreateFloatArray",
+    "aclCreateIntArray",
     "aclCreateScalar",
+    "aclCreateScalarList",
     "aclCreateTensor",
     "aclCreateTensorList",
     "aclDataTypeSize",
+    "aclDestroyBoolArray",
+    "aclDestroyFloatArray",
+    "aclDestroyIntArray",
     "aclDestroyScalar",
+    "aclDestroyScalarList",
     "aclDestroyTensor",
     "aclDestroyTensorList",
+    "aclFloat16ToFloat",
+    "aclFloatToFloat16",
     "aclScalar",
     "aclTensor",
     "aclTensorList",
@@ -72,8 +82,28 @@ class aclScalar(Descriptor):
 
 
 @dataclass(eq=False)
-class aclTensorList(Descriptor):
-    tensors: tuple[aclTensor | None, ...]
+class Items(Descriptor):
+    items: tuple[Any, ...]
+
+
+class aclTensorList(Items):
+    pass
+
+
+class aclScalarList(Items):
+    pass
+
+
+class aclIntArray(Items):
+    pass
+
+
+class aclBoolArray(Items):
+    pass
+
+
+class aclFloatArray(Items):
+    pass
 
 
 def _dims(values: Sequence[int] | None) -> Shape:
@@ -116,9 +146,28 @@ def aclCreateTensorList(value: Sequence[aclTensor | None] | None) -> aclTensorLi
     return None if value is None else aclTensorList(tuple(value))
 
 
-def _destroy(descriptor: Descriptor | None) -> int:
-    if descriptor is not None:
+def aclCreateScalarList(value: Sequence[aclScalar | None] | None) -> aclScalarList | None:
+    return None if value is None else aclScalarList(tuple(value))
+
+
+def aclCreateIntArray(value: Sequence[int] | None) -> aclIntArray | None:
+    return None if value is None else aclIntArray(_dims(value))
+
+
+def aclCreateBoolArray(value: Sequence[bool] | None) -> aclBoolArray | None:
+    return None if value is None else aclBoolArray(tuple(map(bool, value)))
+
+
+def aclCreateFloatArray(value: Sequence[float] | None) -> aclFloatArray | None:
+    return None if value is None else aclFloatArray(tuple(np.array(value, np.float32).tolist()))
+
+
+def _destroy(descriptor: object) -> int:
+    if isinstance(descriptor, Descriptor):
         descriptor.destroyed = True
+    if isinstance(descriptor, aclTensorList | aclScalarList):
+        for member in descriptor.items:
+            _destroy(member)
     return c.ACLNN_SUCCESS
 
 
@@ -133,11 +182,36 @@ def aclDestroyScalar(scalar: aclScalar | None) -> int:
 
 def aclDestroyTensorList(array: aclTensorList | None) -> int:
     """Destroys the list's tensors too."""
-    for tensor in array.tensors if array else ():
-        _destroy(tensor)
+    return _destroy(array)
+
+
+def aclDestroyScalarList(array: aclScalarList | None) -> int:
+    """Destroys the list's scalars too."""
+    return _destroy(array)
+
+
+def aclDestroyIntArray(array: aclIntArray | None) -> int:
+    return _destroy(array)
+
+
+def aclDestroyBoolArray(array: aclBoolArray | None) -> int:
+    return _destroy(array)
+
+
+def aclDestroyFloatArray(array: aclFloatArray | None) -> int:
     return _destroy(array)
 
 
 def aclDataTypeSize(dataType: int) -> int:
     """The bytes of one element; 0 for a type that npusim does not hold."""
     return DTYPES[dataType].size_bytes if dataType in DTYPES else 0
+
+
+def aclFloatToFloat16(value: float) -> int:
+    """An aclFloat16 is the 16 bits, as an unsigned integer."""
+    with np.errstate(over="ignore"):
+        return int(np.float32(value).astype(np.float16).view(np.uint16))
+
+
+def aclFloat16ToFloat(value: int) -> float:
+    return float(np.uint16(value).view(np.float16))

@@ -1,26 +1,25 @@
-"""Initialisation, devices, contexts and streams."""
+"""Initialisation, devices and contexts."""
 
 from npusim.base.errors import RefusedError, require
 from npusim.base.files import PathLike
+from npusim.device import current_device
 from npusim.frontends.acl import enum_values as c
-from npusim.frontends.acl import state
-from npusim.frontends.acl.state import aclrtContext, aclrtStream, current_state, returns_status
+from npusim.frontends.acl import queues, state
+from npusim.frontends.acl.state import aclrtContext, current_state, returns_status
 
 __all__ = [
     "aclFinalize",
     "aclGetRecentErrMsg",
     "aclInit",
     "aclrtCreateContext",
-    "aclrtCreateStream",
     "aclrtDestroyContext",
-    "aclrtDestroyStream",
     "aclrtGetDevice",
     "aclrtGetDeviceCount",
+    "aclrtGetRunMode",
+    "aclrtGetSocName",
     "aclrtResetDevice",
     "aclrtSetCurrentContext",
     "aclrtSetDevice",
-    "aclrtSynchronizeDevice",
-    "aclrtSynchronizeStream",
 ]
 
 
@@ -58,6 +57,7 @@ def aclrtSetDevice(deviceId: int) -> None:
 def aclrtResetDevice(deviceId: int) -> None:
     """Memory, streams and the trace stay, so that a run can be inspected afterwards."""
     _check_device_id(deviceId)
+    queues.drain_streams()
 
 
 def aclrtGetDevice() -> tuple[int, int]:
@@ -68,8 +68,12 @@ def aclrtGetDeviceCount() -> tuple[int, int]:
     return 1, c.ACL_SUCCESS
 
 
-def aclrtSynchronizeDevice() -> int:
-    return c.ACL_SUCCESS
+def aclrtGetRunMode() -> tuple[int, int]:
+    return c.ACL_HOST, c.ACL_SUCCESS
+
+
+def aclrtGetSocName() -> str:
+    return f"Ascend{current_device().product.name.upper()}"
 
 
 def aclrtCreateContext(deviceId: int) -> tuple[aclrtContext | None, int]:
@@ -98,22 +102,3 @@ def aclrtSetCurrentContext(context: aclrtContext | None) -> None:
 @returns_status
 def aclrtDestroyContext(context: aclrtContext | None) -> None:
     current_state().contexts.remove(_live_context(context))
-
-
-def aclrtCreateStream() -> tuple[aclrtStream, int]:
-    stream = aclrtStream()
-    current_state().streams.add(stream)
-    return stream, c.ACL_SUCCESS
-
-
-@returns_status
-def aclrtSynchronizeStream(stream: aclrtStream | None) -> None:
-    state.check_stream(stream)
-
-
-@returns_status
-def aclrtDestroyStream(stream: aclrtStream | None) -> None:
-    if stream is None:
-        raise RefusedError("the stream is null", c.ACL_ERROR_INVALID_PARAM)
-    state.check_stream(stream)
-    current_state().streams.remove(stream)

@@ -3,18 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import ParamSpec
+from typing import NamedTuple, ParamSpec
 from weakref import WeakKeyDictionary
 
 from npusim.base.errors import RefusedError
 from npusim.device import Device, current_device
-from npusim.frontends.acl.enum_values import ACL_ERROR_RT_STREAM_CONTEXT, ACL_SUCCESS
+from npusim.frontends.acl.enum_values import ACL_SUCCESS
 
 _P = ParamSpec("_P")
 
 
-class aclrtStream:
-    """A handle. Work runs as it is queued, so all streams share the device's one order."""
+class Block(NamedTuple):
+    """What was asked of an allocator, and where."""
+
+    size_bytes: int
+    source: str
 
 
 class aclrtContext:
@@ -25,11 +28,12 @@ class aclrtContext:
 class State:
     initialized: bool = False
     finalized: bool = False
-    streams: set[aclrtStream] = field(default_factory=set)
     contexts: set[aclrtContext] = field(default_factory=set)
     # The blocks from aclrtMalloc: aclrtFree must not take those of another front end.
-    blocks: set[int] = field(default_factory=set)
+    blocks: dict[int, Block] = field(default_factory=dict)
     recent_error: str | None = None
+    # The line of a C program that is making the present call.
+    source: str = ""
 
 
 _states: WeakKeyDictionary[Device, State] = WeakKeyDictionary()
@@ -57,9 +61,3 @@ def returns_status(function: Callable[_P, None]) -> Callable[_P, int]:
         return ACL_SUCCESS
 
     return call
-
-
-def check_stream(stream: aclrtStream | None, status: int = ACL_ERROR_RT_STREAM_CONTEXT) -> None:
-    """A null stream is the default one."""
-    if stream is not None and stream not in current_state().streams:
-        raise RefusedError("the stream was destroyed, or belongs to another device", status)

@@ -16,7 +16,7 @@ from npusim.ops.promotion import HALVES, converted, promote, rank, torch_result
 from npusim.ops.registry import op
 
 
-@op("aclnnAdd", aten="add.Tensor", in_c=True)
+@op("aclnnAdd", aten="add.Tensor")
 def add(
     plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -45,7 +45,7 @@ def add(
     return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
 
 
-@op("aclnnAdds", aten="add.Scalar", in_c=True)
+@op("aclnnAdds", aten="add.Scalar")
 def adds(
     plan: Plan,
     self: Tensor,
@@ -74,12 +74,12 @@ def adds(
     return produce(plan, out, dtype, lambda result: _add(plan, x, y, alpha, result))
 
 
-@op("aclnnInplaceAdd", in_c=True)
+@op("aclnnInplaceAdd")
 def inplace_add(plan: Plan, self: Tensor, other: Tensor, alpha: Scalar | Number = 1) -> Tensor:
     return add(plan, self, other, alpha, self)
 
 
-@op("aclnnInplaceAdds", in_c=True)
+@op("aclnnInplaceAdds")
 def inplace_adds(
     plan: Plan, self: Tensor, other: Scalar | Number, alpha: Scalar | Number = 1
 ) -> Tensor:

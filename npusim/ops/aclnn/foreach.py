@@ -20,7 +20,7 @@ MAX_TENSORS = 256
 _KERNEL = "ForeachAddcdivScalar"
 
 
-@op("aclnnForeachAddcdivScalar", aten="_foreach_addcdiv.Scalar", in_c=True)
+@op("aclnnForeachAddcdivScalar", aten="_foreach_addcdiv.Scalar")
 def foreach_addcdiv_scalar(
     plan: Plan,
     x1: Sequence[Tensor],

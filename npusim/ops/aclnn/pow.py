@@ -31,7 +31,7 @@ _SHORT: dict[complex, _Function] = {
 _TRIVIAL: dict[complex, _Function] = {0: np.ones_like, 1: lambda x: x}
 
 
-@op("aclnnPowTensorScalar", aten="pow.Tensor_Scalar", in_c=True)
+@op("aclnnPowTensorScalar", aten="pow.Tensor_Scalar")
 def pow_tensor_scalar(
     plan: Plan, self: Tensor, exponent: Scalar | Number, out: Tensor | None = None
 ) -> Tensor:
@@ -61,7 +61,7 @@ def pow_tensor_scalar(
     return _launch(plan, "Pow", _power(held, dtype), x, out, exponent=complex(held))
 
 
-@op("aclnnInplacePowTensorScalar", in_c=True)
+@op("aclnnInplacePowTensorScalar")
 def inplace_pow_tensor_scalar(plan: Plan, self: Tensor, exponent: Scalar | Number) -> Tensor:
     return pow_tensor_scalar(plan, self, exponent, self)
 

@@ -142,7 +142,7 @@ def rms_norm(
     return results
 
 
-@op_with_out("aclnnRmsNormGrad", aten="_fused_rms_norm_backward")
+@op_with_out("aclnnRmsNormGrad", aten="_fused_rms_norm_backward", casts=True)
 def rms_norm_grad(
     plan: Plan,
     dy: Tensor,

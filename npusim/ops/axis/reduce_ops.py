@@ -119,17 +119,17 @@ def _register_extreme(end: str) -> None:
     def overall(plan: Plan, self: Tensor) -> Tensor:
         return along(plan, self)
 
-    @op_with_out(f"aclnn{end}Dim", aten=f"{lower}.dim")
+    @op_with_out(f"aclnn{end}Dim", aten=f"{lower}.dim", casts=True)
     def with_index(plan: Plan, self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
         return _pick(plan, f"Arg{end}WithValue", self, dim, keepdim, None, dt.INT64)
 
-    @op_with_out(f"aclnnArg{end}", aten=f"arg{lower}")
+    @op_with_out(f"aclnnArg{end}", aten=f"arg{lower}", casts=True)
     def index(plan: Plan, self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return _pick(plan, f"Arg{end}V2", self, dim, keepdim, dt.INT64)[0]
 
 
 def _register_logical(name: str, aten: str, kernel: str) -> None:
-    @op_with_out(name, aten=aten)
+    @op_with_out(name, aten=aten, casts=True)
     def logical(plan: Plan, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         # PyTorch keeps uint8, which used to be its bool.
         dtype = None if getattr(self, "dtype", None) is dt.UINT8 else dt.BOOL
