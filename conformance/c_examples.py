@@ -60,6 +60,9 @@ def failure(source, product, builds):
             return f"does not build: {errors[:1]}", False
         status = run_program(str(program), [], messages.append)
         cause = npusim.acl.aclGetRecentErrMsg()
+    # Some free a workspace that they never allocated, and ignore the status.
+    if cause and cause.startswith("aclrtFree: the pointer is null"):
+        cause = None
     if status and not cause:
         cause = f"exit status {status} {messages}"
     if not cause and not any(call.kernels for call in device.trace.calls):

@@ -24,7 +24,7 @@ def op_with_out(name: str, casts: bool = False, **names: Any) -> Callable[[_P], 
     """As `op`, for a planner that gives just what it made with `plan.output`.
 
     The registered op also takes `out`: one tensor for each result, of its shape and dtype. With
-    `casts`, a float result may go to any float dtype, and another result to any other.
+    `casts`, indices and truth values may go to any integer or bool dtype.
     """
 
     def register(planner: _P) -> _P:
@@ -85,6 +85,6 @@ def _checked(out: _Out, results: list[Tensor], casts: bool) -> list[Tensor]:
         name = "out" if len(results) == 1 else f"out[{index}]"
         checks.require_shape(name, target, result.shape)
         cause = f"{name} is {target.dtype}, but must be {result.dtype}"
-        is_alike = (target.dtype.kind == "float") == (result.dtype.kind == "float")
-        checks.require(target.dtype is result.dtype or (casts and is_alike), cause)
+        is_whole = {target.dtype.kind, result.dtype.kind} <= {"bool", "int"}
+        checks.require(target.dtype is result.dtype or (casts and is_whole), cause)
     return targets

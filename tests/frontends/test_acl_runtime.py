@@ -65,6 +65,7 @@ def test_bytes_pass_through_every_kind_and_leave_no_trace(device):
     middle, last = acl.aclrtMallocHost(24)[0], np.zeros((2, 3), np.int32, order="F")
     assert acl.aclrtMemcpy(a, 24, host, 24, TO_DEVICE) == 0
     assert acl.aclrtMemcpyAsync(b, 24, a, 24, acl.ACL_MEMCPY_DEVICE_TO_DEVICE, None) == 0
+    assert acl.aclrtSynchronizeDevice() == 0
     assert acl.aclrtMemset(b + 4, 20, -1, 4) == 0
     assert acl.aclrtMemcpy(middle, 24, b, 24, acl.ACL_MEMCPY_DEFAULT) == 0
     assert acl.aclrtMemcpy(last, 24, middle, 20, acl.ACL_MEMCPY_HOST_TO_HOST) == 0

@@ -115,6 +115,11 @@ def _norm_gradients(out: list[Tensor | None], output_mask: list[bool]) -> Change
     return {"out": _wanted(out, output_mask)}
 
 
+@adapts("RmsNormGrad")
+def _wide_gradient(out: list[Tensor]) -> Changes:
+    return {"dgamma_dtype": out[1].dtype}
+
+
 @adapts("InplaceAddRmsNorm")
 def _norm_in_place(x1: Tensor, x2: Tensor, rstd_out: Tensor) -> Changes:
     return {"out": [x1, rstd_out, x2]}

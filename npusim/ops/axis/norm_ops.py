@@ -142,7 +142,7 @@ def rms_norm(
     return results
 
 
-@op_with_out("aclnnRmsNormGrad", aten="_fused_rms_norm_backward", casts=True)
+@op_with_out("aclnnRmsNormGrad", aten="_fused_rms_norm_backward")
 def rms_norm_grad(
     plan: Plan,
     dy: Tensor,
@@ -151,13 +151,17 @@ def rms_norm_grad(
     gamma: Tensor | None = None,
     normalized_shape: Sequence[int] | None = None,
     output_mask: Sequence[bool] = (True, True),
+    *,
+    dgamma_dtype: DType | None = None,
 ) -> tuple[Tensor | None, ...]:
     """Gives the gradients of `x` and of `gamma`, or None for those masked out."""
     checks.require(len(output_mask) == 2, "output_mask must have 2 entries")
     rows = _rms_rows(plan, x, gamma, normalized_shape)
     inputs = [rows.like_x("dy", dy), rows.x, rows.statistic("rstd", rstd)]
     dx = plan.output(x.shape, x.dtype) if output_mask[0] else None
-    dgamma = rows.new_gradient((gamma or x).dtype) if output_mask[1] else None
+    dtype = dt.dtype_of(dgamma_dtype or (gamma or x).dtype)
+    checks.require(dtype.kind == "float", f"dgamma_dtype is {dtype}; use a floating-point dtype")
+    dgamma = rows.new_gradient(dtype) if output_mask[1] else None
     wanted = tuple(map(bool, output_mask))
     rows.launch("RmsNormGrad", [*inputs, *rows.weights(gamma=gamma)], [dx, dgamma], wanted=wanted)
     return dx, dgamma
