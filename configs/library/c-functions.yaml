@@ -106,6 +106,10 @@ functions:
     ForeachMulScalarV2 ForeachSubScalarV2 (list x > self, scalar scalar > other, mut list out)
   - ForeachAddScalarList ForeachDivScalarList ForeachMaximumScalarList ForeachMinimumScalarList
     ForeachMulScalarList ForeachSubScalarList (list x > self, scalars scalars > other, list out)
+  - ForeachLogInplace (list x > self)
+  - ForeachDivListInplace ForeachMulListInplace (list x1 > self, list x2 > other)
+  - ForeachAddListInplace ForeachSubListInplace (list x1 > self, list x2 > other, numbers alpha)
+  - ForeachMulScalarInplace ForeachSubScalarInplace (list x > self, numbers scalar > other)
   - ForeachLerpList (list x1 > self, list x2 > end, list weight, list out)
   - ForeachLerpScalar (list x1 > self, list x2 > end, scalar weight, list out)
   - ForeachAddcdivScalar (list x1, list x2, list x3, numbers scalar, list out)
@@ -171,6 +175,7 @@ functions:
   - LogSoftmaxBackward SoftmaxBackward (gradOutput, output, int64 dim, mut out)
   - Cumsum (self, int64 dim, dtype dtype?, mut out)
   - Cumprod (input > self, scalar dim, dtype dtype?, mut out)
+  - InplaceCumprod (mut input > self, scalar dim)
   - Cummax Cummin (self, int64 dim, mut valuesOut > values, mut indicesOut > indices)
   - Sort (self, bool stable > _, int64 dim, bool descending, mut valuesOut > values,
     mut indicesOut > indices)
@@ -275,21 +280,25 @@ ops:
   ApplyAdamWV2: ApplyAdamWV2
   MoeGatingTopK: MoeGatingTopK
   aclnnAddRmsNorm: InplaceAddRmsNorm
+  aclnnCumprod: InplaceCumprod
   aclnnForeachAdd: ForeachAddList ForeachAddListV2 ForeachAddScalar ForeachAddScalarV2
-    ForeachAddScalarList
+    ForeachAddScalarList ForeachAddListInplace
   aclnnForeachAddcdiv: ForeachAddcdivList ForeachAddcdivScalarList
   aclnnForeachAddcdivScalar: ForeachAddcdivScalarV2
   aclnnForeachAddcmul: ForeachAddcmulList ForeachAddcmulScalar ForeachAddcmulScalarV2
     ForeachAddcmulScalarList
   aclnnForeachDiv: ForeachDivList ForeachDivScalar ForeachDivScalarV2 ForeachDivScalarList
+    ForeachDivListInplace
   aclnnForeachLerp: ForeachLerpList ForeachLerpScalar
+  aclnnForeachLog: ForeachLogInplace
   aclnnForeachMaximum: ForeachMaximumList ForeachMaximumScalar ForeachMaximumScalarV2
     ForeachMaximumScalarList
   aclnnForeachMinimum: ForeachMinimumList ForeachMinimumScalar ForeachMinimumScalarV2
     ForeachMinimumScalarList
   aclnnForeachMul: ForeachMulList ForeachMulScalar ForeachMulScalarV2 ForeachMulScalarList
+    ForeachMulListInplace ForeachMulScalarInplace
   aclnnForeachSub: ForeachSubList ForeachSubListV2 ForeachSubScalar ForeachSubScalarV2
-    ForeachSubScalarList
+    ForeachSubScalarList ForeachSubListInplace ForeachSubScalarInplace
   aclnnGelu: GeluV2
   aclnnGeluBackward: GeluBackwardV2
   aclnnIndexCopy: InplaceIndexCopy

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import npusim
 from npusim import acl
-from npusim.frontends.acl import host_values
+from npusim.frontends.acl import host_values, signatures
 from npusim.frontends.acl.adapting import ADAPTERS
 from npusim.frontends.acl.descriptors import DTYPES
 from npusim.frontends.acl.signatures import UNUSED, functions
@@ -102,7 +102,7 @@ RENAMED = {
     "EluBackward": lambda g, a, s, i, is_result, x: aten.elu_backward(g, a, s, i, is_result, x),
 }
 SIMPLE = {"tensor", "numbers", "list", "scalar", "scalars"}
-IRREGULAR = "Arange Embedding Index RmsNormGrad DynamicQuant Adaptive Max$ Min$ GeluBackwardV2"
+IRREGULAR = "Arange Embedding Index RmsNormGrad DynamicQuant Adaptive Max$ Min$ InplaceCumprod"
 ELEMENTWISE = [
     name.removeprefix("aclnn")
     for name, function in functions().items()
@@ -112,7 +112,7 @@ ELEMENTWISE = [
 
 
 def reference(name):
-    stem = re.sub("^(Inplace|Foreach)|(Tensor|Scalar|List|V2)+$", "", name)
+    stem = re.sub("^(Inplace|Foreach)|(Tensor|Scalar|List|V2|Inplace)+$", "", name)
     stem = stem[:-1] if re.fullmatch("(Add|Sub|Rsub|Mul|Div|Lerp|FloorDivide)s", stem) else stem
     return RENAMED.get(stem) or getattr(aten, re.sub("(?<!^)(?=[A-Z])", "_", stem).lower())
 
@@ -243,6 +243,7 @@ def axis_cases():
         )
     yield "Cumsum", BITS, 1, FLOAT, Out(BITS.cumsum(1).float())
     yield "Cumprod", X, 0, acl.ACL_DT_UNDEFINED, Out(X.cumprod(0))
+    yield "InplaceCumprod", Out(X.cumprod(1), X), 1
     yield "Cummax", X, 1, *outs(X.cummax(1))
     yield "Cummin", X, 0, *outs(X.cummin(0))
     yield "Sort", X, False, 0, True, *outs(X.sort(0, descending=True))
@@ -505,6 +506,11 @@ def test_every_parameter_is_used_or_marked_as_unused():
         own = find_op(function.op).signature.parameters
         used = {UNUSED, *own, *inspect.signature(adapter).parameters, *inputs, *outputs}
         assert {parameter.key for parameter in function.parameters} <= used, function.name
+
+
+def test_an_op_s_own_declaration_can_give_its_c_function():
+    for name in ("aclnnAdds", "aclnnCat", "aclnnCast", "aclnnPermute", "aclnnInplaceFillScalar"):
+        assert signatures._declared(find_op(name)) == functions()[name].parameters
 
 
 def test_values_from_the_host_are_labelled(device):

@@ -42,7 +42,7 @@ def _bounds(op: str, min: object, max: object) -> Changes:
     return {} if min and max else {"op": op.replace("Clamp", "ClampMin" if min else "ClampMax")}
 
 
-@adapts("ForeachAddList ForeachSubList")
+@adapts("ForeachAddList ForeachAddListInplace ForeachSubList ForeachSubListInplace")
 def _alpha(stage: Stage, alpha: Tensor) -> Changes:
     return {"alpha": stage.numbers("alpha", alpha)[0]}
 

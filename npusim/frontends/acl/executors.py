@@ -1,5 +1,6 @@
 """The two phases of a call: check it and size its workspace, then run it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -37,6 +38,7 @@ _PRIVATE_FORMATS = {
     *range(c.ACL_FORMAT_FRACTAL_NZ_C0_16, c.ACL_FORMAT_FRACTAL_NZ_C0_8 + 1),
 }
 _CHANNELS_LAST = {c.ACL_FORMAT_NHWC, c.ACL_FORMAT_NDHWC, c.ACL_FORMAT_HWCN}
+_ON_IMAGES = "Convolution|Pool|Upsample|GridSampler|BatchNorm|GroupNorm"
 # The host code of these only logs a format.
 _ANY_FORMAT = ("Add", "Adds", "PowTensorScalar")
 # Above every real address, so that nothing in phase 1 aliases an operand.
@@ -87,7 +89,7 @@ def prepare(function: Function, given: Sequence[Any]) -> aclOpExecutor:
 
 
 def _translated(function: Function, arguments: list[Argument]) -> dict[str, Any]:
-    refused = _PRIVATE_FORMATS | (_CHANNELS_LAST if function.op in HOST_VALUES else set())
+    refused = _PRIVATE_FORMATS | (_CHANNELS_LAST if re.search(_ON_IMAGES, function.op) else set())
     if function.name.removeprefix("aclnn").removeprefix("Inplace") in _ANY_FORMAT:
         refused = set()
     uses = Counter(argument.parameter.key for argument in arguments)

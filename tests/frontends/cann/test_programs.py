@@ -60,7 +60,7 @@ def test_both_ways_from_an_installed_wheel(tmp_path):
     paths = os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])
 
     def call(*words, cwd=tmp_path, status=0):
-        environment = {**os.environ, "PYTHONPATH": paths}
+        environment = {**os.environ, "PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": ""}
         done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         assert "warning" not in done.stderr
