@@ -159,8 +159,10 @@ def _attention_backward(
     scale: float,
     sparse_mode: int,
 ) -> tuple[Any, ...]:
-    settings = shift, atten_mask, scale, sparse_mode
-    return _gradients(lambda *qkv: _attention(*qkv, *settings)[0], upstream, query, key, value)
+    def attend(query: Any, key: Any, value: Any) -> Any:
+        return _attention(query, key, value, shift, atten_mask, scale, sparse_mode)[0]
+
+    return _gradients(attend, upstream, query, key, value)
 
 
 def _adam(

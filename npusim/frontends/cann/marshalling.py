@@ -75,10 +75,10 @@ class Session:
         results = [parameter for parameter in parameters if parameter.is_result]
         for result in results:
             require(given[result.name], f"{result.name} is null", null_status)
-        counts = {parameter.count for parameter in parameters}
+        counts = {parameter.counted_by for parameter in parameters}
         arguments = [
-            self._array(p, given[p.name], given[p.count])
-            if p.count
+            self._array(p, given[p.name], given[p.counted_by])
+            if p.counted_by
             else self._value(p.type, given[p.name])
             for p in parameters
             if not p.is_result and p.name not in counts
@@ -111,7 +111,7 @@ class Session:
         if not address and parameter.is_optional:
             return None
         require(address or not count, f"{parameter.name} is null", c.ACLNN_ERR_PARAM_NULLPTR)
-        cause = f"{parameter.count} is {count}; the most is {MAX_C_ARRAY_ITEMS}"
+        cause = f"{parameter.counted_by} is {count}; the most is {MAX_C_ARRAY_ITEMS}"
         require(count <= MAX_C_ARRAY_ITEMS, cause)
         code = _FORMATS.get(parameter.type.removeprefix("const "))
         item = np.dtype(code or "Q")

@@ -82,15 +82,15 @@ class CParameter(NamedTuple):
     # Of an item, for a result or an array.
     type: str
     is_result: bool
-    count: str | None
+    counted_by: str | None
     is_optional: bool
 
     @property
     def is_pointer(self) -> bool:
-        return self.is_result or bool(self.count) or self.type.endswith("*")
+        return self.is_result or bool(self.counted_by) or self.type.endswith("*")
 
     def __str__(self) -> str:
-        return _joined(self.type, "*" * (self.is_result or bool(self.count)) + self.name)
+        return _joined(self.type, "*" * (self.is_result or bool(self.counted_by)) + self.name)
 
 
 class Prototype(NamedTuple):
