@@ -132,8 +132,14 @@ def operand(name, position, parameter):
     return value.abs() if re.search("Log|[Ss]qrt|Pow", name) else value
 
 
+@pytest.fixture(scope="module")
+def one_device():
+    with npusim.Device("a2"):
+        yield
+
+
 @pytest.mark.parametrize("name", ELEMENTWISE)
-def test_an_elementwise_function(device, name):
+def test_an_elementwise_function(one_device, name):
     parameters = functions()[f"aclnn{name}"].parameters
     inputs = parameters if "Inplace" in name else parameters[:-1]
     values = [operand(name, *each) for each in enumerate(inputs)]

@@ -59,7 +59,7 @@ def test_out_may_be_strided_or_an_input():
     ("outputs", "message"),
     [
         ([((64,), "float32")], r"each result \(float32\[64\], int64\[64\]\), not 1"),
-        ([((64,), "float32"), ((64,), "int32")], r"out\[1\] is int32, but must be int64"),
+        ([((64,), "float32"), ((64,), "float16")], r"out\[1\] is float16, but must be int64"),
         ([((3,), "float32"), ((64,), "int64")], r"out\[0\] has shape \[3\], but must have \[64\]"),
     ],
 )

@@ -18,6 +18,13 @@ from npusim.frontends.cann import toolkit
 from npusim.frontends.cann.prototypes import prototypes
 
 HERE = Path(__file__).parent
+# In one process, as importing takes longer than the programs do.
+EXEC_EACH = """
+import sys, npusim.cli
+assert "/site/" in npusim.cli.__file__
+for n, program in enumerate(sys.argv[1:]):
+    assert npusim.cli.main(["exec", "--strict", "--summary", f"{n}.json", program]) == 0
+"""
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
 )
@@ -66,33 +73,11 @@ def test_both_ways_from_an_installed_wheel(tmp_path):
         assert "warning" not in done.stderr
         return done
 
-    call(
-        sys.executable,
-        "-m",
-        "hatchling",
-        "build",
-        "-t",
-        "wheel",
-        "-d",
-        tmp_path,
-        cwd=HERE.parents[2],
-    )
+    tool, root = (sys.executable, "-m"), HERE.parents[2]
+    call(*tool, "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=root)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
-    call(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-index",
-        "--no-deps",
-        "--no-compile",
-        "-t",
-        site,
-        wheel,
-    )
-    assert str(site) in call(sys.executable, "-c", "import npusim; print(npusim.__file__)").stdout
-    npusim = site / "bin" / "npusim"
-    call(npusim, "sdk", sdk)
+    call(*tool, "pip", "install", "--no-index", "--no-deps", "--no-compile", "-t", site, wheel)
+    call(site / "bin" / "npusim", "sdk", sdk)
     linking = f"-L{sdk}/lib64", f"-Wl,-rpath,{sdk}/lib64", "-lopapi", "-lnnopbase", "-lascendcl"
     call("cc", f"-I{sdk}/include", "-no-pie", "-g", HERE / "norm.c", "-o", "norm", *linking, "-lm")
     call("cmake", "-S", HERE, "-B", "build", f"-DASCEND_PATH={sdk}")
@@ -102,17 +87,14 @@ def test_both_ways_from_an_installed_wheel(tmp_path):
     normed = torch.layer_norm((torch.arange(32.0).sin().view(4, 8) + 3) ** 2, [8], eps=0.25)
     x = torch.arange(256.0).cos().view(16, 16).half().float()
     weights = (x @ x).half().float().softmax(-1) / 2
-    for program, expected, source in (
-        (HERE / "norm.c", normed, "norm.c:16"),
-        ("./norm", normed, "norm.c:16"),
-        (HERE / "matmul.cpp", weights, "matmul.cpp:15"),
-        ("build/matmul", weights, ""),
-    ):
-        printed = call(npusim, "exec", "--strict", "--summary", "run.json", program).stdout
-        found = torch.tensor([float(word) for word in printed.split()])
-        torch.testing.assert_close(found, expected.flatten(), rtol=2e-3, atol=1e-4)
-        first = json.loads((tmp_path / "run.json").read_text())["ops"][0]
-        assert os.path.basename(first["source"]) == source
+    programs = HERE / "norm.c", "./norm", HERE / "matmul.cpp", "build/matmul"
+    printed = call(sys.executable, "-c", EXEC_EACH, *programs).stdout
+    found = torch.tensor([float(word) for word in printed.split()])
+    expected = torch.cat([each.flatten() for each in (normed, normed, weights, weights)])
+    torch.testing.assert_close(found, expected, rtol=2e-3, atol=1e-4)
+    firsts = [json.loads((tmp_path / f"{n}.json").read_text())["ops"][0] for n in range(4)]
+    sources = [os.path.basename(first["source"]) for first in firsts]
+    assert sources == ["norm.c:16", "norm.c:16", "matmul.cpp:15", ""]
 
 
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -x c++ -std=c++11"])
