@@ -1,13 +1,15 @@
 """Copies, casts and transpositions."""
 
 from collections.abc import Sequence
+from math import prod
 
 from npusim.base.dtypes import DType, dtype_of
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Tensor, ceil_div, round_up
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
 from npusim.ops.movement import clashes, contiguous, copy_into, memory_order, move
 from npusim.ops.registry import op
+from npusim.program.buffers import BLOCK_BYTES
 
 
 @op("aclnnInplaceCopy")
@@ -61,3 +63,24 @@ def trans_data(plan: Plan, plain: Tensor, blocked: Tensor, format: str, to_block
     source, target = (plain, blocked) if to_blocked else (blocked, plain)
     plan.launch("TransData", [source], [target], format=format, to_blocked=to_blocked)
     return target
+
+
+@op("aclnnNpuFormatCast")
+def format_cast(plan: Plan, plain: Tensor, format: str, to_blocked: bool = True) -> list[Tensor]:
+    """Timing alone: a TransData between `plain` and its padded blocks, which are not kept."""
+    checks.require_tensors(plain=plain)
+    plan.values = "host"
+    if not plain.elements:
+        return []
+    lanes, edge = max(1, BLOCK_BYTES // plain.dtype.size_bytes), plan.product.cube.edge
+    plain = contiguous(plan, plain)
+    plain = plain if plain.ndim > 1 else plain.view((1, plain.elements))
+    if format == "FRACTAL_NZ":
+        *batch, rows, columns = plain.shape
+        shape = prod(batch), ceil_div(columns, lanes), ceil_div(rows, edge), edge, lanes
+    else:
+        batch_size, channels, *pixels = plain.shape
+        padded = round_up(batch_size, edge) if "FRACTAL_Z" in format else batch_size
+        shape = padded, ceil_div(channels, lanes), 1, prod(pixels), lanes
+    trans_data(plan, plain, plan.temporary(shape, plain.dtype), format, to_blocked)
+    return []

@@ -59,7 +59,8 @@ def takes_tensor(annotation: object) -> bool:
 
 def as_stored(annotation: Any, argument: object) -> Any:
     """A tensor that `npu_format_cast` labelled as NZ keeps its bytes row-major."""
-    if isinstance(annotation, TensorType) and getattr(argument, "is_fractal_nz", False):
+    storage = argument.untyped_storage() if hasattr(argument, "untyped_storage") else None
+    if isinstance(annotation, TensorType) and getattr(storage, "is_fractal_nz", False):
         return TensorType(annotation.shape, annotation.dtype)
     return annotation
 

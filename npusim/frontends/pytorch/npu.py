@@ -17,6 +17,9 @@ from npusim.frontends.pytorch.streams import current_stream as current_stream
 from npusim.frontends.pytorch.streams import default_stream as default_stream
 from npusim.frontends.pytorch.streams import set_stream as set_stream
 from npusim.frontends.pytorch.streams import stream as stream
+from npusim.frontends.pytorch.switches import config as config
+from npusim.frontends.pytorch.switches import conv as conv
+from npusim.frontends.pytorch.switches import matmul as matmul
 
 _Which = torch.device | str | int | None
 

@@ -13,8 +13,10 @@ from npusim.frontends.pytorch import npu
 from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast
 from npusim.frontends.pytorch.torch_npu.composites import npu_fusion_attention, npu_rms_norm
 from npusim.frontends.pytorch.torch_npu.formats import (
+    Format,
     get_npu_format,
     npu_format_cast,
+    npu_format_cast_,
     npu_trans_quant_param,
 )
 from npusim.frontends.pytorch.torch_npu.fused_functions import (
@@ -25,7 +27,7 @@ from npusim.frontends.pytorch.torch_npu.fused_functions import (
 )
 from npusim.ops.registry import all_ops
 
-__all__ = ["get_npu_format", "hifloat8", "npu"]
+__all__ = ["Format", "get_npu_format", "hifloat8", "npu"]
 __all__ += [name for name in dir() if name.startswith("npu_")]
 __all__ += [op.npu for op in all_ops().values() if op.npu and op.npu not in __all__]
 __getattr__ = declared_function
