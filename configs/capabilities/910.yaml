@@ -3,6 +3,7 @@ version: 2
 extends: a2.yaml
 architecture: DAV_1001
 vector: {dtypes: [float32, float16, int8, uint8, int16, int32, int64, bool]}
+cube: {has_float32: false}
 library:
   arguments: "910"
   kernels: []
@@ -16,6 +17,9 @@ library:
   longest_quantised_row: {float16: 4096}
   saturates_pow: true
   needs_aligned_channels: true
+  fuses_attention: false
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
     keys: [architecture, vector, library]
+  - published: the host code of Ascend/op-plugin and Ascend/pytorch
+    keys: [cube.has_float32, library.fuses_attention]

@@ -150,6 +150,7 @@ products:
     # On the cube. Matmul also stands for the vendor's int8 and float8 matmuls, and
     # QuantMatmul for aclnnQuantMatmulV4 and V5.
     Matmul: {self other: floats int8 float8 0-6, rest: floats int32}
+    Mm BatchMatMul Mv Addmm Baddbmm Addmv: floats
     QuantMatmul:
       x1 x2: int8 float8 2-6
       scale: bfloat16 float32 int64 uint64 0-1

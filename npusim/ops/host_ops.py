@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from npusim.base.errors import InputError, suggest
 from npusim.base.tensor import Tensor
 from npusim.ops.call_plan import Plan
 from npusim.ops.registry import op
+from npusim.ops.stand_ins import STAND_INS
 
 GENERIC = "Generic"
 
@@ -23,10 +25,22 @@ def device_to_host(plan: Plan, source: Tensor) -> list[Tensor]:
 
 @op(GENERIC)
 def generic(
-    plan: Plan, inputs: Sequence[Tensor], outputs: Sequence[Tensor], name: str = GENERIC
+    plan: Plan,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    name: str = GENERIC,
+    kernel_class: str = "",
 ) -> list[Tensor]:
-    """Time an op as a program that reads each input once and writes each output once."""
+    """Time an op by a kernel of its class, or else as one pass over its inputs and outputs."""
     plan.basis, plan.values, plan.name = "generic", "host", name
-    if any(tensor.elements for tensor in (*inputs, *outputs)):
-        plan.launch(GENERIC, inputs, [tensor for tensor in outputs if tensor.elements], label=name)
+    read, left = ([t for t in tensors if t.elements] for tensors in (inputs, outputs))
+    if kernel_class and read and left:
+        if kernel_class not in STAND_INS:
+            raise InputError(f"unknown class '{kernel_class}'. {suggest(kernel_class, STAND_INS)}")
+        plan.note(f"It has no model, so a typical {kernel_class} kernel is timed in its place.")
+        left = list(STAND_INS[kernel_class](plan, read, left))
+        if not left:
+            return list(outputs)
+    if read or left:
+        plan.launch(GENERIC, inputs, left, label=name)
     return list(outputs)

@@ -70,6 +70,8 @@ class Cube(Section):
     # What the FIX pipe can scale a result into as it stores it.
     scaled_dtypes: DTypes
     hf32_depth: Positive | None = None
+    # Without it, matmuls and convolutions first cast float32 operands to float16.
+    has_float32: Flag = True
     # Of a load into the cube's blocks from rows that do not start on a multiple of 32 bytes.
     unaligned_rate_bytes_per_cycle: CycleRate | None = None
     startup_cycles: Positive
@@ -173,6 +175,7 @@ class Library(Section):
     saturates_pow: Flag
     needs_aligned_channels: Flag
     needs_blocked_layouts: Flag
+    fuses_attention: Flag = True
 
 
 class Thresholds(Section):

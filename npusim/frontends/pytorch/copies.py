@@ -1,16 +1,36 @@
 """Copies within the device and across the host link. `to`, `clone` and `item` all end here."""
 
+import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 
+from npusim.base.errors import NpusimWarning
 from npusim.frontends.pytorch import generic, known
 from npusim.frontends.pytorch.labels import call
-from npusim.frontends.pytorch.strides import in_order, memory_order, require_no_overlap
+from npusim.frontends.pytorch.strides import require_no_overlap
 from npusim.frontends.pytorch.tensor_storage import block_of, common_device, describe, host_view
 
 aten: Any = torch.ops.aten
+
+
+def narrow_double(source: torch.Tensor, options: dict[str, Any]) -> None:
+    """The device gives float32 for a `to` that changes nothing but the dtype to float64."""
+    is_only_change = options.get("device") is None and options.get("layout") is None
+    if is_only_change and options.get("dtype") is torch.float64 is not source.dtype:
+        options["dtype"] = torch.float32
+        _warn_of_double()
+
+
+@cache
+def _warn_of_double() -> None:
+    message = (
+        "the npu device gives float32 for a cast to float64; "
+        "for float64 on the AI CPU, write .to('npu', torch.float64)"
+    )
+    warnings.warn(message, NpusimWarning, stacklevel=1)
 
 
 def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
@@ -49,8 +69,7 @@ def _within(source: torch.Tensor, target: torch.Tensor) -> None:
     require_no_overlap(written, [read])
     plain = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
     if plain:
-        order = memory_order([written])
-        call(device, "aclnnInplaceCopy", in_order(written, order), in_order(read, order))
+        call(device, "aclnnInplaceCopy", written, read)
     else:
         generic.time(device, "aten.copy_", [source], [target])
     block.known = device.timing_only and known.is_known(source) and known.can_keep(target)

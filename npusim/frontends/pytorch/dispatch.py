@@ -1,6 +1,6 @@
 """Gives every aten op a kernel for the npu device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +13,13 @@ from npusim.frontends.pytorch import copies, fused_layers, generic, metadata, mo
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.ranges import require_in_range
 from npusim.frontends.pytorch.tensor_storage import block_of, lacking, torch_error
-from npusim.frontends.pytorch.translation import TRANSLATIONS, aten, find_overload, pass_through
+from npusim.frontends.pytorch.translation import (
+    TRANSLATIONS,
+    aten,
+    find_overload,
+    other_forms,
+    pass_through,
+)
 from npusim.ops.registry import all_ops
 
 _KEY = "PrivateUse1"
@@ -28,11 +34,15 @@ _WHOLE = (
     "aten::embedding",
     "aten::mode.values",
 )
+# The CPU has a kernel for these, but the device decomposes them.
+_SPLIT = ("aten::_stack", "aten::_stack.out", "aten::linalg__powsum")
 # These allocate, and must do so on the Device of their argument, current or not.
 _ALLOCATING = (
     *("_to_copy", "clone", "empty_like", "new_empty", "new_empty_strided"),
     *("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"),
 )
+# PyTorch's own derivative of each reaches one op, as on the device.
+_WITH_DERIVATIVE = (aten._fused_rms_norm.default, aten.matmul.default)
 
 
 def register(kernels: Any, fallbacks: Any) -> None:
@@ -43,12 +53,12 @@ def register(kernels: Any, fallbacks: Any) -> None:
         for op in () if declared.results else map(find_overload, declared.aten):
             TRANSLATIONS.setdefault(op, partial(pass_through, declared))
     for op, translation in TRANSLATIONS.items():
-        for form in (op, *(form for form in _other_forms(op) if form not in TRANSLATIONS)):
+        for form in (op, *(form for form in other_forms(op) if form not in TRANSLATIONS)):
             table[form.name()] = partial(_translated, form, translation, signature_of(op).pointwise)
-            # PyTorch's own derivative of the fused norm reaches the fused gradient.
-            if _decomposes(form) and form is not aten._fused_rms_norm.default:
+            if _decomposes(form) and form not in _WITH_DERIVATIVE:
                 kernel = _with_torch_errors(partial(_above_autograd, form))
                 kernels.impl(form, kernel, f"Autograd{_KEY}")
+    table["aten::_foreach_norm.Scalar"] = _list_norms
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
     composites = recurrent.COMPOSITES | fused_layers.COMPOSITES
     composites |= {"_has_compatible_shallow_copy_type": _interchangeable}
@@ -90,30 +100,26 @@ def _unsplit() -> set[str]:
 
     composite = having("CompositeExplicitAutograd")
     composite |= having("CompositeExplicitAutogradNonFunctional")
-    lists = {name for name in composite if name.startswith("aten::_foreach_")}
-    return composite & having("CPU") | lists | set(_WHOLE)
-
-
-def _other_forms(op: Any) -> Iterator[Any]:
-    """The in-place and `out=` overloads that take the same arguments as a functional one."""
-
-    def inputs(overload: Any) -> list[tuple[str, str]]:
-        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
-
-    if op._schema.is_mutable:
-        return
-    for packet in (op.overloadpacket, getattr(aten, f"{op.overloadpacket.__name__}_", None)):
-        for name in packet.overloads() if packet else ():
-            form = getattr(packet, name)
-            dispatched = torch._C._dispatch_has_kernel(form.name())
-            if dispatched and form._schema.is_mutable and inputs(form) == inputs(op):
-                yield form
+    return composite & having("CPU") - set(_SPLIT) | set(_WHOLE)
 
 
 @cache
 def _decomposes(op: Any) -> bool:
     has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     return bool(has("CompositeImplicitAutograd") and not has("CPU"))
+
+
+def _is_list_op(op: Any) -> bool:
+    return bool(op.name().startswith("aten::_foreach_"))
+
+
+def _list_norms(tensors: list[torch.Tensor], order: float = 2, dtype: Any = None) -> Any:
+    op, dtypes = aten._foreach_norm.Scalar, {tensor.dtype for tensor in tensors}
+    operands = Operands(op, (tensors, order, dtype), {})
+    is_fused = len(dtypes) == 1 and dtypes <= {torch.float16, torch.bfloat16, torch.float32}
+    if is_fused and order in (1, 2) and "Foreach" in operands.device.product.library.kernels:
+        return generic.run(operands)
+    return op._op_dk(_Key.CompositeExplicitAutograd, tensors, order, dtype)
 
 
 def _by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -134,6 +140,8 @@ def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     kwargs.pop("non_blocking", None)
     if tensor.device.type != "npu":
         return op._op_dk(composite, tensor, *args, **kwargs)
+    if op is aten._to_copy.default:
+        copies.narrow_double(tensor, kwargs)
     with block_of(tensor).device:
         return op._op_dk(composite, tensor, *args, **kwargs)
 
@@ -162,26 +170,25 @@ def _translated(
         result = modelled.run(operands, translation, pointwise)
     except UnsupportedError:
         # Where a fused or a list op does not apply, the device runs its parts, which may refuse.
-        if op.name().startswith("aten::_foreach_"):
-            with operands.device:
-                return op._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
-        if not _decomposes(op):
+        if not (_decomposes(op) or _is_list_op(op)):
             raise
         result = NotImplemented
     if result is not NotImplemented:
         if operands.device.timing_only:
             generic.follow(operands, result)
         return result
-    if _decomposes(op):
+    if _decomposes(op) or _is_list_op(op):
+        key = _Key.CompositeImplicitAutograd if _decomposes(op) else _Key.CompositeExplicitAutograd
         with operands.device:
-            return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+            return op._op_dk(key, *args, **kwargs)
     return generic.run(operands)
 
 
 def _above_autograd(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An op with no derivative of its own is decomposed when a gradient is needed."""
-    if needs_grad([*args, *kwargs.values()]):
-        is_attention = op is aten.scaled_dot_product_attention.default
+    is_attention = op is aten.scaled_dot_product_attention.default
+    has_dropout = is_attention and any(args[4:5])
+    if has_dropout or needs_grad([*args, *kwargs.values()]):
         if is_attention and (fused := attention.differentiable(*args, **kwargs)) is not None:
             return fused
         return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""Ops that PyTorch fuses around matmuls, taken apart so that the cube does their work."""
+"""Ops that PyTorch fuses, taken apart into those that the device launches."""
 
 from collections.abc import Callable
 from typing import Any
@@ -78,9 +78,43 @@ def _addmm_activation(*operands: Tensor, use_gelu: bool = False, **scales: Any) 
     return functional.gelu(product) if use_gelu else product.relu()
 
 
+def _matmul_backward(
+    grad: Tensor, left: Tensor, right: Tensor, wanted: list[bool]
+) -> tuple[Tensor | None, Tensor | None]:
+    if right.ndim == 1:
+        grad = grad[..., None]
+    if left.ndim == 1:
+        grad = grad[..., None, :]
+    a, b = left[None] if left.ndim == 1 else left, right[:, None] if right.ndim == 1 else right
+    of_left = of_right = None
+    if wanted[0]:
+        of_left = (grad @ b.mT).sum_to_size(a.shape).view(left.shape)
+    if wanted[1]:
+        if b.ndim == 2:
+            a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+        # A linear layer's gradient comes out in the order in which its weight is stored.
+        of_right = (grad.mT @ a).mT if b.ndim == 2 and b.stride(0) == 1 else a.mT @ grad
+        of_right = of_right.sum_to_size(b.shape).view(right.shape)
+    return of_left, of_right
+
+
+def _rms_norm(x: Tensor, shape: list[int], weight: Tensor | None = None, eps: Any = None) -> Any:
+    """The vendor gives PyTorch no fused kernel for it; scripts call `npu_rms_norm` for that."""
+    if list(x.shape[-len(shape) :]) != shape or (
+        weight is not None and list(weight.shape) != shape
+    ):
+        raise RuntimeError(
+            f"Given normalized_shape={shape}, expected an input that ends in it and a weight of it"
+        )
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    return torch.ops.aten._fused_rms_norm.default._op_dk(composite, x, shape, weight, eps)[0]
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "_native_multi_head_attention": _attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
+    "matmul_backward": _matmul_backward,
+    "rms_norm": _rms_norm,
     "addbmm": _addbmm,
     "_addmm_activation": _addmm_activation,
 }

@@ -1,19 +1,21 @@
-"""Ops whose values come from PyTorch on the CPU, timed by their kernel or else by their bytes."""
+"""Ops whose values come from PyTorch on the CPU, timed by their kernel or by a stand-in."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
 import torch
 
 from npusim.base.errors import NoDataError, RefusedError, UnsupportedError
+from npusim.base.tensor import row_major
 from npusim.device import Device
-from npusim.frontends.pytorch import known, randomness
+from npusim.frontends.pytorch import known, randomness, switches
+from npusim.frontends.pytorch.kernel_classes import class_of
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
 from npusim.frontends.pytorch.tensor_storage import allocate, block_of, describe, host_view, lacking
-from npusim.frontends.pytorch.translation import find_overload
+from npusim.frontends.pytorch.translation import find_overload, other_forms
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
@@ -33,13 +35,14 @@ def run(operands: Operands) -> Any:
     if _time_by_model(operands, result):
         return result
     outputs = {id(t): t for t in operands.written + tensors_in(result) if t.device.type == "npu"}
-    time(device, operands.signature.name, operands.read, list(outputs.values()))
+    time(device, operands.signature.name, operands.read, [*outputs.values()], class_of(operands.op))
     return result
 
 
 @cache
 def _timing_only_ops() -> dict[Any, Op]:
-    return {find_overload(name): op for op in all_ops().values() if op.results for name in op.aten}
+    named = {find_overload(n): op for op in all_ops().values() if op.results for n in op.aten}
+    return {form: op for overload, op in named.items() for form in other_forms(overload)} | named
 
 
 def _time_by_model(operands: Operands, result: Any) -> bool:
@@ -53,6 +56,7 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
     results = result if isinstance(result, tuple) else (result,)
     wanted = given.get("output_mask") or [True] * len(results)
     given |= {n: r if w else None for n, r, w in zip(op.results, results, wanted, strict=False)}
+    given["hf32"] = switches.settings.conv_hf32
     arguments = {name: value for name, value in given.items() if name in op.signature.parameters}
     lowered = mapped(lambda t: describe(t) if torch.is_tensor(t) else t, arguments)
     try:
@@ -65,9 +69,18 @@ def _time_by_model(operands: Operands, result: Any) -> bool:
 
 
 def time(
-    device: Device, name: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor]
+    device: Device,
+    name: str,
+    inputs: list[torch.Tensor],
+    outputs: list[torch.Tensor],
+    kernel_class: str = "",
 ) -> None:
     read, written = ([describe(t) for t in tensors] for tensors in (inputs, outputs))
+    if kernel_class:
+        # The stand-in may not take these shapes or dtypes, though the op does.
+        with suppress(RefusedError):
+            call(device, "Generic", read, written, name, kernel_class)
+            return
     call(device, "Generic", read, written, name)
 
 
@@ -179,11 +192,10 @@ def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Te
 
 
 def _placed_on(device: Device, value: torch.Tensor) -> torch.Tensor:
-    """An npu tensor like a CPU or meta one, made in no simulated time."""
+    """A contiguous npu tensor like a CPU or meta one, made in no simulated time."""
     if value.layout is not torch.strided:
         raise lacking("sparse tensors")
-    strides = torch.empty_like(value, device=_META).stride()
-    tensor = allocate(device, value.dtype, value.shape, strides)
+    tensor = allocate(device, value.dtype, value.shape, row_major(tuple(value.shape)))
     if not value.is_meta:
         host_view(tensor).copy_(value)
     return tensor

@@ -1,5 +1,6 @@
 """The few places where PyTorch reaches a device other than through its dispatcher."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from functools import wraps
@@ -33,6 +34,7 @@ def install() -> None:
     _wrap(torch.Tensor, "record_stream", _recorded)
     for name in ("normal_", "uniform_"):
         _wrap(torch.nn.Parameter, name, _initialised)
+    _wrap(sys.modules["torch.optim.optimizer"], "_get_foreach_kernels_supported_devices", _listing)
     for name in _ACCELERATOR.split():
         setattr(torch.accelerator, name, getattr(npu, name))
     torch.accelerator.get_memory_info = npu.mem_get_info
@@ -48,6 +50,12 @@ def _wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     setattr(owner, name, wrapped)
+
+
+def _listing(original: Any) -> list[str]:
+    """Optimisers use foreach ops only on a chip that has them."""
+    has_them = "Foreach" in current_device().product.library.kernels
+    return [kind for kind in original() if has_them or kind != "npu"]
 
 
 def _printed(original: Any, tensor: torch.Tensor, indent: int) -> Any:

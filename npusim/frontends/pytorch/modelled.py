@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from npusim.base.errors import OutOfMemoryError, RefusedError
-from npusim.base.tensor import Shape, Tensor
+from npusim.base.tensor import Tensor
 from npusim.frontends.pytorch import strides
 from npusim.frontends.pytorch import tensor_storage as storage
 from npusim.frontends.pytorch.metadata import check_index, resize
@@ -29,18 +29,10 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
     inputs = [a for a in args if type(a) is Tensor]
     for target in targets:
         strides.require_no_overlap(target, inputs if pointwise else [])
-    order = None
-    if pointwise and not signature.outs:
-        order = strides.memory_order(inputs)
-        if order and any(target.ndim != len(order) for target in targets):
-            order = None
-        if order:
-            args = [strides.in_order(a, order) if type(a) is Tensor else a for a in args]
-            targets = [strides.in_order(target, order) for target in targets]
     listed = len(targets) > 1 or signature.name.startswith("aten._foreach")
     launch = Launcher(operands.device, (targets if listed else targets[0]) if targets else None)
     translate = partial(translation, launch, *args, **kwargs)
-    try:
+    with launch:
         if signature.outs:
             result = _into_out(launch, translate, targets, [] if pointwise else inputs)
         else:
@@ -50,11 +42,8 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
                 raise launch.unsupported
             return result
         if targets:
-            return _deliver(launch, operands, result, order)
-        return _owned(launch, result, order)
-    finally:
-        for address in launch.loose:
-            operands.device.memory.free(address)
+            return _deliver(launch, operands, result)
+        return _owned(launch, result)
 
 
 def _translatable(operands: Operands, pointwise: bool) -> bool:
@@ -92,12 +81,12 @@ def _into_out(
     return translate()
 
 
-def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | None) -> Any:
+def _deliver(launch: Launcher, operands: Operands, result: Any) -> Any:
     views, maker = [result] if type(result) is Tensor else result, launch.last_op
     for tensor, view in zip(operands.written, views, strict=True):
         if operands.signature.outs:
             resize(tensor, view.shape)
-        target = strides.in_order(_lowered(tensor), order)
+        target = _lowered(tensor)
         if view == target:
             continue
         if view.shape != target.shape:
@@ -117,7 +106,7 @@ def _deliver(launch: Launcher, operands: Operands, result: Any, order: Shape | N
     return None if not returned else written[0] if returned == 1 else tuple(written)
 
 
-def _owned(launch: Launcher, result: Any, order: Shape | None) -> Any:
+def _owned(launch: Launcher, result: Any) -> Any:
     def own(view: Any) -> Any:
         if type(view) is not Tensor:
             return view
@@ -125,6 +114,6 @@ def _owned(launch: Launcher, result: Any, order: Shape | None) -> Any:
             source, view = view, launch.empty(view.shape, view.dtype)
             launch("aclnnInplaceCopy", view, source)
         launch.loose.remove(view.origin)
-        return storage.from_descriptor(launch.device, strides.restored(view, order))
+        return storage.from_descriptor(launch.device, view)
 
     return mapped(own, result)

@@ -18,12 +18,11 @@ Name only the functional overload: its in-place and `out=` forms use the same fu
 `launch.out` set. A function that ignores `launch.out` costs a copy, and is still right. An op with
 no functional form, or a different one in place, can be named itself (`aten.fill_.Scalar`).
 
-Ops tagged pointwise see their operands with the axes in memory order, which gives the output
-PyTorch's strides. An op that PyTorch would decompose, such as `aten.linear`, is translated when no
-gradient is needed, and decomposed otherwise or on NotImplemented.
+An op that PyTorch would decompose, such as `aten.linear`, is translated when no gradient is needed,
+and decomposed otherwise or on NotImplemented.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,6 +55,13 @@ class Launcher:
         # Why the chip would refuse the last attempt, if it would.
         self.unsupported: UnsupportedError | None = None
         self.last_op = ""
+
+    def __enter__(self) -> "Launcher":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for address in self.loose:
+            self.device.memory.free(address)
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
         result = call(self.device, op, *args, **kwargs)
@@ -92,6 +98,22 @@ def find_overload(name: str) -> Any:
     """An aten overload by name, such as "pow.Scalar" or "aten::mm"."""
     packet, _, overload = name.removeprefix("aten::").partition(".")
     return getattr(getattr(aten, packet), overload or "default")
+
+
+def other_forms(op: Any) -> Iterator[Any]:
+    """The in-place and `out=` overloads that take the same arguments as a functional one."""
+
+    def inputs(overload: Any) -> list[tuple[str, str]]:
+        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
+
+    if op._schema.is_mutable:
+        return
+    for packet in (op.overloadpacket, getattr(aten, f"{op.overloadpacket.__name__}_", None)):
+        for name in packet.overloads() if packet else ():
+            form = getattr(packet, name)
+            dispatched = torch._C._dispatch_has_kernel(form.name())
+            if dispatched and form._schema.is_mutable and inputs(form) == inputs(op):
+                yield form
 
 
 def translates(*targets: Any) -> Callable[[_T], _T]:

@@ -45,7 +45,9 @@ class Convolution(NamedTuple):
     "Conv3DBackpropFilter Conv3DBackpropFilterV2",
     timing_only=True,
 )
-def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -> None:
+def convolution(
+    build: Builder, first: Tensor, second: Tensor, *, hf32: bool = True, **extents: int
+) -> None:
     """On (image, filter), (gradient, filter) or (gradient, image). `extents` is a `Convolution`.
 
     An image reaches L1 once, and is spread into its windows on the way to L0.
@@ -83,7 +85,7 @@ def convolution(build: Builder, first: Tensor, second: Tensor, **extents: int) -
 
     a = first.view((batches, rows, depth))
     b = second.view((batches, depth, columns), (depth * columns, 1, depth))
-    hf32 = dtype.size_bytes == 4
+    hf32 = hf32 and dtype.size_bytes == 4
     tile = quickest_tile(build, a, b, cores, hf32)
     partition = partition_tiles((batches, rows, columns), (1, *tile), cores)
     # Partial sums and padding have no place of their own in `out`, so each core stores to a tile.

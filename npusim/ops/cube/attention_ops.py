@@ -20,10 +20,21 @@ def flash_attention(
     scale: float | None = None,
     causal: bool = False,
     out: Tensor | None = None,
+    dense: bool = False,
+    dropout: bool = False,
 ) -> Tensor:
-    """As PyTorch's `scaled_dot_product_attention`, on [batch, head, position, feature]."""
+    """As PyTorch's `scaled_dot_product_attention`, on [batch, head, position, feature].
+
+    Strides stand for the vendor's other layouts, unless `dense` has the inputs made contiguous.
+    With `dropout` it gives timing alone.
+    """
     checks.require_tensors(query=query, key=key, value=value, mask=mask or key, out=out or key)
     check_attention(plan.product, query, key, value, mask)
+    if dense:
+        query, key, value = (contiguous(plan, t) for t in (query, key, value))
+    if dropout:
+        plan.values = "host"
+        plan.note("Drawing the dropout mask and applying it are not timed.")
     diagonal = 0 if causal else None
     return _attend(plan, "FlashAttentionScore", query, key, value, mask, scale, diagonal, out)
 
@@ -89,6 +100,7 @@ def flash_attention_grad(
     upstream: Tensor,
     gradients: Sequence[Tensor],
     causal: bool = False,
+    dense: bool = False,
 ) -> Sequence[Tensor]:
     """Timing only. `gradients` are dense tensors for those of the query, the key and the value."""
     checks.require_tensors(query=query, key=key, value=value, upstream=upstream)
@@ -97,5 +109,6 @@ def flash_attention_grad(
     sizes = [getattr(gradient, "elements", None) for gradient in gradients]
     cause = "gradients must be three tensors, as large as the query, the key and the value"
     checks.require(sizes == [t.elements for t in (query, key, value)], cause)
-    plan.launch("FlashAttentionScoreGrad", [query, key, value, upstream], gradients, causal=causal)
+    inputs = [contiguous(plan, t) if dense else t for t in (query, key, value, upstream)]
+    plan.launch("FlashAttentionScoreGrad", inputs, gradients, causal=causal)
     return gradients

@@ -7,6 +7,7 @@ from npusim.base.tensor import Tensor, ceil_div
 from npusim.kernels.matmul.matmul_tiler import require_cube_dtype
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
+from npusim.ops.cube.matmul_ops import for_cube
 from npusim.ops.movement import as_dtype, contiguous
 from npusim.ops.registry import op
 from npusim.program.buffers import BLOCK_BYTES
@@ -20,11 +21,14 @@ def convolution(
     result: Tensor,
     transposed: bool = False,
     bias: Tensor | None = None,
+    hf32: bool = True,
 ) -> Tensor:
     """The shapes of the three tensors give the strides and the groups."""
     checks.require_tensors(input=input, weight=weight, result=result, bias=bias or input)
     # A transposed convolution is the input's gradient of the one that goes the other way.
-    route = _Route(plan, *((result, weight, input) if transposed else (input, weight, result)))
+    route = _Route(
+        plan, hf32, *((result, weight, input) if transposed else (input, weight, result))
+    )
     if bias and bias.dtype is dt.BFLOAT16 and route.is_blocked:
         as_dtype(plan, bias, dt.FLOAT32)
     route.run("BackpropInput" * transposed, route.image(input), route.filter(weight), result)
@@ -40,10 +44,11 @@ def convolution_backward(
     grad_input: Tensor | None = None,
     grad_weight: Tensor | None = None,
     transposed: bool = False,
+    hf32: bool = True,
 ) -> list[Tensor]:
     checks.require_tensors(grad_output=grad_output, input=input, weight=weight)
     order = -1 if transposed else 1
-    route = _Route(plan, *(input, weight, grad_output)[::order])
+    route = _Route(plan, hf32, *(input, weight, grad_output)[::order])
     if not grad_input and not grad_weight:
         return []
     upstream = route.image(grad_output)
@@ -60,19 +65,21 @@ def convolution_backward(
 class _Route:
     """The kernels of one call: where the library needs blocked layouts, TransData at each end."""
 
-    def __init__(self, plan: Plan, image: Tensor, weight: Tensor, result: Tensor) -> None:
-        self._plan, self._sizes = plan, _sizes(plan, image, weight, result)
+    def __init__(
+        self, plan: Plan, hf32: bool, image: Tensor, weight: Tensor, result: Tensor
+    ) -> None:
+        self._plan, self._sizes = plan, _sizes(plan, image, weight, result) | {"hf32": hf32}
         self._name = "Conv3D" if image.ndim > 4 else "Conv2D"
         self.is_blocked = plan.product.library.needs_blocked_layouts
 
     def image(self, plain: Tensor) -> Tensor:
-        plain = contiguous(self._plan, plain)
+        plain = for_cube(self._plan, contiguous(self._plan, plain))
         if not self.is_blocked:
             return plain
         return self._convert(plain, self._blocked_image(plain), "NC1HWC0", True)
 
     def filter(self, plain: Tensor) -> Tensor:
-        plain = contiguous(self._plan, plain)
+        plain = for_cube(self._plan, contiguous(self._plan, plain))
         if not self.is_blocked:
             return plain
         blocked = self._blocked_filter(plain, plain.dtype.size_bytes == 2)

@@ -12,15 +12,20 @@ from npusim.ops import checks
 from npusim.ops.call_plan import Plan
 from npusim.ops.copy_ops import inplace_copy
 from npusim.ops.fill_ops import zero
-from npusim.ops.movement import contiguous, copy_into
+from npusim.ops.movement import as_dtype, contiguous, copy_into, memory_order
 from npusim.ops.outputs import op_with_out
 from npusim.ops.promotion import CORE_FLOATS
 from npusim.ops.registry import op
 
 
-@op("aclnnMatmul", aten="mm bmm mv addmm baddbmm addmv matmul linear _int_mm")
+@op("aclnnMatmul", aten="matmul linear _int_mm")
 def matmul(
-    plan: Plan, self: Tensor, other: Tensor, bias: Tensor | None = None, out: Tensor | None = None
+    plan: Plan,
+    self: Tensor,
+    other: Tensor,
+    bias: Tensor | None = None,
+    out: Tensor | None = None,
+    hf32: bool = False,
 ) -> Tensor:
     """`self @ other + bias`, with the shape rules of `numpy.matmul`. int8 gives int32."""
     checks.require_tensors(self=self, other=other, bias=bias or self, out=out or self)
@@ -55,9 +60,30 @@ def matmul(
             inplace_copy(plan, result.view(full), bias)
     else:
         kernel = "BatchMatMulV2" if prod(right.shape[:-2]) > 1 else "MatMulV2"
-        inputs = readable(plan, left), readable(plan, right), bias and contiguous(plan, bias)
-        plan.launch(kernel, inputs, [result.view(full)])
+        inputs = [for_cube(plan, _batches(plan, t)) for t in (left, right)]
+        options = {"hf32": True} if hf32 and self.dtype is dt.FLOAT32 else {}
+        plan.launch(
+            kernel, [*inputs, bias and contiguous(plan, bias)], [result.view(full)], **options
+        )
     return copy_into(plan, result, out)
+
+
+def _batches(plan: Plan, matrices: Tensor) -> Tensor:
+    """A batch is made dense, unless only its last two axes are swapped."""
+    if prod(matrices.shape[:-2]) == 1:
+        return readable(plan, matrices)
+    swapped = matrices.permute(*range(matrices.ndim - 2), matrices.ndim - 1, matrices.ndim - 2)
+    return matrices if swapped.is_contiguous else contiguous(plan, matrices)
+
+
+def for_cube(plan: Plan, tensor: Tensor) -> Tensor:
+    """The tensor, rounded to float16 if it is of a float32 that the cube lacks."""
+    if tensor.dtype is not dt.FLOAT32 or plan.product.cube.has_float32:
+        return tensor
+    plan.note(f"The cube of {plan.product.name} has no float32, so operands are cast to float16.")
+    order = memory_order(tensor)
+    narrowed = as_dtype(plan, tensor.permute(*order), dt.FLOAT16)
+    return narrowed.permute(*map(order.index, range(tensor.ndim)))
 
 
 def readable(plan: Plan, matrices: Tensor) -> Tensor:

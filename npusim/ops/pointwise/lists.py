@@ -15,19 +15,12 @@ from npusim.ops.promotion import CORE_FLOATS
 
 def plan_lists(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> list[Tensor]:
     """An argument is a list of tensors, a list of numbers, a number, or a tensor of one."""
-    name = plan.product.name
-    checks.require(
-        "Foreach" in plan.product.library.kernels,
-        f"{name} has no foreach ops; use an A2, A3 or 950",
-    )
     given = {key: value for key, value in arguments.items() if value is not None}
     lists = {key: value for key, value in given.items() if type(value) in (list, tuple)}
     tensors = {key: value for key, value in lists.items() if _holds_tensors(value)}
-    for key in (form.operands[0], "out"):
-        if key in given and key not in tensors:
-            raise InputError(f"{key} must be a list of tensors")
-    first = tensors[form.operands[0]]
-    _check_lists(lists, tensors, form.operands[0])
+    if "out" in given and "out" not in tensors:
+        raise InputError("out must be a list of tensors")
+    first = check_lists(plan, lists, form.operands[0])
     if not first:
         return []
     dtype, tiled = first[0].dtype, [key for key in form.operands if key in tensors]
@@ -54,8 +47,8 @@ def plan_lists(plan: Plan, form: Form, arguments: Mapping[str, Any]) -> list[Ten
     return results
 
 
-def _holds_tensors(items: Sequence[Any]) -> bool:
-    return all(isinstance(item, Tensor) for item in items)
+def _holds_tensors(items: Any) -> bool:
+    return type(items) in (list, tuple) and all(isinstance(item, Tensor) for item in items)
 
 
 def _ending(form: Form, lists: int, has_numbers: bool) -> str:
@@ -67,14 +60,18 @@ def _ending(form: Form, lists: int, has_numbers: bool) -> str:
     return "List" if lists == len(form.operands) and "value" not in form.settings else "Scalar"
 
 
-def _check_lists(
-    lists: Mapping[str, Sequence[Any]], tensors: Mapping[str, Sequence[Tensor]], leader: str
-) -> None:
-    first = tensors[leader]
+def check_lists(plan: Plan, lists: Mapping[str, Any], leader: str) -> Sequence[Tensor]:
+    """The list named `leader`, once the others are seen to match it."""
+    cause = f"{plan.product.name} has no foreach ops; use an A2, A3 or 950"
+    checks.require("Foreach" in plan.product.library.kernels, cause)
+    tensors = {key: value for key, value in lists.items() if _holds_tensors(value)}
+    if leader not in tensors:
+        raise InputError(f"{leader} must be a list of tensors")
+    first: Sequence[Tensor] = tensors[leader]
     for key, items in lists.items():
         checks.require(len(items) == len(first), f"{key} has {len(items)} items, not {len(first)}")
     if not first:
-        return
+        return first
     dtype = first[0].dtype
     checks.require(
         dtype in CORE_FLOATS, f"{leader}[0] is {dtype}; use float32, float16 or bfloat16"
@@ -84,3 +81,4 @@ def _check_lists(
             if tensor.dtype is not dtype or tensor.shape != model.shape:
                 checks.require_shape(f"{key}[{index}]", tensor, model.shape)
                 checks.require(False, f"{key}[{index}] is {tensor.dtype}; use {dtype} throughout")
+    return first

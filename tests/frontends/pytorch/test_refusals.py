@@ -7,19 +7,24 @@ from torch.testing import assert_close
 
 import npusim
 
+
+def double(x):
+    return x.to(x.device, torch.float64)
+
+
 REFUSED = {
     "a copy of 10 dimensions": lambda x: x.view([2] * 10).transpose(0, 5).contiguous(),
     "a cast to float8": lambda x: x.to(torch.float8_e4m3fn),
-    "an elementwise op": lambda x: F.gelu(x.double()),
-    "an op in place": lambda x: F.silu(x.double(), inplace=True),
+    "an elementwise op": lambda x: F.gelu(double(x)),
+    "an op in place": lambda x: F.silu(double(x), inplace=True),
     "a matmul": lambda x: x.long() @ x.long(),
-    "the parts of a fused op": lambda x: F.linear(x.double(), x.double()),
+    "the parts of a fused op": lambda x: F.linear(double(x), double(x)),
     "the parts of a list op": lambda x: torch._foreach_exp([x.short().int()]),
     "a reduction": lambda x: x.int().max(0),
-    "an op that gives timing alone": lambda x: F.avg_pool2d(x.double()[None], 2),
-    "an op that only its plain form takes": lambda x: x.double().sin_(),
-    "a cast into out": lambda x: torch.tanh(x, out=x.double()),
-    "a cast into an out that is resized": lambda x: torch.tanh(x, out=x.double()[:0]),
+    "an op that gives timing alone": lambda x: F.avg_pool2d(double(x)[None], 2),
+    "an op that only its plain form takes": lambda x: double(x).sin_(),
+    "a cast into out": lambda x: torch.tanh(x, out=double(x)),
+    "a cast into an out that is resized": lambda x: torch.tanh(x, out=double(x)[:0]),
     "dtypes that do not go together": lambda x: F.group_norm(x.bfloat16(), 2, x[0], x[0]),
     "a resize of bytes": lambda x: F.interpolate(x.byte()[None, None], 8, mode="bilinear"),
 }
@@ -65,7 +70,7 @@ def test_list_and_fused_ops_fall_back_to_their_parts():
         norm = F.rms_norm(row, (4,), torch.ones_like(row))
         (gradient,) = torch.autograd.grad(norm[0], row)
         torch._foreach_add_([x], 1)
-        wide = F.rms_norm(x.double(), (4,))
+        wide = F.rms_norm(double(x), (4,))
         return [t.cpu() for t in (*torch._foreach_mul([x], [x]), gradient, wide, (x > 1).cumsum(0))]
 
     with npusim.Device("a2"):

@@ -39,8 +39,11 @@ CALLS = [
     ("SafeSoftmax", lambda x: torch.ops.aten._safe_softmax(x, 1)),
     ("aclnnLayerNorm", lambda x: functional.layer_norm(x.bfloat16(), (5, 19))),
     ("aclnnLayerNorm", lambda x: functional.layer_norm(x, (19,), None, x[0, 0])),
-    ("aclnnRmsNorm", lambda x: functional.rms_norm(x, (19,), x[0, 0], 1e-3)),
-    ("aclnnRmsNorm", lambda x: functional.rms_norm((x / 1000).bfloat16(), (5, 19))),
+    ("aclnnRmsNorm", lambda x: torch._fused_rms_norm(x, (19,), x[0, 0], 1e-3)[0]),
+    (
+        "aclnnRmsNorm",
+        lambda x: torch._fused_rms_norm((x / 1000).bfloat16(), (5, 19), None, None)[0],
+    ),
 ]
 
 
@@ -71,8 +74,8 @@ def test_values(npu, op, function):
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x, (19,), w, b)),
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x, (19,))),
         ("aclnnLayerNormBackward", lambda x, w, b: functional.layer_norm(x.detach(), (19,), w)),
-        ("aclnnRmsNormGrad", lambda x, w, b: functional.rms_norm(x, (19,), w)),
-        ("aclnnRmsNormGrad", lambda x, w, b: functional.rms_norm(x, (19,))),
+        ("aclnnRmsNormGrad", lambda x, w, b: torch._fused_rms_norm(x, (19,), w, None)[0]),
+        ("aclnnRmsNormGrad", lambda x, w, b: torch._fused_rms_norm(x, (19,), None, None)[0]),
     ],
 )
 def test_gradients(npu, op, function):

@@ -13,7 +13,7 @@ from npusim.frontends.pytorch.translation import TRANSLATIONS, Launcher, aten, t
 from npusim.ops.pointwise.forms import Form, forms
 
 
-def _functional_overloads(name: str) -> Iterator[Any]:
+def functional_overloads(name: str) -> Iterator[Any]:
     """Those that PyTorch does not itself turn into another."""
     packet = getattr(aten, name)
     for overload in (getattr(packet, key) for key in packet.overloads()):
@@ -69,21 +69,11 @@ def _follows_default_dtype(launch: Launcher, form: Form, operands: list[Any]) ->
     )
 
 
-def _lists(form: Form, launch: Launcher, /, *args: Any, **kwargs: Any) -> Any:
-    # The schemas of the foreach ops keep the order of the single forms, but not their names.
-    given = dict(zip((*form.operands, *form.settings), args, strict=False)) | kwargs
-    if not args[0] or any(type(given.get(key)) is Tensor for key in form.settings):
-        return NotImplemented
-    return launch.attempt(f"aclnnForeach{form.name}", **given, out=launch.out)
-
-
 def _register() -> None:
     for form in forms():
         for name in form.aten.split() if form.single else ():
-            for overload in _functional_overloads(name):
+            for overload in functional_overloads(name):
                 translates(overload)(partial(_single, name, overload))
-        if form.foreach:
-            translates(*_functional_overloads(f"_foreach_{form.aten}"))(partial(_lists, form))
 
 
 _register()
