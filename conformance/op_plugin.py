@@ -42,6 +42,14 @@ def load_helpers(pytorch):
     torch_npu.testing = sys.modules["torch_npu.testing"] = ModuleType("torch_npu.testing")
     torch_npu.testing.__path__ = []
     sys.modules["torch_npu.utils._path_manager"] = SimpleNamespace(PathManager=None)
+    # No test is skipped for the version of the toolkit, which npusim does not have.
+    versions = {
+        "get_cann_version": lambda module="": "",
+        "_is_gte_cann_version": lambda *_, **__: 1,
+    }
+    for owner, name in ((torch_npu, "torch_npu.utils"), (torch_npu.npu, "torch_npu.npu.utils")):
+        owner.utils = sys.modules[name] = vars(owner).get("utils") or ModuleType(name)
+        vars(owner.utils).update(versions)
     for name in ("common_utils", "testcase", "decorator", "common_distributed"):
         path = pytorch / "torch_npu" / "testing" / f"{name}.py"
         spec = importlib.util.spec_from_file_location(f"torch_npu.testing.{name}", path)
@@ -60,9 +68,13 @@ def cause_of(error):
 class Recorder(unittest.TestResult):
     """Writes a line of JSON as each test ends, so that a crash loses no earlier one."""
 
-    def __init__(self, output):
+    def __init__(self, output, limit_s):
         super().__init__()
-        self.output = output
+        self.output, self.limit_s = output, limit_s
+        signal.signal(signal.SIGPROF, self.interrupt)
+
+    def interrupt(self, *_):
+        raise TimeoutError(f"took over {self.limit_s} s of CPU")
 
     def write(self, name, outcome):
         print(json.dumps([name, outcome]), file=self.output, flush=True)
@@ -72,6 +84,10 @@ class Recorder(unittest.TestResult):
 
     def startTest(self, test):
         np.random.seed(0)
+        signal.setitimer(signal.ITIMER_PROF, self.limit_s)
+
+    def stopTest(self, test):
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
     def addSuccess(self, test):
         self.note(test, PASSED)
@@ -97,15 +113,15 @@ class Recorder(unittest.TestResult):
     addFailure = addError
 
 
-def run_file(path, output, verbose):
+def run_file(path, output, arguments):
     """In a forked process, whose working folder takes whatever the tests write."""
     os.setpgrp()
     os.chdir(Path(output.name).parent)
-    if not verbose:
+    if not arguments.verbose:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     sys.path.insert(0, str(path.parent))
-    recorder, module = Recorder(output), ModuleType(path.stem)
+    recorder, module = Recorder(output, arguments.test_limit), ModuleType(path.stem)
     try:
         vars(module).update(runpy.run_path(str(path), run_name=path.stem))
     except Exception as error:
@@ -114,6 +130,9 @@ def run_file(path, output, verbose):
             recorder.write(name, SKIPPED if type(error) is unittest.SkipTest else cause_of(error))
         return
     suite = unittest.defaultTestLoader.loadTestsFromModule(module)
+    # A class with a decorator that is meant for methods is no longer a test, on a chip either.
+    for name in () if suite.countTestCases() else declared_tests(path):
+        recorder.write(name, SKIPPED)
     for test in (test for group in suite for test in group):
         recorder.note(test, None)
     suite.run(recorder)
@@ -129,15 +148,15 @@ def declared_tests(path):
     ]
 
 
-def outcomes_of(path, limit_s, verbose):
+def outcomes_of(path, arguments):
     """For each test of a file: passed, skipped, or why it failed."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "outcomes").open("w+") as output:
         fork = multiprocessing.get_context("fork")
-        child = fork.Process(target=run_file, args=(path, output, verbose))
+        child = fork.Process(target=run_file, args=(path, output, arguments))
         child.start()
         try:
-            child.join(limit_s)
-            unfinished = f"took over {limit_s} s" if child.is_alive() else "did not finish"
+            child.join(arguments.limit)
+            unfinished = f"took over {arguments.limit} s" if child.is_alive() else "did not finish"
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -176,6 +195,7 @@ def main():
     )
     parser.add_argument("--product", default="a2")
     parser.add_argument("--limit", type=int, default=300, help="seconds for each file")
+    parser.add_argument("--test-limit", type=int, default=60, help="seconds of CPU for each test")
     parser.add_argument("--results", type=Path, help="a JSON file; files that passed are not rerun")
     parser.add_argument("--verbose", action="store_true", help="show output and tracebacks")
     arguments = parser.parse_args()
@@ -199,7 +219,7 @@ def main():
         if file in results and not failures(results[file]):
             continue
         start_s = time.monotonic()
-        results[file] = outcomes_of(tests / file, arguments.limit, arguments.verbose)
+        results[file] = outcomes_of(tests / file, arguments)
         failed, spent_s = len(failures(results[file])), time.monotonic() - start_s
         print(f"{file}: {failed} of {len(results[file])} fail, {spent_s:.0f} s", file=sys.stderr)
         if kept:

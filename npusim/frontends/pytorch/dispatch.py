@@ -9,7 +9,15 @@ import torch
 from npusim.base.errors import NpusimError, UnsupportedError
 from npusim.device import current_device
 from npusim.frontends.pytorch import attention_autograd as attention
-from npusim.frontends.pytorch import copies, fused_layers, generic, metadata, modelled, recurrent
+from npusim.frontends.pytorch import (
+    copies,
+    fused_layers,
+    generic,
+    metadata,
+    modelled,
+    recurrent,
+    sync_batch_norm,
+)
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.ranges import require_in_range
 from npusim.frontends.pytorch.tensor_storage import block_of, lacking, torch_error
@@ -29,10 +37,13 @@ _WHOLE = (
     "aten::convolution",
     "aten::_convolution",
     "aten::convolution_backward",
+    "aten::binary_cross_entropy_with_logits",
     "aten::cummax",
     "aten::cummin",
     "aten::embedding",
     "aten::mode.values",
+    "aten::soft_margin_loss",
+    "aten::soft_margin_loss_backward",
 )
 # The CPU has a kernel for these, but the device decomposes them.
 _SPLIT = ("aten::_stack", "aten::_stack.out", "aten::linalg__powsum")
@@ -60,7 +71,7 @@ def register(kernels: Any, fallbacks: Any) -> None:
                 kernels.impl(form, kernel, f"Autograd{_KEY}")
     table["aten::_foreach_norm.Scalar"] = _list_norms
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
-    composites = recurrent.COMPOSITES | fused_layers.COMPOSITES
+    composites = recurrent.COMPOSITES | fused_layers.COMPOSITES | sync_batch_norm.COMPOSITES
     composites |= {"_has_compatible_shallow_copy_type": _interchangeable}
     for name, kernel in table.items():
         if name.removeprefix("aten::") not in composites:

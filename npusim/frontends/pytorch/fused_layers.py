@@ -78,6 +78,10 @@ def _addmm_activation(*operands: Tensor, use_gelu: bool = False, **scales: Any) 
     return functional.gelu(product) if use_gelu else product.relu()
 
 
+def _add_relu(x: Tensor, other: Any, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
+    return torch.add(x, other, alpha=alpha, out=out).relu_()
+
+
 def _matmul_backward(
     grad: Tensor, left: Tensor, right: Tensor, wanted: list[bool]
 ) -> tuple[Tensor | None, Tensor | None]:
@@ -115,6 +119,9 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "_transformer_encoder_layer_fwd": _encoder_layer,
     "matmul_backward": _matmul_backward,
     "rms_norm": _rms_norm,
+    "_add_relu.Tensor": _add_relu,
+    "_add_relu.out": _add_relu,
+    "_add_relu_.Tensor": lambda x, other, alpha=1: x.add_(other, alpha=alpha).relu_(),
     "addbmm": _addbmm,
     "_addmm_activation": _addmm_activation,
 }

@@ -19,6 +19,7 @@ from npusim.frontends.pytorch.translation import find_overload, other_forms
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
+_ROUNDED_ON_THE_WAY = ("convolution", "grid_sampler", "binary_cross_entropy")
 
 
 def run(operands: Operands) -> Any:
@@ -152,7 +153,7 @@ def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, 
     args, kwargs = mapped(stand_in, (operands.args, operands.kwargs))
     draws = operands.signature.random and place is _CPU
     with randomness.device_stream() if draws else nullcontext(), torch._C._DisableAutocast():
-        result = operands.op(*_numbers_as_tensors(operands.op, args), **kwargs)
+        result = _evaluated(operands, _numbers_as_tensors(operands.op, args), kwargs)
     for tensor in operands.written:
         if id(tensor) in outs:
             view = stand_ins[id(tensor)]
@@ -161,6 +162,23 @@ def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, 
             if place is _CPU:
                 host_view(tensor).copy_(view)
     return result, stand_ins
+
+
+def _evaluated(operands: Operands, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The device works on 16-bit floats in float32, where the CPU may do worse, or not at all."""
+    dtypes = {t.dtype for t in operands.read if t.is_floating_point()}
+    if operands.written or dtypes not in ({torch.float16}, {torch.bfloat16}):
+        return operands.op(*args, **kwargs)
+    if not any(part in operands.signature.name for part in _ROUNDED_ON_THE_WAY):
+        with suppress(NotImplementedError):
+            return operands.op(*args, **kwargs)
+
+    def cast(old: torch.dtype, new: torch.dtype, values: Any) -> Any:
+        return mapped(lambda t: t.to(new) if torch.is_tensor(t) and t.dtype is old else t, values)
+
+    (narrow,) = dtypes
+    args, kwargs = cast(narrow, torch.float32, (args, kwargs))
+    return cast(torch.float32, narrow, operands.op(*args, **kwargs))
 
 
 @cache

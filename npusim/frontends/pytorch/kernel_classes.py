@@ -11,12 +11,13 @@ _PATTERNS = {
     "elementwise": """
         _prelu_kernel* binary_cross_entropy_backward complex hard*_backward huber_loss_backward
         log_sigmoid_* mse_loss_backward polar rrelu_with_noise smooth_l1_loss_backward
-        softshrink_backward
+        soft_margin_loss_backward softshrink_backward
     """,
     "reduction": """
         _aminmax _masked_softmax* _weight_norm_interface* batch_norm_backward binary_cross_entropy
-        dot equal huber_loss mse_loss multi*_margin_loss* native_batch_norm_backward
-        native_group_norm_backward renorm smooth_l1_loss vdot
+        binary_cross_entropy_with_logits dot equal huber_loss mse_loss multi*_margin_loss*
+        native_batch_norm_backward native_group_norm_backward renorm smooth_l1_loss soft_margin_loss
+        vdot
     """,
     "sort": "_unique* isin kthvalue median mode multinomial nanmedian unique_dim",
     "scan": "_logcumsumexp masked_scatter masked_select nonzero* unique*_consecutive",

@@ -96,7 +96,8 @@ def _deliver(launch: Launcher, operands: Operands, result: Any) -> Any:
             )
         if not torch.can_cast(storage.TORCH_DTYPES[view.dtype], tensor.dtype):
             raise RuntimeError(
-                f"result type {view.dtype} can't be cast to the desired output type {target.dtype}"
+                f"result type {_c_name(view.dtype)} can't be cast to the desired output type "
+                f"{_c_name(target.dtype)}"
             )
         if operands.signature.outs and view.dtype is not target.dtype:
             require_taken(launch.product, maker, "out", target.dtype)
@@ -104,6 +105,11 @@ def _deliver(launch: Launcher, operands: Operands, result: Any) -> Any:
     returned = len(operands.op._schema.returns)
     written = tensors_in(operands.written)
     return None if not returned else written[0] if returned == 1 else tuple(written)
+
+
+def _c_name(dtype: Any) -> str:
+    """As PyTorch's own messages spell it, such as Long."""
+    return torch.empty(0, dtype=storage.TORCH_DTYPES[dtype], device="cpu").type()[6:-6]
 
 
 def _owned(launch: Launcher, result: Any) -> Any:
