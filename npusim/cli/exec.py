@@ -16,9 +16,10 @@ from npusim.cli.output import print_message
 from npusim.cli.paths import check_output
 from npusim.cli.script import check_script, run_as_main
 from npusim.cli.streams import raising_write_errors
-from npusim.cli.time_table import print_time_spent
+from npusim.cli.time_table import print_stand_ins, print_time_spent
+from npusim.frontends import stand_in_reads
 from npusim.frontends.cann import is_program
-from npusim.frontends.vendor import install
+from npusim.frontends.vendor import child_environment, install
 from npusim.trace import Trace
 
 _SHOWN_HAZARDS = 20
@@ -30,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.allow_abbrev = False
     options.add_product(parser)
     options.add_simulation(parser)
-    parser.add_argument("--strict", action="store_true", help="fail if there is a hazard")
+    about = "fail if a kernel has a hazard, or if a timing-only run reads a value"
+    parser.add_argument("--strict", action="store_true", help=about)
     parser.add_argument("--summary", metavar="FILE.json", help="write every call as JSON")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
     about = "all that follows it is its own"
@@ -47,9 +49,9 @@ def execute(arguments: Namespace) -> int:
     summary_path = _output_path("--summary", arguments.summary, command[0])
     if trace_path and trace_path == summary_path:
         raise InputError("--trace and --summary name the same file; give each its own")
-    device = install(
-        arguments.product, overrides=arguments.overrides, timing_only=arguments.timing_only
-    )
+    setup = {name: vars(arguments)[name] for name in ("overrides", "timing_only", "strict")}
+    device = install(arguments.product, **setup)
+    os.environ.update(child_environment(arguments.product, **setup))
     warnings.showwarning = _show_warning
     process, streams = os.getpid(), (sys.stdout, sys.stderr)
     if not arguments.is_module and is_program(command[0]):
@@ -69,12 +71,15 @@ def execute(arguments: Namespace) -> int:
 
     trace = device.trace
     print_time_spent(trace)
+    stand_ins = stand_in_reads.entries(device)
+    print_stand_ins(stand_ins)
     failed = _warn_of_hazards(trace) and arguments.strict
     if failed:
         print_message("error: a kernel has a hazard, and --strict was given")
     if summary_path:
+        summary = trace.summary() | {"stand_ins": stand_ins}
         with replacing(summary_path) as file:
-            file.write(json.dumps(trace.summary(), indent=2, allow_nan=False).encode() + b"\n")
+            file.write(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
         print_message(f"Wrote the summary to {arguments.summary}")
     if trace_path:
         trace.save(trace_path)

@@ -1,6 +1,7 @@
 """Where the device time of a whole script went: by op, by module and by source line."""
 
 from collections import defaultdict
+from typing import Any
 
 import pandas as pd
 from rich.table import Table
@@ -39,6 +40,17 @@ def print_time_spent(trace: Trace) -> None:
     out.print(plain(f"\nEvidence: {trace.product.evidence}"))
     for line in note_lines((call.op, note) for call in trace.calls for note in call.notes):
         out.print(plain(f"Note on {line}"))
+
+
+def print_stand_ins(reads: list[dict[str, Any]]) -> None:
+    if not reads:
+        return
+    rows = table("stand-in values read at", "op", "dtype", ">reads")
+    for read in reads[:_SHOWN_OPS]:
+        rows.add_row(plain(read["source"]), read["op"], read["dtype"], f"{read['count']:,}")
+    if len(reads) > _SHOWN_OPS:
+        rows.add_row(f"{len(reads) - _SHOWN_OPS} more; --summary lists all")
+    console(stderr=True).print("", rows)
 
 
 def _basis_shares(trace: Trace) -> str:

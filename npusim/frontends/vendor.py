@@ -2,16 +2,20 @@
 
 import importlib
 import importlib.util
+import json
 import os
 import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from npusim.base.files import PathLike
 from npusim.device.device import Device, set_default_device
+from npusim.frontends import stand_in_reads
+from npusim.frontends.lacking import lack_message
 from npusim.product import Overrides, Product
 from npusim.product.names import DEFAULT_PRODUCT
 
@@ -19,8 +23,12 @@ from npusim.product.names import DEFAULT_PRODUCT
 _HOMES = {
     "torch_atb": "npusim.frontends.atb",
     "torch_npu": "npusim.frontends.pytorch.torch_npu",
+    "torchair": "npusim.frontends.pytorch.torchair",
     "pypto_pro": "npusim.frontends.pypto_pro",
 }
+_VENDOR_NAMES = {home: name for name, home in _HOMES.items()}
+_VENDOR_NAMES |= dict.fromkeys(("torch.npu", "npusim.frontends.pytorch.npu"), "torch.npu")
+_TRANSFORMERS = "transformers.modeling_utils"
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 
@@ -29,47 +37,77 @@ def install(
     *,
     overrides: Overrides = (),
     timing_only: bool = False,
+    strict: bool = False,
 ) -> Device:
     """Make a new device current, and let code written for the vendor's Python modules run on it.
 
-    PyTorch gains its `npu` device now if it is imported, and otherwise as soon as it is.
+    PyTorch gains its `npu` device now if it is imported, and otherwise as soon as it is. If a
+    script reads what a timing-only run does not compute, it gets stand-ins, unless `strict`.
     """
     device = Device(product, overrides=overrides, timing_only=timing_only)
     set_default_device(device)
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    if timing_only and not strict:
+        stand_in_reads.allow(device)
+    if not is_installed():
         sys.meta_path.insert(0, _Finder())
-    if sys.modules.get("torch") is not None:
-        _activate_torch()
+    for name in ("torch", _TRANSFORMERS):
+        if module := sys.modules.get(name):
+            _adapt(module)
     return device
 
 
-def _activate_torch() -> None:
+def is_installed() -> bool:
+    return any(isinstance(finder, _Finder) for finder in sys.meta_path)
+
+
+def child_environment(product: str, **options: Any) -> dict[str, str]:
+    """The variables that make each Python child process call `install` with these arguments."""
+    options["product"] = os.path.abspath(product) if os.path.isfile(product) else product
+    setup = {"modules": ["torch", "pypto", *_HOMES], "options": options}
+    folders = str(Path(__file__).with_name("child_site")), os.environ.get("PYTHONPATH")
+    return {"NPUSIM_CHILD": json.dumps(setup), "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
+def _adapt(module: ModuleType) -> None:
     importlib.import_module("npusim.frontends.pytorch").activate()
+    if module.__name__ == _TRANSFORMERS:
+        importlib.import_module("npusim.frontends.pytorch.host_weights").adapt_transformers(module)
 
 
 class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name == "torch":
-            return self._find_torch()
+        if name in ("torch", _TRANSFORMERS):
+            return self._find_adapted(name, path)
         top, dot, rest = name.partition(".")
         if top in ("pypto", "pypto_pro") and (spec := _listed_spec(name)):
             return spec
         if top not in _HOMES:
+            # `from torch_npu import x` looks for a submodule of ours, if there is no such name.
+            parent, _, last = name.rpartition(".")
+            if parent in _VENDOR_NAMES and not PathFinder.find_spec(name, path):
+                return _missing(f"{_VENDOR_NAMES[parent]}.{last}")
             return None
         home = _HOMES[top] + dot + rest
         if rest and home not in sys.modules and not importlib.util.find_spec(home):
-            return None
+            return _missing(name)
         return ModuleSpec(name, _Alias(home))
 
-    def _find_torch(self) -> ModuleSpec | None:
+    def _find_adapted(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if spec := finder.find_spec("torch", None):
+            if spec := finder.find_spec(name, path):
                 # A folder that merely has the name is a namespace package, with no loader yet.
-                spec.loader = spec.loader and _TorchLoader(spec.loader)
+                spec.loader = spec.loader and _Adapting(spec.loader)
                 return spec
         return None
+
+
+def _missing(name: str) -> ModuleSpec | None:
+    """An import gets an error that names npusim, and `importlib.util.find_spec` gets None."""
+    if sys._getframe(3).f_code.co_name == "find_spec":
+        return None
+    raise ModuleNotFoundError(f"No module named '{name}': {lack_message(name)}", name=name)
 
 
 def _listed_spec(name: str) -> ModuleSpec | None:
@@ -97,14 +135,14 @@ class _Alias(Loader):
         self._home = home
 
     def exec_module(self, module: ModuleType) -> None:
-        if self._home.startswith(_HOMES["torch_npu"]):
+        if self._home.startswith("npusim.frontends.pytorch."):
             # First, or activation would meet our own package half imported.
             importlib.import_module("torch")
         sys.modules[module.__name__] = importlib.import_module(self._home)
 
 
-class _TorchLoader(Loader):
-    """Loads PyTorch with its own loader, then adds the `npu` device."""
+class _Adapting(Loader):
+    """Loads PyTorch, or a library on top of it, with its own loader, then adapts it."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
@@ -123,4 +161,4 @@ class _TorchLoader(Loader):
         finally:
             if not chosen:
                 del os.environ[_AUTOLOAD]
-        _activate_torch()
+        _adapt(module)

@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 import textwrap
+from unittest.mock import patch
 
 import pytest
 
@@ -39,7 +41,8 @@ def own_process(tmp_path, monkeypatch):
         monkeypatch.setattr(sys, name, list(getattr(sys, name)))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setattr(device, "_default", [])
-    yield
+    with patch.dict(os.environ):
+        yield
     sys.modules.pop("torch_atb", None)
 
 
@@ -147,3 +150,38 @@ def test_bad_input_stops_before_the_script_runs(tmp_path, capsys, arguments, sho
     output = capsys.readouterr()
     assert (output.out, output.err.count("\n")) == ("", 1)
     assert shown in output.err
+
+
+def test_stand_ins_are_listed_unless_strict(tmp_path):
+    (tmp_path / "s.py").write_text(
+        "import torch\nx = torch.randn(4, device='npu')\nfor _ in range(3): x.sum().item()"
+    )
+    command = "-m", "npusim", "exec", "--timing-only", "--summary", "s.json"
+    result = python(*command, "s.py")
+    assert (result.returncode, result.stderr.count("s.py:3 reads values")) == (0, 1)
+    assert "stand-in values read at" in result.stderr
+    (read,) = json.loads((tmp_path / "s.json").read_text())["stand_ins"]
+    assert (read["source"], read["dtype"], read["count"]) == (f"{tmp_path}/s.py:3", "float32", 3)
+    result = python(*command, "--strict", "s.py")
+    assert result.returncode == 1 and "holds no values" in result.stderr
+
+
+def test_a_child_gets_a_like_device_and_keeps_its_site(tmp_path, monkeypatch, capfd):
+    (tmp_path / "sitecustomize.py").write_text("print('site')")
+    (tmp_path / "mine.yaml").write_text("extends: 910b4")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    child = (
+        "import sys; print('npusim' in sys.modules); import torch_atb, npusim.device\n"
+        "d = npusim.device.current_device(); print(d.product.name, d.product.cube.cores)"
+    )
+    script = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], cwd='/')"
+    assert execute(script, "--product", "mine.yaml", "--set", "cube.cores=10") == 0
+    assert capfd.readouterr().out == "site\nFalse\nmine 10\n"
+
+
+@pytest.mark.parametrize("line", ["import torch_atb.nothing", "from torch_atb import nothing"])
+def test_a_missing_module_is_blamed_on_npusim(capsys, line):
+    probe = "import importlib.util; print(importlib.util.find_spec('torch_atb.nothing'))\n"
+    assert execute(probe + line) == 1
+    printed = capsys.readouterr()
+    assert printed.out == "None\n" and "npusim lacks torch_atb.nothing" in printed.err

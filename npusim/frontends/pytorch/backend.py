@@ -32,14 +32,16 @@ def register() -> None:
         )
     # Some of these name the device as they are imported.
     backend_registration.rename_privateuse1_backend("npu")
-    from npusim.frontends.pytorch import autocast, dispatch, hooks, npu
+    from npusim.frontends.pytorch import autocast, dispatch, expert_matmuls, hooks, npu
 
     import_all("npusim.frontends.pytorch.aten")
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
-    sys.modules["torch.npu.amp"] = npu.amp
+    for name in ("amp", "memory", "random"):
+        sys.modules[f"torch.npu.{name}"] = getattr(npu, name)
     library: Any = torch.library.Library
     kernels, fallbacks = library("aten", "IMPL"), library("_", "IMPL")
     _libraries.extend((kernels, fallbacks))
     dispatch.register(kernels, fallbacks)
     autocast.register(kernels, fallbacks)
+    expert_matmuls.register(kernels)
     hooks.install()

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from npusim.base.errors import NpusimWarning
-from npusim.frontends.pytorch import generic, known
+from npusim.frontends.pytorch import generic, known, stand_ins
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.strides import require_no_overlap
 from npusim.frontends.pytorch.tensor_storage import block_of, common_device, describe, host_view
@@ -40,7 +40,11 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
     if source.is_cpu:
         _upload(source, target)
     elif target.is_cpu:
-        target.copy_(_download(source))
+        values = _download(source)
+        is_blank = block_of(source).device.timing_only and not known.is_known(source)
+        # Pages that are only read take no memory, so a large model's stand-in zeros can be saved.
+        if not (is_blank and known.is_weight_sized(source)) or target.any():
+            target.copy_(values)
     else:
         _within(source, target)
     return target
@@ -51,7 +55,8 @@ def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
     device = block.device
     require_no_overlap(view, [])
     call(device, "MemcpyHostToDevice", view)
-    block.known = device.timing_only and known.can_keep(target) and known.worth_keeping(source)
+    is_kept = device.timing_only and known.can_keep(target) and known.worth_keeping(source)
+    known.mark(target, is_kept)
     if block.known or not device.timing_only:
         host_view(target).copy_(source)
 
@@ -59,7 +64,8 @@ def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
 def _download(source: torch.Tensor) -> torch.Tensor:
     known.require_values(source)
     call(block_of(source).device, "MemcpyDeviceToHost", describe(source))
-    return host_view(source)
+    stand_ins.report(source)
+    return stand_ins.values_of(source)
 
 
 def _within(source: torch.Tensor, target: torch.Tensor) -> None:
@@ -72,7 +78,8 @@ def _within(source: torch.Tensor, target: torch.Tensor) -> None:
         call(device, "aclnnInplaceCopy", written, read)
     else:
         generic.time(device, "aten.copy_", [source], [target])
-    block.known = device.timing_only and known.is_known(source) and known.can_keep(target)
+    is_kept = device.timing_only and known.is_known(source) and known.can_keep(target)
+    known.mark(target, is_kept, source)
     if block.known or not (plain or device.timing_only):
         host_view(target).copy_(host_view(source))
 

@@ -9,13 +9,13 @@ import torch
 from npusim.base.errors import NoDataError, RefusedError, UnsupportedError
 from npusim.base.tensor import row_major
 from npusim.device import Device
-from npusim.frontends.pytorch import known, randomness, switches
+from npusim.frontends.pytorch import known, randomness, stand_ins, switches
 from npusim.frontends.pytorch.kernel_classes import class_of
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
-from npusim.frontends.pytorch.tensor_storage import allocate, block_of, describe, host_view, lacking
-from npusim.frontends.pytorch.translation import find_overload, other_forms
+from npusim.frontends.pytorch.tensor_storage import allocate, describe, host_view, lacking
+from npusim.frontends.pytorch.translation import aten, find_overload, other_forms
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
@@ -29,14 +29,15 @@ def run(operands: Operands) -> Any:
     elif known.is_known(*operands.read) and _needs_values(operands.op):
         result = _with_values(operands)
         for tensor in operands.written + tensors_in(result):
-            block_of(tensor).known = known.can_keep(tensor)
+            known.mark(tensor, known.can_keep(tensor), *operands.read)
     else:
         result = _shapes_only(operands)
         follow(operands, result)
-    if _time_by_model(operands, result):
-        return result
-    outputs = {id(t): t for t in operands.written + tensors_in(result) if t.device.type == "npu"}
-    time(device, operands.signature.name, operands.read, [*outputs.values()], class_of(operands.op))
+    if not _time_by_model(operands, result):
+        outputs = {id(t): t for t in operands.written + tensors_in(result) if not t.is_cpu}
+        name, kernel_class = operands.signature.name, class_of(operands.op)
+        time(device, name, operands.read, [*outputs.values()], kernel_class)
+    stand_ins.report(*_deciding(operands))
     return result
 
 
@@ -89,8 +90,10 @@ def follow(operands: Operands, result: Any) -> None:
     """After an op of a timing-only run, compute its values if `known` says to keep them."""
     results = tensors_in(result)
     outputs = operands.written + results
+    # A comparison sees the stand-ins that a read of its operands would give.
+    is_test = operands.signature.pointwise and all(map(known.is_index, outputs))
     keep = (
-        known.is_known(*operands.read)
+        (stand_ins.can_replace if is_test else known.is_known)(*operands.read)
         and all(map(known.can_keep, outputs))
         and (not operands.signature.random or all(map(known.is_index, outputs)))
     )
@@ -100,12 +103,30 @@ def follow(operands: Operands, result: Any) -> None:
             if not any(tensor is written for written in operands.written):
                 host_view(tensor).copy_(value)
     for tensor in outputs:
-        block_of(tensor).known = keep
+        known.mark(tensor, keep, *operands.read)
+    if not keep:
+        stand_ins.supply(operands, outputs)
 
 
 @cache
 def _needs_values(op: Any) -> bool:
     return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(op.tags))
+
+
+def _deciding(operands: Operands) -> list[torch.Tensor]:
+    """The operands whose values decide a shape, or a result that goes to the host."""
+    if operands.op is aten.index.Tensor:
+        indices = tensors_in(operands.args[1])
+        return [t for t in indices if t.dtype in (torch.bool, torch.uint8) and not t.is_cpu]
+    if operands.op is aten.masked_select.default:
+        return [operands.args[1]]
+    return operands.read if _needs_values(operands.op) else []
+
+
+def _histc(x: torch.Tensor, *bins: Any, out: torch.Tensor | None = None) -> Any:
+    """The device counts integers too, which the CPU's kernel does not."""
+    counts = aten.histc(x if x.is_floating_point() else x.double(), *bins).to(x.dtype)
+    return counts if out is None else out.resize_(counts.shape).copy_(counts)
 
 
 def _with_values(operands: Operands) -> Any:
@@ -114,31 +135,34 @@ def _with_values(operands: Operands) -> Any:
 
 def _shapes_only(operands: Operands) -> Any:
     try:
-        shapes, stand_ins = _elsewhere(operands, _META)
+        shapes, views = _elsewhere(operands, _META)
     except (RuntimeError, NotImplementedError) as error:
         if not (_needs_values(operands.op) or isinstance(error, NotImplementedError)):
             raise
-        if known.is_known(*operands.read):
+        if stand_ins.can_replace(*_deciding(operands) or operands.read):
             return _with_values(operands)
         raise NoDataError(
             f"{operands.signature.name} needs the values of its inputs, which a timing-only run "
             "does not hold. Run without --timing-only"
         ) from None
-    return _brought_back(operands, shapes, stand_ins)
+    return _brought_back(operands, shapes, views)
 
 
 def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, torch.Tensor]]:
     """Run the op on the CPU or on `meta`. Also gives what stood in for each npu tensor, by id."""
-    stand_ins: dict[int, torch.Tensor] = {}
+    views: dict[int, torch.Tensor] = {}
     outs = {id(t) for name in operands.signature.outs for t in tensors_in(operands.kwargs[name])}
+    # Of an indexed tensor only the shape matters, but of its masks the values do.
+    deciding = _deciding(operands) if operands.op is aten.index.Tensor else []
+    masks = {id(mask) for mask in deciding if stand_ins.can_replace(mask)}
 
-    def stand_in(value: Any) -> Any:
+    def moved(value: Any) -> Any:
         if isinstance(value, torch.device) and value.type == "npu":
             return place
         if not isinstance(value, torch.Tensor) or value.device.type != "npu":
             return value
-        if id(value) not in stand_ins:
-            if place is _META:
+        if id(value) not in views:
+            if place is _META and id(value) not in masks:
                 view = torch.empty_strided(
                     value.shape, value.stride(), dtype=value.dtype, device=place
                 )
@@ -146,26 +170,29 @@ def _elsewhere(operands: Operands, place: torch.device) -> tuple[Any, dict[int, 
                 # The op may resize it, which a view of device memory does not allow.
                 view = host_view(value).clone()
             else:
-                view = host_view(value)
-            stand_ins[id(value)] = view
-        return stand_ins[id(value)]
+                is_written = any(value is tensor for tensor in operands.written)
+                view = host_view(value) if is_written else stand_ins.values_of(value)
+            views[id(value)] = view
+        return views[id(value)]
 
-    args, kwargs = mapped(stand_in, (operands.args, operands.kwargs))
+    args, kwargs = mapped(moved, (operands.args, operands.kwargs))
     draws = operands.signature.random and place is _CPU
     with randomness.device_stream() if draws else nullcontext(), torch._C._DisableAutocast():
         result = _evaluated(operands, _numbers_as_tensors(operands.op, args), kwargs)
     for tensor in operands.written:
         if id(tensor) in outs:
-            view = stand_ins[id(tensor)]
+            view = views[id(tensor)]
             if view.shape != tensor.shape:
                 resize(tensor, view.shape)
             if place is _CPU:
                 host_view(tensor).copy_(view)
-    return result, stand_ins
+    return result, views
 
 
 def _evaluated(operands: Operands, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """The device works on 16-bit floats in float32, where the CPU may do worse, or not at all."""
+    if operands.signature.name == "aten.histc":
+        return _histc(*args, **kwargs)
     dtypes = {t.dtype for t in operands.read if t.is_floating_point()}
     if operands.written or dtypes not in ({torch.float16}, {torch.bfloat16}):
         return operands.op(*args, **kwargs)
@@ -198,8 +225,8 @@ def _numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> list[Any]:
     return given
 
 
-def _brought_back(operands: Operands, result: Any, stand_ins: dict[int, torch.Tensor]) -> Any:
-    originals = {id(stand_ins[id(tensor)]): tensor for tensor in operands.written}
+def _brought_back(operands: Operands, result: Any, views: dict[int, torch.Tensor]) -> Any:
+    originals = {id(views[id(tensor)]): tensor for tensor in operands.written}
 
     def back(value: Any) -> Any:
         if id(value) in originals:

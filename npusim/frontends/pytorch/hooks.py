@@ -1,20 +1,16 @@
 """The few places where PyTorch reaches a device other than through its dispatcher."""
 
 import sys
-import warnings
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import torch
 
-from npusim.base.errors import NpusimWarning
 from npusim.device import current_device
-from npusim.frontends.pytorch import npu
+from npusim.frontends.pytorch import host_weights, npu, pinning, randomness, stand_ins, uncompiled
 from npusim.frontends.pytorch.metadata import resize_storage
 from npusim.frontends.pytorch.tensor_storage import block_of, tensor_over
+from npusim.frontends.pytorch.wrapping import wrap
 
-_LEAST_SKIPPED_ELEMENTS = 1 << 20
 # What `torch.accelerator` would ask of an allocator or a stream written in C++.
 _ACCELERATOR = """
     empty_cache max_memory_allocated max_memory_reserved memory_allocated memory_reserved
@@ -23,33 +19,22 @@ _ACCELERATOR = """
 
 
 def install() -> None:
-    _wrap(torch._tensor_str, "_tensor_str", _printed)
-    _wrap(torch.UntypedStorage, "__new__", _constructed)
-    _wrap(torch.UntypedStorage, "new", _emptied)
-    _wrap(torch.UntypedStorage, "clone", _cloned)
-    _wrap(torch.UntypedStorage, "resize_", _resized)
-    _wrap(torch.UntypedStorage, "_write_file", _pickled)
-    _wrap(torch.UntypedStorage, "_set_from_file", _unpickled)
-    _wrap(torch.Tensor, "pin_memory", _pinned)
-    _wrap(torch.Tensor, "record_stream", _recorded)
-    for name in ("normal_", "uniform_"):
-        _wrap(torch.nn.Parameter, name, _initialised)
-    _wrap(sys.modules["torch.optim.optimizer"], "_get_foreach_kernels_supported_devices", _listing)
+    wrap(torch._tensor_str, "_tensor_str", _printed)
+    wrap(torch.UntypedStorage, "__new__", _constructed)
+    wrap(torch.UntypedStorage, "new", _emptied)
+    wrap(torch.UntypedStorage, "clone", _cloned)
+    wrap(torch.UntypedStorage, "resize_", _resized)
+    wrap(torch.UntypedStorage, "_write_file", _pickled)
+    wrap(torch.UntypedStorage, "_set_from_file", _unpickled)
+    wrap(torch.Tensor, "record_stream", _recorded)
+    wrap(sys.modules["torch.optim.optimizer"], "_get_foreach_kernels_supported_devices", _listing)
+    for module in (host_weights, pinning, randomness, stand_ins, uncompiled):
+        module.install()
     for name in _ACCELERATOR.split():
         setattr(torch.accelerator, name, getattr(npu, name))
     torch.accelerator.get_memory_info = npu.mem_get_info
     # Ahead of PyTorch's own entry, which needs an allocator written in C++.
     torch.serialization.register_package(19, lambda storage: None, _loaded)
-
-
-def _wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return replacement(original, *args, **kwargs)
-
-    setattr(owner, name, wrapped)
 
 
 def _listing(original: Any) -> list[str]:
@@ -118,22 +103,7 @@ def _loaded(storage: Any, location: str) -> Any:
     return loaded.untyped_storage()
 
 
-def _pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> Any:
-    """The simulated host link treats pinned and pageable memory alike."""
-    return tensor.clone() if tensor.is_cpu else original(tensor)
-
-
 def _recorded(original: Any, tensor: torch.Tensor, stream: Any) -> None:
     """PyTorch takes only its own class of stream. Ours hold no pending work to keep memory for."""
     if not (tensor.device.type == "npu" and isinstance(stream, npu.Stream)):
         original(tensor, stream)
-
-
-def _initialised(original: Any, parameter: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-    """Untouched pages take no memory, so `Model().to("npu")` can be larger than the host."""
-    large = parameter.is_cpu and parameter.numel() >= _LEAST_SKIPPED_ELEMENTS
-    if not (large and current_device().timing_only):
-        return original(parameter, *args, **kwargs)
-    message = "in a timing-only run, large parameters on the CPU are left uninitialised"
-    warnings.warn(message, NpusimWarning, stacklevel=1)
-    return parameter

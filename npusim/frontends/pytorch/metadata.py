@@ -59,7 +59,7 @@ def resize_storage(storage: Any, size_bytes: int) -> None:
     old: Block = storage._npusim_block
     moved: Any = new_storage(old.device, size_bytes)
     new: Block = moved._npusim_block
-    new.known = old.known and size_bytes <= 1 << 20
+    new.known, new.stand_in = old.known and size_bytes <= 1 << 20, old.stand_in
     if (kept := min(old.size_bytes, size_bytes)) and (new.known or not old.device.timing_only):
         new.host_bytes()[:kept] = old.host_bytes()[:kept]
     # Pointers can be swapped only with a storage that is empty or of the same size.

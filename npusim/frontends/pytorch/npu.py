@@ -1,17 +1,21 @@
 """`torch.npu`. It describes the current `Device`, which is always `npu:0`."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from types import SimpleNamespace
+from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
 import npusim.device as _devices
 from npusim.base.dtypes import BFLOAT16
+from npusim.frontends.lacking import lack_message, lacking_attribute
 from npusim.frontends.pytorch import amp as amp
 from npusim.frontends.pytorch.metadata import check_index
 from npusim.frontends.pytorch.randomness import generator
 from npusim.frontends.pytorch.streams import Event as Event
+from npusim.frontends.pytorch.streams import ExternalEvent as ExternalEvent
 from npusim.frontends.pytorch.streams import Stream as Stream
 from npusim.frontends.pytorch.streams import current_stream as current_stream
 from npusim.frontends.pytorch.streams import default_stream as default_stream
@@ -20,8 +24,22 @@ from npusim.frontends.pytorch.streams import stream as stream
 from npusim.frontends.pytorch.switches import config as config
 from npusim.frontends.pytorch.switches import conv as conv
 from npusim.frontends.pytorch.switches import matmul as matmul
+from npusim.frontends.pytorch.tensor_types import TENSOR_TYPES
 
 _Which = torch.device | str | int | None
+# The vendor's numbers for its chips. All 950s share one.
+_SOC_VERSIONS = {
+    **{"910": 102, "910b1": 220, "910b2": 221, "910b2c": 222, "910b3": 223, "910b4": 224},
+    **{"910b4-1": 225, "910_9391": 250, "910_9392": 251, "910_9381": 252, "910_9382": 253},
+    **{"910_9372": 254, "910_9362": 255, "950": 260},
+}
+__getattr__ = partial(lacking_attribute, "torch.npu")
+# So that importing a submodule that is not here names npusim.
+__path__: list[str] = []
+globals().update(TENSOR_TYPES)
+# Every launch is synchronous here.
+SyncLaunchStream = Stream
+default_generators = (generator,)
 
 
 class DeviceProperties(NamedTuple):
@@ -51,6 +69,11 @@ def is_initialized() -> bool:
 
 def init() -> None:
     _chip()
+
+
+def _lazy_call(function: Callable[[], object], **options: Any) -> None:
+    """The device is always initialised, so nothing is put off."""
+    function()
 
 
 def _is_in_bad_fork() -> bool:
@@ -105,6 +128,18 @@ def get_device_properties(device: _Which = None) -> DeviceProperties:
     return DeviceProperties(name, product.hbm.size_bytes, *cores, product.l2.size_bytes)
 
 
+def get_device_capability(device: _Which = None) -> None:
+    """The vendor's devices have no compute capability."""
+
+
+def get_soc_version() -> int:
+    chip = _chip().product.chip
+    version = _SOC_VERSIONS.get("950" if chip.startswith("950") else chip)
+    if version is None:
+        raise RuntimeError(lack_message(f"a SoC version for the chip {chip}"))
+    return version
+
+
 def is_bf16_supported(including_emulation: bool = False) -> bool:
     return BFLOAT16 in _chip().product.dtypes
 
@@ -127,8 +162,20 @@ def reset_peak_memory_stats(device: _Which = None) -> None:
 
 
 def mem_get_info(device: _Which = None) -> tuple[int, int]:
-    memory = _chip(device).memory
-    return memory.capacity_bytes - memory.allocated_bytes, memory.capacity_bytes
+    total_bytes = _chip(device).product.hbm.size_bytes
+    return total_bytes - memory_allocated(device), total_bytes
+
+
+def set_per_process_memory_fraction(fraction: float, device: _Which = None) -> None:
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"the fraction of memory is {fraction}; give one from 0 to 1")
+    chip = _chip(device)
+    chip.memory.capacity_bytes = int(fraction * chip.product.hbm.size_bytes)
+
+
+def get_per_process_memory_fraction(device: _Which = None) -> float:
+    chip = _chip(device)
+    return chip.memory.capacity_bytes / chip.product.hbm.size_bytes
 
 
 def memory_stats(device: _Which = None) -> dict[str, int]:
@@ -182,4 +229,15 @@ def set_rng_state_all(new_states: list[torch.Tensor]) -> None:
 
 
 manual_seed_all, seed_all = manual_seed, seed
-random = SimpleNamespace(**{name: f for name, f in dict(globals()).items() if "rng_state" in name})
+
+
+def _submodule(name: str, *words: str) -> ModuleType:
+    """The vendor's module of the functions above that have one of these words in their names."""
+    module = ModuleType(f"torch.npu.{name}")
+    vars(module).update({key: f for key, f in globals().items() if any(w in key for w in words)})
+    vars(module).update(__getattr__=partial(lacking_attribute, module.__name__))
+    return module
+
+
+memory = _submodule("memory", "memory", "mem_get_info", "empty_cache")
+random = _submodule("random", "rng_state", "seed")

@@ -1,6 +1,7 @@
 """Streams and events. All work runs in the order of its calls, on the device's one clock."""
 
 from contextlib import AbstractContextManager, nullcontext
+from threading import local
 from typing import Any, Self
 
 from npusim.device import current_device
@@ -35,6 +36,14 @@ class Event:
         """The event has always happened already."""
 
 
+class ExternalEvent(Event):
+    def __init__(self) -> None:
+        super().__init__()
+
+    def reset(self, stream: "Stream | None" = None) -> None:
+        self._time_us = None
+
+
 class Stream:
     device = NPU
 
@@ -42,11 +51,11 @@ class Stream:
         self.priority = priority
 
     def __enter__(self) -> Self:
-        _streams.append(self)
+        _thread.streams.append(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _streams.pop()
+        _thread.streams.pop()
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -67,7 +76,14 @@ class Stream:
 
 
 _DEFAULT = Stream()
-_streams = [_DEFAULT]
+
+
+class _Thread(local):
+    def __init__(self) -> None:
+        self.streams = [_DEFAULT]
+
+
+_thread = _Thread()
 
 
 def default_stream(device: Any = None) -> Stream:
@@ -75,11 +91,11 @@ def default_stream(device: Any = None) -> Stream:
 
 
 def current_stream(device: Any = None) -> Stream:
-    return _streams[-1]
+    return _thread.streams[-1]
 
 
 def set_stream(stream: Stream) -> None:
-    _streams[-1] = stream
+    _thread.streams[-1] = stream
 
 
 def stream(stream: Stream | None) -> AbstractContextManager[Any]:

@@ -25,13 +25,13 @@ _SET = torch.ops.aten.set_.source_Storage_storage_offset
 
 
 class Block:
-    """Owns one allocation. `known` says that a timing-only run has its values."""
+    """Owns one allocation. A timing-only run has its values if `known`; they may be `stand_in`."""
 
-    __slots__ = ("address", "device", "known", "size_bytes")
+    __slots__ = ("address", "device", "known", "size_bytes", "stand_in")
 
     def __init__(self, device: Device, address: int, size_bytes: int) -> None:
         self.device, self.address, self.size_bytes = device, address, size_bytes
-        self.known = False
+        self.known = self.stand_in = False
 
     def __del__(self) -> None:
         self.device.memory.free(self.address)

@@ -72,6 +72,19 @@ layer(torch.ones(2, device="cuda") + torch.ones(2).cuda()).sum().backward()
 torch.optim.SGD(layer.cuda().parameters(), 0.1).step()
 torch.cuda.synchronize(place)
 print(layer.bias.grad, torch_npu.npu.device_count())
+with torch.autocast("cuda"), torch.cuda.device("cuda:0"), torch.device("cuda"):
+    y = layer(torch.randn(2, generator=torch.Generator("cuda")))
+import io; file = io.BytesIO(); torch.save(torch.ones(1), file); file.seek(0)
+print(y.dtype, y.is_cuda, torch.load(file, map_location="cuda:0").device, torch.ones(1).is_cuda)
+torch.cuda.reset_max_memory_allocated("cuda")
+print(torch.cuda.memory.max_memory_allocated() == torch.npu.memory_allocated() > 0)
+torch.set_default_device("cuda")
+print(torch.ones(1).device, torch.cuda.FloatTensor([1]).device)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert run.stdout == "tensor([1., 1.], device='npu:0') 1\n", run.stderr
+    assert run.stdout.splitlines() == [
+        "tensor([1., 1.], device='npu:0') 1",
+        "torch.float16 True npu:0 False",
+        "True",
+        "npu:0 npu:0",
+    ], run.stderr

@@ -10,6 +10,7 @@ activate()
 import torch
 
 from npusim.frontends.pytorch import npu
+from npusim.frontends.pytorch.torch_npu import optim
 from npusim.frontends.pytorch.torch_npu.casts import hifloat8, npu_dtype_cast
 from npusim.frontends.pytorch.torch_npu.composites import npu_fusion_attention, npu_rms_norm
 from npusim.frontends.pytorch.torch_npu.formats import (
@@ -35,4 +36,5 @@ __version__ = torch.__version__.partition("+")[0]
 
 # For `import torch_npu.npu`, and `from torch_npu.npu.amp import autocast`.
 sys.modules[f"{__name__}.npu"] = npu
-sys.modules["torch_npu.npu.amp"] = npu.amp
+for _name in ("amp", "memory", "random"):
+    sys.modules[f"torch_npu.npu.{_name}"] = getattr(npu, _name)

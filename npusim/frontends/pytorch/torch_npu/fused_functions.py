@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from npusim.base.errors import NpusimError
+from npusim.frontends.lacking import lacking_attribute
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.operands import mapped, needs_grad
 from npusim.frontends.pytorch.tensor_storage import block_of, describe, from_descriptor, torch_error
@@ -33,7 +34,7 @@ def declared_function(name: str) -> Callable[..., Any]:
     """The function of the op that declares this name, for one that needs nothing more."""
     op = next((op for op in all_ops().values() if op.npu == name), None)
     if op is None:
-        raise AttributeError(f"module 'torch_npu' has no attribute '{name}'")
+        lacking_attribute("torch_npu", name)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         results = _launch(op.name, *args, **kwargs)

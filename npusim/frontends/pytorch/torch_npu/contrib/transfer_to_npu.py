@@ -4,41 +4,49 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import DeviceContext
 
 from npusim.frontends.pytorch import npu
-
-_NAMES = """
-    Event Stream current_device current_stream default_stream device_count empty_cache
-    get_device_name get_device_properties is_available is_bf16_supported is_current_stream_capturing
-    manual_seed manual_seed_all max_memory_allocated max_memory_reserved mem_get_info
-    memory_allocated memory_reserved memory_stats reset_peak_memory_stats set_device stream
-    synchronize
-"""
+from npusim.frontends.pytorch.operands import mapped
+from npusim.frontends.pytorch.wrapping import wrap
 
 
 def _renamed(value: Any) -> Any:
     if isinstance(value, str | torch.device) and str(value).partition(":")[0] == "cuda":
-        return torch.device(str(value).replace("cuda", "npu"))
+        return type(value)(str(value).replace("cuda", "npu"))
     return value
 
 
-def _redirected(function: Any) -> Any:
-    if isinstance(function, type):
-        return function
-    return lambda *args, **kwargs: function(
-        *map(_renamed, args), **{key: _renamed(value) for key, value in kwargs.items()}
-    )
+def _redirected(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*map(_renamed, args), **{key: _renamed(v) for key, v in kwargs.items()})
+
+
+def _loaded(original: Any, file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return original(file, mapped(_renamed, map_location), *args, **kwargs)
 
 
 class _Redirect(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.Tensor.cuda:
-            func = torch.Tensor.npu  # type: ignore[attr-defined]
-        return _redirected(func)(*args, **(kwargs or {}))
+        return _redirected(func, *args, **(kwargs or {}))
 
 
-for _name in _NAMES.split():
-    setattr(torch.cuda, _name, _redirected(getattr(npu, _name)))
-torch.cuda.amp.autocast = npu.amp.autocast  # type: ignore[misc, assignment]
-torch.cuda.amp.GradScaler = npu.amp.GradScaler  # type: ignore[misc, assignment]
+def _replace(theirs: Any, ours: Any) -> None:
+    for name, value in vars(ours).items():
+        if not name.startswith("_") and name in vars(theirs) and callable(value):
+            setattr(theirs, name, value)
+            if not isinstance(value, type):
+                wrap(theirs, name, _redirected)
+
+
+_replace(torch.cuda, npu)
+for _part in ("amp", "memory", "random"):
+    _replace(getattr(torch.cuda, _part), getattr(npu, _part))
+torch.cuda.default_generators = npu.default_generators
+for _name in ("cuda", "is_cuda"):
+    setattr(torch.Tensor, _name, getattr(torch.Tensor, _name.replace("cuda", "npu")))
+wrap(torch.Tensor, "cuda", _redirected)
+wrap(torch.autocast, "__init__", _redirected)
+wrap(DeviceContext, "__init__", _redirected)
+wrap(torch.Generator, "__new__", _redirected)
+wrap(torch, "load", _loaded)
 _Redirect().__enter__()  # type: ignore[no-untyped-call]

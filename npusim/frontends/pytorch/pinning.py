@@ -1,0 +1,68 @@
+"""Pinned memory, which PyTorch would ask of an allocator written in C++.
+
+It is ordinary memory with a label, as the simulated host link treats both kinds alike.
+"""
+
+from functools import update_wrapper
+from typing import Any
+
+import torch
+from torch.jit._builtins import _register_builtin
+from torch.utils._device import _device_constructors
+
+from npusim.frontends.pytorch.wrapping import wrap
+
+_FACTORIES = """
+    arange empty empty_like empty_strided full full_like ones ones_like rand randint randn randperm
+    tensor zeros zeros_like
+"""
+
+
+def install() -> None:
+    # `with torch.device(...)` keeps the first set of functions that it sees.
+    _device_constructors()
+    for name in _FACTORIES.split():
+        factory = _Factory(getattr(torch, name))
+        setattr(torch, name, factory)
+        _register_builtin(factory, f"aten::{name}")
+    wrap(torch.Tensor, "pin_memory", _pinned)
+    wrap(torch.Tensor, "is_pinned", _is_pinned)
+
+
+class _Factory:
+    """It equals the function that it wraps, as libraries keep those in sets and tables."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        update_wrapper(self, function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("pin_memory"):
+            return _labelled(self._function(*args, **kwargs | {"pin_memory": False}))
+        return self._function(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._function
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __reduce__(self) -> Any:
+        return self._function.__name__
+
+
+def _labelled(tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_cpu:
+        raise RuntimeError(
+            f"cannot pin a tensor on {tensor.device}: only CPU tensors can be pinned"
+        )
+    vars(tensor.untyped_storage())["_npusim_pinned"] = True
+    return tensor
+
+
+def _pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
+    return tensor if tensor.is_pinned() else _labelled(tensor.clone() if tensor.is_cpu else tensor)
+
+
+def _is_pinned(original: Any, tensor: torch.Tensor, device: Any = None) -> bool:
+    return torch._C._has_storage(tensor) and hasattr(tensor.untyped_storage(), "_npusim_pinned")
