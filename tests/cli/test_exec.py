@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import textwrap
-from unittest.mock import patch
 
 import pytest
 
@@ -41,8 +40,7 @@ def own_process(tmp_path, monkeypatch):
         monkeypatch.setattr(sys, name, list(getattr(sys, name)))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setattr(device, "_default", [])
-    with patch.dict(os.environ):
-        yield
+    yield
     sys.modules.pop("torch_atb", None)
 
 

@@ -8,6 +8,7 @@ from torch.utils import backend_registration
 
 from npusim.base.errors import InputError
 from npusim.base.lazy import import_all
+from npusim.frontends.lacking import lacking_attribute
 
 _NEEDED = (
     (backend_registration, "_setup_privateuseone_for_python_backend"),
@@ -17,6 +18,15 @@ _NEEDED = (
 )
 # A kernel stays registered only while its library lives.
 _libraries: list[torch.library.Library] = []
+
+
+class _VendorOps(torch._ops._OpNamespace):
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            pass
+        lacking_attribute("torch.ops.npu", name)
 
 
 def register() -> None:
@@ -38,6 +48,7 @@ def register() -> None:
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
     for name in ("amp", "memory", "random"):
         sys.modules[f"torch.npu.{name}"] = getattr(npu, name)
+    torch.ops.npu.__class__ = _VendorOps
     library: Any = torch.library.Library
     kernels, fallbacks = library("aten", "IMPL"), library("_", "IMPL")
     _libraries.extend((kernels, fallbacks))

@@ -134,6 +134,7 @@ def test_fused_adamw_joins_its_tensors(device, amsgrad):
 
 
 def test_a_missing_name_is_blamed_on_npusim():
-    for module in torch_npu, torch.npu, torch.npu.amp, torch.npu.memory, torch_npu.optim, torchair:
+    modules = torch.npu, torch.npu.amp, torch.npu.memory, torch.ops.npu
+    for module in torch_npu, torch_npu.optim, torchair, *modules:
         with pytest.raises(AttributeError, match=r"npusim lacks torch\S+\.unheard_of"):
             _ = module.unheard_of
