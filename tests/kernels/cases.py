@@ -140,7 +140,9 @@ def _over_lists(form):
     for ending, arguments in endings.items() if len(lists) > 1 else [("", lists)]:
         function = getattr(torch, f"_foreach_{form.aten}")
         name = f"Foreach{form.name}"
-        yield Case(name + ending, f"aclnn{name}", arguments, function)
+        # With a list of values, PyTorch launches one op for each tensor.
+        is_split = last == "value" and ending == "ScalarList"
+        yield Case(name + ending, f"aclnn{name}", arguments, None if is_split else function)
 
 
 def _reductions():

@@ -79,6 +79,8 @@ def by_pytorch(case, product, folder):
             device.evict_all()
             start = len(device.trace.calls)
             result()
+    # PyTorch makes attention's causal mask in calls of its own.
+    start += 2 * (case.op == "aclnnFlashAttentionScore" and "causal" in case.arguments)
     return timed(device.trace.calls[start:])
 
 

@@ -259,3 +259,30 @@ def test_the_parts_of_sync_batch_norm_make_a_batch_norm(device):
     of_x = torch.batch_norm_backward_elemt(on_grad, on_x, *stats, on_weight, *sums[:2], counts)
     expected = [y, *running, *torch.autograd.grad(y, leaves, grad)]
     assert_close([found, *kept, of_x, *sums[2:]], expected, check_device=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "reference"),
+    [
+        ("broadcast", [(2, 2, 3)], lambda x: torch.stack([x, x])),
+        ("transpose", [(1, 0)], lambda x: x.T),
+        ("confusion_transpose", [(1, 0), (6,), True], lambda x: x.T.flatten()),
+        ("confusion_transpose", [(1, 0), (3, 2), False], lambda x: x.view(3, 2).T),
+        ("indexing", [(0, 0), (1, 3), (1, 2)], lambda x: x[:1, ::2]),
+        ("slice", [(1, 1), (1, -1)], lambda x: x[1:, 1:]),
+        ("one_hot", [0, 6, 2], lambda x: 2.0 * F.one_hot(x.long()).permute(2, 0, 1)),
+        ("sort_v2", [1, True], lambda x: x.flip(1)),
+        ("bmmV2", [torch.ones(3, 1), [2]], lambda x: x.sum(1)),
+        ("linear", [torch.ones(1, 3)], lambda x: x.sum(1, keepdim=True)),
+        ("mish", [], F.mish),
+        ("silu", [], F.silu),
+        # Rows whose norm is under the limit pass the gradient on.
+        ("renorm_backward", [torch.ones(2, 3), 2, 0, 9], lambda x: x),
+    ],
+)
+def test_older_names(device, name, arguments, reference):
+    from npusim.frontends.pytorch import torch_npu
+
+    x = torch.arange(6.0).view(2, 3)
+    moved = [each.npu() if torch.is_tensor(each) else each for each in (x, *arguments)]
+    assert_close(getattr(torch_npu, f"npu_{name}")(*moved).cpu(), reference(x))

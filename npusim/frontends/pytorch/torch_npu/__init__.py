@@ -26,6 +26,7 @@ from npusim.frontends.pytorch.torch_npu.fused_functions import (
     npu_rotary_mul,
     npu_swiglu,
 )
+from npusim.frontends.pytorch.torch_npu.older_ops import *  # noqa: F403
 from npusim.ops.registry import all_ops
 
 __all__ = ["Format", "get_npu_format", "hifloat8", "npu"]
