@@ -27,7 +27,7 @@ def differentiable(
 ) -> Any:
     """The output, or None if the device would not fuse the call."""
     tensors = query, key, value, mask
-    views = *_described(tensors), is_causal
+    views: Any = *_described(tensors), is_causal
     if not is_fused(block_of(query).device.product, *views):
         return None
     options |= {"dropout_p": dropout_p, "is_causal": is_causal, "enable_gqa": True}
@@ -45,7 +45,7 @@ def _on_host(tensors: Any) -> Any:
 def _with_dropout(tensors: Any, options: dict[str, Any]) -> torch.Tensor:
     query, key, value, mask = _described(tensors)
     device, causal = block_of(tensors[0]).device, options["is_causal"]
-    output = tensors[0].new_empty(*query.shape[:3], value.shape[3])
+    output: torch.Tensor = tensors[0].new_empty(*query.shape[:3], value.shape[3])
     if not device.timing_only:
         with randomness.device_stream(), torch._C._DisableAutocast():
             host_view(output).copy_(scaled_dot_product_attention(*_on_host(tensors), **options))

@@ -102,6 +102,17 @@ def _matmul_backward(
     return of_left, of_right
 
 
+def _renorm(x: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """PyTorch's own derivative would ask for norms in float64."""
+    if p <= 0 or maxnorm < 0 or x.ndim < 2:
+        raise RuntimeError("renorm takes p > 0, maxnorm >= 0 and at least 2 dimensions")
+    others = [axis for axis in range(x.ndim) if axis != range(x.ndim)[dim]]
+    norms = torch.linalg.vector_norm(
+        x.to(torch.promote_types(x.dtype, torch.float32)), p, others, True
+    )
+    return (x * torch.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)).to(x.dtype)
+
+
 def _rms_norm(x: Tensor, shape: list[int], weight: Tensor | None = None, eps: Any = None) -> Any:
     """The vendor gives PyTorch no fused kernel for it; scripts call `npu_rms_norm` for that."""
     if list(x.shape[-len(shape) :]) != shape or (
@@ -118,6 +129,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "_native_multi_head_attention": _attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
     "matmul_backward": _matmul_backward,
+    "renorm": _renorm,
     "rms_norm": _rms_norm,
     "_add_relu.Tensor": _add_relu,
     "_add_relu.out": _add_relu,
