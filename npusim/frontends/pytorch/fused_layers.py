@@ -91,7 +91,10 @@ def _matmul_backward(
         grad = grad[..., None, :]
     a, b = left[None] if left.ndim == 1 else left, right[:, None] if right.ndim == 1 else right
     of_left = of_right = None
-    if wanted[0]:
+    # A matrix that a batch shares has its gradient summed inside one product.
+    if wanted[0] and a.ndim == 2 < b.ndim:
+        of_left = (grad.movedim(-2, 0).flatten(1) @ b.mT.flatten(0, -2)).view(left.shape)
+    elif wanted[0]:
         of_left = (grad @ b.mT).sum_to_size(a.shape).view(left.shape)
     if wanted[1]:
         if b.ndim == 2:

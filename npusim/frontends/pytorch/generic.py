@@ -193,6 +193,9 @@ def _evaluated(operands: Operands, args: list[Any], kwargs: dict[str, Any]) -> A
     """The device works on 16-bit floats in float32, where the CPU may do worse, or not at all."""
     if operands.signature.name == "aten.histc":
         return _histc(*args, **kwargs)
+    if "target" in operands.signature.parameters and "loss" in operands.signature.name:
+        # The device also takes classes as int32.
+        args = [t.long() if torch.is_tensor(t) and t.dtype is torch.int32 else t for t in args]
     dtypes = {t.dtype for t in operands.read if t.is_floating_point()}
     if operands.written or dtypes not in ({torch.float16}, {torch.bfloat16}):
         return operands.op(*args, **kwargs)

@@ -24,6 +24,7 @@ from npusim.frontends.pytorch.streams import stream as stream
 from npusim.frontends.pytorch.switches import config as config
 from npusim.frontends.pytorch.switches import conv as conv
 from npusim.frontends.pytorch.switches import matmul as matmul
+from npusim.frontends.pytorch.switches import use_compatible_impl as use_compatible_impl
 from npusim.frontends.pytorch.tensor_types import TENSOR_TYPES
 
 _Which = torch.device | str | int | None

@@ -1,6 +1,9 @@
 """The global switches of `torch.npu` that change which kernels a call launches."""
 
+import warnings
 from typing import NamedTuple
+
+from npusim.base.errors import NpusimWarning
 
 
 class Settings(NamedTuple):
@@ -40,3 +43,9 @@ class _Config:
 
 
 matmul, conv, config = _Matmul(), _Conv(), _Config()
+
+
+def use_compatible_impl(is_enable: bool) -> None:
+    if is_enable:
+        message = "the route of use_compatible_impl is not modelled; the default one is timed"
+        warnings.warn(message, NpusimWarning, stacklevel=2)

@@ -286,3 +286,8 @@ def test_older_names(device, name, arguments, reference):
     x = torch.arange(6.0).view(2, 3)
     moved = [each.npu() if torch.is_tensor(each) else each for each in (x, *arguments)]
     assert_close(getattr(torch_npu, f"npu_{name}")(*moved).cpu(), reference(x))
+
+
+def test_a_loss_takes_int32_classes(device):
+    x, classes = torch.randn(3, 4), torch.tensor([0, 3, 1])
+    assert_close(F.nll_loss(x.npu(), classes.int().npu()).cpu(), F.nll_loss(x, classes))
