@@ -31,6 +31,7 @@ SECTIONS = {
     "Along an axis": ("axis",),
     "On the cube": ("cube",),
     "torch_atb": ("atb",),
+    "torch_npu's functions": ("fused",),
     "Movement and the rest": (),
 }
 INTRODUCTION = f"""\
@@ -45,7 +46,8 @@ INTRODUCTION = f"""\
 - These are the dtypes that npusim takes. They follow the vendor's page for each op, with the
   exceptions in [Ops](ops.md#what-an-op-refuses).
 - Values come from the schedule, except where an op is marked **timing only**. Under PyTorch, the
-  CPU then supplies them; elsewhere its outputs are not computed.
+  CPU then supplies them; elsewhere its outputs are not computed. The ops of
+  [torch_npu's functions](torch-npu-ops.md) compute theirs with NumPy.
 - An op marked + has an in-place form with the same dtypes: `aclnnInplaceMul` for `aclnnMul`. It
   takes no `out`.
 
@@ -133,6 +135,86 @@ BY_OP: dict[str, Callable[[Maker], dict[str, Any]]] = {
     "Pool": lambda t: {"kernel": "AvgPool", "image": t(HEADS), "pooled": t((1, 2, 8, 32))},
     "TransData": lambda t: {"blocked": t((4, 1, 16, 16)), "format": "FRACTAL_NZ"},
 }
+
+
+def _ends(t: Maker) -> tuple[int, ...]:
+    return 1, *t((16,)).shape
+
+
+def _alike(names: str, tensor: Tensor) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), tensor)
+
+
+def _heads(t: Maker) -> dict[str, Any]:
+    return {"value": t(HEADS), "input_layout": "BNSD"}
+
+
+def _paged(t: Maker, slots: str, *parts: str) -> dict[str, Any]:
+    tensors = {slots: t((16,), dt.INT32), **dict.fromkeys(parts, t((16, 2, 64)))}
+    return tensors | {f"{part}_cache": t((2, 16, 2, 64)) for part in parts}
+
+
+# The ops of torch_npu's functions.
+_FUSED: dict[str, Callable[[Maker], dict[str, Any]]] = {
+    "GroupedDynamicMxQuant": lambda t: {"group_index": _ends(t)},
+    "AddRmsNormQuant": lambda t: {"scales1": t((64,), dt.FLOAT32)},
+    "Quantize": lambda t: {"scales": t((64,), dt.FLOAT32)},
+    "QuantMatmulV5": lambda t: {
+        "x2": t((t((64,)).shape[0] * (8 if t(()).dtype is dt.INT32 else 1), 16)),
+        "scale": t((1,), dt.FLOAT32),
+    },
+    "WeightQuantBatchMatmulV2": lambda t: {
+        "weight": t((64, 16), dt.INT8),
+        "antiquant_scale": t((16,)),
+    },
+    "TransposeBatchMatMul": lambda t: {"input": t((2, 16, 64)), "weight": t((2, 64, 16))},
+    "GroupedMatmulV5": lambda t: {
+        **{"weight": [t((2, 64, 16))], "group_list": _ends(t), "split_item": 3, "group_type": 0},
+        "scale": [t((2, 16), dt.FLOAT32)] * (t(()).dtype.size_bytes == 1),
+    },
+    "GroupedMatmulAdd": lambda t: {
+        "self": t((2, 8, 8), dt.FLOAT32),
+        **_alike("x weight", t((16, 8))),
+        "group_list": _ends(t),
+    },
+    "GroupedMatmulSwigluQuantV2": lambda t: {
+        **{"weight": [t((2, 64, 8))], "weight_scale": [t((2, 8), dt.FLOAT32)]},
+        **{"x_scale": t((16,), dt.FLOAT32), "group_list": _ends(t)},
+    },
+    "DropoutGenMask": lambda t: {"size": t(ROWS).shape},
+    "FlashAttentionScoreV4": lambda t: _heads(t) | {"head_num": 2},
+    "FlashAttentionScoreGradV4": lambda t: {
+        **{"head_num": 2, **_heads(t), **_alike("dy attention_in", t(HEADS))},
+        **_alike("softmax_max softmax_sum", t((1, 2, 16, 8), dt.FLOAT32)),
+    },
+    "FusedInferAttentionScoreV4": lambda t: _heads(t) | {"num_heads": 2},
+    "AttentionUpdate": lambda t: {"lse": [t((16,), dt.FLOAT32)]},
+    "ScatterPaKvCache": lambda t: _paged(t, "slot_mapping", "key", "value"),
+    "ScatterPaCache": lambda t: _paged(t, "slot_mapping", "key"),
+    "ReshapeAndCache": lambda t: _paged(t, "slot_indices", "key", "value"),
+    "GatherPaKvCache": lambda t: (
+        _paged(t, "seq_lens", "key", "value") | {"block_tables": t((16, 1), dt.INT32)}
+    ),
+    "KvRmsNormRopeCache": lambda t: {
+        **{"kv": t((1, 1, 16, 48)), "gamma": t((24,)), "index": t((1, 16), dt.INT64)},
+        **{name: t((1, 1, 16, 24)) for name in ("cos", "sin", "k_cache", "ckv_cache")},
+    },
+    "ScatterNdUpdate": lambda t: {"indices": t((16, 1), dt.INT64)},
+    "InterleaveRope": lambda t: _alike("x cos sin", t(HEADS)),
+    "ApplyRotaryPosEmb": lambda t: _alike("cos sin", t(HEADS)),
+    "RopeWithSinCosCache": lambda t: {
+        **{"query": t(ROWS), "key": t(ROWS), "positions": t((16,), dt.INT64)},
+        "head_size": t((64,)).elements,
+    },
+    "MoeInitRoutingV3": lambda t: {"expert_idx": t((16, 2), dt.INT32), "expert_num": 4},
+    "MoeTokenPermute": lambda t: {"indices": t((16, 2), dt.INT32)},
+    "MoeTokenUnpermute": lambda t: {"sorted_indices": t((16,), dt.INT32)},
+    "MoeTokenUnpermuteGrad": lambda t: {"sorted_indices": t((16,), dt.INT32), "rows": _ends(t)[1]},
+    "ScaledMaskedSoftmax": lambda t: {"x": t(HEADS)},
+    "ScaledMaskedSoftmaxBackward": lambda t: _alike("y_grad y", t(HEADS)),
+    "ApplyTopKTopP": lambda t: {"p": t((16,))},
+}
+BY_OP |= {f"aclnn{name}": arguments for name, arguments in _FUSED.items()}
 _CASTS = {"float32": "float16", "int32": "int64", "int64": "int32"}
 
 
@@ -191,6 +273,7 @@ def support(op: Op, products: list[Product]) -> tuple[tuple[str, ...], bool]:
     if not any(plans):
         raise LookupError(f"{op.name} refused every call. Give it arguments in BY_OP.")
     is_timing_only = any(plan.values == "host" for own in plans for plan in own.values())
+    is_timing_only &= ".fused." not in op.planner.__module__
     return tuple(dtype_text(list(own)) for own in plans), is_timing_only
 
 

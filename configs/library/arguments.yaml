@@ -178,6 +178,72 @@ products:
     UpsampleBilinear2d GridSampler2D: doubles 4-4
     UpsampleNearest2d: doubles uint8 4-4
     GridSampler3D: doubles 5-5
+    # The ops of torch_npu's functions, also from their pages in Ascend/op-plugin (517f2e7d). Here
+    # int32 may hold eight int4, and uint8 a float that NumPy lacks.
+    DynamicMxQuant: floats 1-7
+    DynamicMxQuantWithDualAxis: halves 2-7
+    DynamicBlockMxQuant: halves 2-3
+    GroupedDynamicMxQuant: halves 2-2
+    AddRmsNormDynamicMxQuant RmsNormDynamicMxQuant: {rest: halves 1-7, gamma beta: floats 1-1}
+    AddRmsNormDynamicQuantV2: {x1 x2: halves 2-8, rest: halves 1-1}
+    AddRmsNormQuant: {x1 x2 gamma beta: halves 1-8, rest: floats int32 1-1}
+    DynamicQuantV4: {input: halves 2-8, smooth_scales: halves 1-2}
+    DynamicBlockQuant: floats 2-3
+    Quantize: {self: floats 1-8, scales: floats, zero_points: floats bytes int32}
+    ConvertWeightToINT4Pack: int32 2-3
+    QuantMatmulV5:
+      x1 x2: bytes int32 float8 2-6
+      scale: bfloat16 float32 int64 uint64 uint8 1-6
+      pertoken_scale: float32 uint8 1-6
+      rest: floats int32 1-3
+    WeightQuantBatchMatmulV2: {x: halves 2-2, weight: bytes int32 float8 2-2, rest: floats 1-2}
+    TransposeBatchMatMul: {rest: floats 3-3, bias: floats, scale: int64 uint64 1-1}
+    GroupedMatmulV5:
+      x weight: floats bytes int32 float8 2-6
+      bias: floats int32 1-2
+      scale: bfloat16 float32 int64 uint64 uint8 1-4
+      per_token_scale: float32 uint8 1-3
+      rest: halves 1-3
+    GroupedMatmulAdd: {self: float32 2-3, rest: halves 2-2}
+    GroupedMatmulSwigluQuantV2:
+      {x: int8 int32 2-2, weight: int8 int32 3-5, rest: floats int64 uint64 1-3}
+    FlashAttentionScoreV4 FlashAttentionScoreGradV4:
+      {query key value: floats 3-4, atten_mask: bool uint8 2-4, sink: float32 1-1}
+    FusedInferAttentionScoreV4:
+      query query_rope: halves 3-4
+      key value key_rope: halves int8 float8 3-5
+      pse_shift: halves 4-4
+      atten_mask: bool bytes 2-4
+      block_table: int32 2-2
+    AttentionUpdate: {lse: float32 1-1, local_out: floats 2-2}
+    ScatterPaKvCache ReshapeAndCache ScatterPaCache: {rest: floats ints unsigned float8 4-4}
+    ScatterPaKvCache: {key value: floats ints unsigned float8 3-3, slot_mapping: indices 1-1}
+    ScatterPaCache: {key: floats ints unsigned float8 3-3, slot_mapping: indices 1-1}
+    ReshapeAndCache: {key value: halves int8 3-3, slot_indices: int32 1-1}
+    GatherPaKvCache:
+      key_cache value_cache: floats ints unsigned float8 4-4
+      key value: floats ints unsigned float8 2-3
+      block_tables: indices 2-2
+      rest: indices 1-1
+    KvRmsNormRopeCache:
+      kv cos sin: halves 4-4
+      gamma: halves 1-1
+      index: int64 1-2
+      k_cache ckv_cache: halves int8 4-4
+      rest: float32 1-2
+    ScatterNdUpdate: {rest: ordered float8, indices: indices 1-8}
+    InterleaveRope: halves 4-4
+    ApplyRotaryPosEmb: floats 3-4
+    RopeWithSinCosCache: {positions: indices 1-2, cos_sin_cache: floats 2-2, rest: floats 2-3}
+    MoeGatingTopKSoftmax: {x: floats 2-3, finished: bool}
+    MoeGatingTopK: {x: floats 2-2, bias: floats 1-1}
+    MoeInitRoutingV3: {x: floats int8 2-2, expert_idx: int32 2-2, rest: float32 1-2}
+    MoeTokenPermute: {tokens: floats 2-2, indices: indices 1-2}
+    MoeTokenUnpermute MoeTokenUnpermuteGrad: {rest: floats 2-2, sorted_indices: int32 1-1}
+    ClippedSwiglu: {x: floats 1-8, group_index: int64 1-1}
+    FastGelu FastGeluBackward: floats
+    ScaledMaskedSoftmax ScaledMaskedSoftmaxBackward: {rest: floats 4-4, mask: bool 2-4}
+    ApplyTopKTopP: {logits: floats 2-2, p: floats 1-1, k: int32 1-1}
 
   910 a2 a3:
     Cat: ordered complex64
@@ -261,3 +327,10 @@ unlisted:
     MaxPool2dWithIndicesBackward MaxPool3dWithArgmax MaxPool3dWithArgmaxBackward QuantMatmul RmsNorm
     RmsNormGrad RotaryPositionEmbedding RotaryPositionEmbeddingGrad Scatter ScatterAdd Sign SwiGlu
     SwiGluGrad
+    AddRmsNormDynamicQuantV2 AddRmsNormQuant ApplyRotaryPosEmb ApplyTopKTopP AttentionUpdate
+    ClippedSwiglu ConvertWeightToINT4Pack DynamicBlockQuant FlashAttentionScoreGradV4
+    FlashAttentionScoreV4 FusedInferAttentionScoreV4 GatherPaKvCache GroupedMatmulAdd
+    GroupedMatmulSwigluQuantV2 GroupedMatmulV5 InterleaveRope KvRmsNormRopeCache MoeGatingTopK
+    MoeGatingTopKSoftmax MoeInitRoutingV3 MoeTokenPermute MoeTokenUnpermute MoeTokenUnpermuteGrad
+    QuantMatmulV5 ReshapeAndCache RopeWithSinCosCache ScatterPaCache ScatterPaKvCache
+    TransposeBatchMatMul WeightQuantBatchMatmulV2

@@ -11,7 +11,7 @@ from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
 from npusim.device import current_device
 from npusim.frontends.arrays.uploads import stage
-from npusim.frontends.valueless import warn_if_valueless
+from npusim.frontends.valueless import supply_values
 from npusim.kernels.spec import Tiling
 from npusim.ops.dry_run import dry_run
 
@@ -81,7 +81,7 @@ def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) ->
                 if target is not None and not target.flags.writeable:
                     raise InputError(f"{op} would write into a read-only array; pass a copy")
         written = device.call(op, *args, tiling=tiling, **kwargs)
-        warn_if_valueless(device)
+        supply_values(device, written)
         for output in device.last_call.outputs:
             memory.callback(device.free, output)
         return None if device.timing_only else _replace(Tensor, written, download)

@@ -56,7 +56,7 @@ def swiglu_grad(build: Builder, dy: Tensor, x: Tensor) -> None:
     linewise(build, formula, [*inputs, dy.view(inputs[0].shape)], outputs)
 
 
-def _rotated_pairs(x: Array, mode: int) -> Array:
+def rotated_pairs(x: Array, mode: int) -> Array:
     """Each pair (a, b) becomes (-b, a)."""
     if mode:
         return np.stack([-x[..., 1::2], x[..., ::2]], -1).reshape(x.shape)
@@ -70,8 +70,8 @@ def rotate(build: Builder, x: Tensor, cos: Tensor, sin: Tensor, *, mode: int = 0
 
     def rotated(x: Array, cos: Array, sin: Array) -> Any:
         if build.name.endswith("Grad"):
-            return x * cos - _rotated_pairs(x * sin, mode)
-        return x * cos + _rotated_pairs(x, mode) * sin
+            return x * cos - rotated_pairs(x * sin, mode)
+        return x * cos + rotated_pairs(x, mode) * sin
 
     formula = Formula(rotated, f"{'gather' if mode else 'move'} muls mul*2 add", temporaries=3)
     require(x.ndim and broadcast_shape(x, cos, sin) == x.shape, "cos and sin do not fit x")

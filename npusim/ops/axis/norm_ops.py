@@ -173,7 +173,7 @@ def _last_axis(plan: Plan, name: str, x: Tensor) -> _Norm:
     return _Norm(plan, name, x, x.shape[-1:])
 
 
-@op_with_out("aclnnDynamicQuant", npu="npu_dynamic_quant")
+@op_with_out("aclnnDynamicQuant")
 def dynamic_quant(
     plan: Plan, x: Tensor, smooth_scales: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:

@@ -1,13 +1,16 @@
-"""The vendor's extra functions, written with PyTorch's own."""
+"""The `npu_*` functions that rename or rearrange the arguments of an op."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-# For each layout, the axes that bring it to [batch, head, position, feature].
-_AXES = {"BNSD": (0, 1, 2, 3), "BSND": (0, 2, 1, 3), "BSH": (0, 2, 1, 3), "SBH": (1, 2, 0, 3)}
+from npusim.frontends.pytorch.operands import needs_grad
+from npusim.frontends.pytorch.torch_npu.casts import npu_dtype_cast
+from npusim.frontends.pytorch.torch_npu.gradients import differentiable
+from npusim.frontends.pytorch.torch_npu.launching import launch
+
+_MODES = ("half", "interleave")
 
 
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
@@ -16,34 +19,56 @@ def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Te
     return result
 
 
-def npu_fusion_attention(
+def npu_rms_norm_backward(
+    dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor
+) -> tuple[Tensor, Tensor]:
+    dx, dgamma = launch("aclnnRmsNormGrad", dy, self, rstd, gamma)
+    return dx, dgamma.float()
+
+
+def npu_add_rms_norm(
+    x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
+) -> tuple[Tensor, ...]:
+    """The norm, each row's factor, and the sum. With autograd, the add and the norm run unfused."""
+    if needs_grad([x1, x2, gamma]):
+        x = x1 + x2
+        return *npu_rms_norm(x, gamma, epsilon), x
+    return launch("aclnnAddRmsNorm", x1, x2, gamma, epsilon)
+
+
+def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
+    return differentiable("aclnnSwiGlu", x=self, dim=dim)[0]
+
+
+def npu_rotary_mul(
+    self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
+) -> Tensor:
+    """`r1` holds the cosines and `r2` the sines."""
+    if rotary_mode not in _MODES:
+        raise RuntimeError(
+            f"The rotary_mode of npu_rotary_mul should be half or interleave, but got {rotary_mode!r}"
+        )
+    if rotate is not None:
+        raise NotImplementedError("npusim does not model rotate of npu_rotary_mul")
+    mode = _MODES.index(rotary_mode)
+    return differentiable("aclnnRotaryPositionEmbedding", x=self, cos=r1, sin=r2, mode=mode)[0]
+
+
+def _npu_rotary_embedding(
+    positions: Tensor,
     query: Tensor,
     key: Tensor,
-    value: Tensor,
-    head_num: int,
-    input_layout: str,
-    *,
-    atten_mask: Tensor | None = None,
-    scale: float = 1.0,
-    keep_prob: float = 1.0,
-    **options: Any,
-) -> tuple[Tensor]:
-    """Only the first output is given. True in `atten_mask` hides a key."""
-    given = [n for n, v in options.items() if v is not None and not (type(v) is int and not v)]
-    given = [name for name in given if name not in ("inner_precise", "sync", "gen_mask_parallel")]
-    if input_layout not in _AXES or given:
-        raise NotImplementedError(
-            f"npu_fusion_attention with {', '.join(given) or input_layout} is not simulated; "
-            "use torch.nn.functional.scaled_dot_product_attention"
-        )
-    axes, packed = _AXES[input_layout], len(input_layout) == 3
-    features = query.shape[-1] // head_num
-    query, key, value = (
-        (torch.unflatten(t, -1, (-1, features)) if packed else t).permute(axes)
-        for t in (query, key, value)
-    )
-    mask = None if atten_mask is None else atten_mask.logical_not()
-    output = functional.scaled_dot_product_attention(
-        query, key, value, mask, 1 - keep_prob, scale=scale, enable_gqa=True
-    ).permute([axes.index(axis) for axis in range(4)])
-    return (output.flatten(2) if packed else output.contiguous(),)
+    head_size: int,
+    cos_sin_cache: Tensor,
+    is_neox_style: bool,
+) -> None:
+    options: dict[str, Any] = {"rotary_mode": _MODES[not is_neox_style], "in_place": True}
+    launch("aclnnRopeWithSinCosCache", positions, query, key, cos_sin_cache, head_size, **options)
+
+
+def npu_scatter_nd_update(self: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return launch("aclnnScatterNdUpdate", self.detach().clone(), indices, updates)[0]
+
+
+def _npu_dtype_cast(self: Tensor, dtype: torch.dtype) -> Tensor:
+    return npu_dtype_cast(self, dtype)

@@ -1,98 +1,73 @@
-"""The vendor's fused row-wise functions, each of which launches one op."""
+"""The `npu_*` functions that are just their op, whose parameters are the vendor's."""
 
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Any
 
-import torch
-from torch import Tensor
+from npusim.frontends.pytorch.torch_npu.gradients import differentiable
+from npusim.frontends.pytorch.torch_npu.launching import launch
+from npusim.ops.registry import Op
 
-from npusim.base.errors import NpusimError
-from npusim.frontends.lacking import lacking_attribute
-from npusim.frontends.pytorch.labels import call
-from npusim.frontends.pytorch.operands import mapped, needs_grad
-from npusim.frontends.pytorch.tensor_storage import block_of, describe, from_descriptor, torch_error
-from npusim.frontends.pytorch.torch_npu.composites import npu_rms_norm
-from npusim.ops.registry import all_ops
+_COMPRESSION = dict.fromkeys(("compress_lens", "compress_seq_offsets", "seq_lens"))
+# The vendor's parameters that an op lacks, each with the default that a call must leave it at.
+_UNMODELLED: dict[str, dict[str, Any]] = {
+    "npu_dynamic_mx_quant": {"max_low_bound": 0.0},
+    "npu_dynamic_quant": {"dst_type_max": 0.0},
+    "npu_dynamic_block_quant": {"dst_type_max": 0.0},
+    "npu_quant_matmul": {"y_scale": None},
+    "npu_grouped_matmul": dict.fromkeys(
+        ("offset", "activation_input", "activation_quant_scale", "activation_quant_offset")
+    ),
+    "npu_grouped_matmul_swiglu_quant_v2": {
+        **dict.fromkeys(("bias", "tuning_config", "x_dtype", "weight_dtype")),
+        **{"weight_scale_dtype": None, "x_scale_dtype": None, "quant_mode": 0},
+    },
+    "npu_fused_infer_attention_score": {
+        **dict.fromkeys(("dequant_scale1", "quant_scale1", "dequant_scale2", "quant_scale2")),
+        **dict.fromkeys(("quant_offset2", "antiquant_scale", "antiquant_offset")),
+        **dict.fromkeys(("query_padding_size", "kv_padding_size", "key_rope_antiquant_scale")),
+        **dict.fromkeys(("key_shared_prefix", "value_shared_prefix", "actual_shared_prefix_len")),
+        **dict.fromkeys(("antiquant_mode", "key_antiquant_mode", "value_antiquant_mode"), 0),
+    },
+    "npu_scatter_pa_kv_cache": _COMPRESSION,
+    "npu_scatter_pa_cache": _COMPRESSION,
+    "npu_kv_rmsnorm_rope_cache": {"v": None},
+    "npu_moe_init_routing_v2": {"x_dtype": None},
+    "npu_moe_gating_top_k": {"input_ids": None, "tid2eid": None},
+}
+# Parameters of an op that are not its function's.
+_OWN = ("out", "weight_nz", "in_place", "top_k", "learnable_sink")
+_WITHOUT_RESULTS = ("npu_scatter_pa_kv_cache", "npu_gather_pa_kv_cache", "_npu_reshape_and_cache")
 
-_MODES = ("half", "interleave")
+
+def without_unmodelled(
+    function: str, given: dict[str, Any], defaults: dict[str, Any]
+) -> dict[str, Any]:
+    for name in defaults.keys() & given.keys():
+        value = given[name]
+        if value is not None and not (isinstance(value, int | float | list) and not value):
+            raise NotImplementedError(f"npusim does not model {name} of {function}")
+    return {name: value for name, value in given.items() if name not in defaults}
 
 
-def _launch(name: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
-    tensors = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Tensor)]
-    if any(tensor.device.type != "npu" for tensor in tensors):
-        raise RuntimeError(f"{name} takes tensors on the npu device; move them with .npu()")
-    device = block_of(tensors[0]).device
-    args, kwargs = mapped(lambda t: describe(t) if isinstance(t, Tensor) else t, (args, kwargs))
-    try:
-        call(device, name, *args, **kwargs)
-    except NpusimError as error:
-        raise torch_error(error) from None
-    return tuple(from_descriptor(device, view) for view in device.last_call.outputs)
-
-
-def declared_function(name: str) -> Callable[..., Any]:
-    """The function of the op that declares this name, for one that needs nothing more."""
-    op = next((op for op in all_ops().values() if op.npu == name), None)
-    if op is None:
-        lacking_attribute("torch_npu", name)
+def declared_function(op: Op) -> Callable[..., Any]:
+    unmodelled = _UNMODELLED.get(op.npu, {})
+    parameters = [p for p in op.signature.parameters.values() if p.name not in _OWN]
+    parameters += [Parameter(n, Parameter.KEYWORD_ONLY, default=d) for n, d in unmodelled.items()]
+    signature = op.signature.replace(parameters=parameters)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        results = _launch(op.name, *args, **kwargs)
+        own = {name: kwargs.pop(name) for name in _OWN if name in kwargs}
+        given = without_unmodelled(op.npu, signature.bind(*args, **kwargs).arguments, unmodelled)
+        if op.npu in _WITHOUT_RESULTS:
+            launch(op.name, **given)
+            return None
+        results = differentiable(op.name, **given, **own)
+        if op.npu == "npu_grouped_matmul":
+            return list(results)
         return results[0] if len(results) == 1 else results
 
-    given = (p for p in op.signature.parameters.values() if p.name != "out")
-    parameters = [p if p.default is p.empty else p.replace(kind=p.KEYWORD_ONLY) for p in given]
-    function.__name__ = name
-    function.__signature__ = op.signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = op.npu
+    function.__doc__ = op.planner.__doc__
+    function.__signature__ = signature  # type: ignore[attr-defined]
     return function
-
-
-class _SwiGlu(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
-        ctx.save_for_backward(x)
-        ctx.dim = dim
-        return _launch("aclnnSwiGlu", x, dim)[0]
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        return _launch("aclnnSwiGluGrad", *grads, *ctx.saved_tensors, ctx.dim)[0], None
-
-
-class _Rotary(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, cos: Tensor, sin: Tensor, mode: int) -> Tensor:
-        ctx.save_for_backward(cos, sin)
-        ctx.mode = mode
-        return _launch("aclnnRotaryPositionEmbedding", x, cos, sin, mode)[0]
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
-        (dx,) = _launch("aclnnRotaryPositionEmbeddingGrad", *grads, *ctx.saved_tensors, ctx.mode)
-        return dx, None, None, None
-
-
-def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
-    result: Tensor = _SwiGlu.apply(self, dim)  # type: ignore[no-untyped-call]
-    return result
-
-
-def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half") -> Tensor:
-    """`r1` holds the cosines and `r2` the sines."""
-    if rotary_mode not in _MODES:
-        raise RuntimeError(f"rotary_mode is {rotary_mode!r}; use 'half' or 'interleave'")
-    if needs_grad([r1, r2]):
-        raise NotImplementedError("npu_rotary_mul gives no gradient for r1 or r2; detach them")
-    mode = _MODES.index(rotary_mode)
-    result: Tensor = _Rotary.apply(self, r1, r2, mode)  # type: ignore[no-untyped-call]
-    return result
-
-
-def npu_add_rms_norm(
-    x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
-) -> tuple[Tensor, ...]:
-    """The norm, each row's factor, and the sum. With autograd, the add and the norm run unfused."""
-    if needs_grad([x1, x2, gamma]):
-        x = x1 + x2
-        return *npu_rms_norm(x, gamma, epsilon), x
-    return _launch("aclnnAddRmsNorm", x1, x2, gamma, epsilon)

@@ -7,20 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-__all__ = [
-    "npu_bmmV2",
-    "npu_broadcast",
-    "npu_confusion_transpose",
-    "npu_indexing",
-    "npu_linear",
-    "npu_mish",
-    "npu_one_hot",
-    "npu_renorm_backward",
-    "npu_silu",
-    "npu_slice",
-    "npu_sort_v2",
-    "npu_transpose",
-]
 _Ints = Sequence[int]
 
 

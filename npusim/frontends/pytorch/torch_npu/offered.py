@@ -1,0 +1,31 @@
+"""Every `npu_*` function by name, which is also its name under `torch.ops.npu`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from npusim.frontends.pytorch.torch_npu import (
+    attention_functions,
+    casts,
+    composites,
+    formats,
+    older_ops,
+)
+from npusim.frontends.pytorch.torch_npu.fused_functions import declared_function
+from npusim.ops.registry import all_ops
+
+_WRITTEN = {
+    name: function
+    for module in (attention_functions, casts, composites, formats, older_ops)
+    for name, function in vars(module).items()
+    if name.startswith(("npu_", "_npu_"))
+}
+
+
+def offer() -> dict[str, Callable[..., Any]]:
+    functions = {op.npu: declared_function(op) for op in all_ops().values() if op.npu} | _WRITTEN
+    for name, function in functions.items():
+        vars(function)["default"] = function
+        setattr(torch.ops.npu, name, function)
+    return functions
