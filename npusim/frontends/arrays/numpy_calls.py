@@ -11,9 +11,10 @@ from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
 from npusim.device import current_device
 from npusim.frontends.arrays.uploads import stage
-from npusim.frontends.valueless import supply_values
+from npusim.frontends.valueless import with_values
 from npusim.kernels.spec import Tiling
 from npusim.ops.dry_run import dry_run
+from npusim.ops.fused.hosted import Hosted
 
 
 @runtime_checkable
@@ -25,7 +26,7 @@ def _find(kind: type, value: Any) -> Iterator[Any]:
     """Each instance of `kind` in nested lists and tuples."""
     if isinstance(value, kind):
         yield value
-    elif type(value) in (list, tuple):
+    elif type(value) in (list, tuple, Hosted):
         for item in value:
             yield from _find(kind, item)
 
@@ -81,7 +82,7 @@ def call(op: str, /, *args: Any, tiling: Tiling | None = None, **kwargs: Any) ->
                 if target is not None and not target.flags.writeable:
                     raise InputError(f"{op} would write into a read-only array; pass a copy")
         written = device.call(op, *args, tiling=tiling, **kwargs)
-        supply_values(device, written)
         for output in device.last_call.outputs:
             memory.callback(device.free, output)
+        written = with_values(device, written)
         return None if device.timing_only else _replace(Tensor, written, download)

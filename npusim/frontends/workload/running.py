@@ -6,7 +6,7 @@ from typing import Any
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor
 from npusim.device import Device
-from npusim.frontends.valueless import supply_values
+from npusim.frontends.valueless import with_values
 from npusim.frontends.workload.filling import place_tensor
 from npusim.frontends.workload.schema import Name, Step, Workload, leaves, located
 
@@ -35,7 +35,7 @@ def run_workload(
         with located(step.place):
             arguments = {key: _resolve(value, tensors) for key, value in step.arguments.items()}
             result = device.call(step.op, tiling=step.tiling, source=step.place, **arguments)
-            supply_values(device, result)
+            result = with_values(device, result)
             for name, tensor in _named_results(result, step, index, tensors):
                 if name in workload.tensors and tensors[name] != tensor:
                     raise InputError(f"{step.op} cannot write into '{name}'; use a new name")

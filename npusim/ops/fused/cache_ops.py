@@ -53,7 +53,7 @@ def _write(
     for name, (new, cache) in pairs.items():
         same_dtype(**{name: new, f"{name}_cache": cache})
         width = cache.shape[1 if is_blocked else 2] * cache.shape[3]
-        cause = f"{name} must have {width} elements, as its cache has, for each of {slots.elements} slots"
+        cause = f"{name} must have its cache's {width} elements for each of {slots.elements} slots"
         checks.require(new.shape[0] == slots.elements and prod(new.shape[1:]) == width, cause)
     news, caches = ([pair[n] for pair in pairs.values()] for n in (0, 1))
     if slots.elements:

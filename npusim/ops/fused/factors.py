@@ -112,7 +112,7 @@ def require_scale(name: str, shape: Shape, matrix: Shape, inner_axis: int, is_mx
 
 
 def by_element(scale: Array, shape: Shape, inner_axis: int, sizes: Shape = (0, 0)) -> Any:
-    """A scale that broadcasts to matrices. A block's size, if not given, follows from the shapes."""
+    """A scale that broadcasts to matrices. The shapes give a block's size if need be."""
     if scale.dtype == np.uint8:
         pairs = np.moveaxis(narrow.decode(scale, E8M0), inner_axis - 1, -2)
         blocks = pairs.reshape(*pairs.shape[:-2], -1).swapaxes(-1, inner_axis)

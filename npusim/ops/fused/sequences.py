@@ -103,7 +103,8 @@ class Masking(NamedTuple):
             )
         mask = mask.expand((1,) * (4 - mask.ndim) + mask.shape)
         fits = mask.shape[0] in (1, batch) and mask.shape[1] in (1, heads)
-        cause = f"atten_mask has shape {list(mask.shape)}, which does not fit {[batch, heads, queries, keys]}"
+        scores = [batch, heads, queries, keys]
+        cause = f"atten_mask has shape {list(mask.shape)}, which does not fit {scores}"
         require(fits and mask.shape[2] >= queries and mask.shape[3] >= keys, cause)
         return self._replace(mask=mask)
 

@@ -47,7 +47,7 @@ def _next_stream() -> tuple[int, int]:
 
 
 def npu_fusion_attention(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset and size."""
+    """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset, size."""
     given = _train.__signature__.bind(*args, **kwargs).arguments  # type: ignore[attr-defined]
     drops = given.get("keep_prob", 1) < 1
     if drops and not given.get("seed") and given.get("dropout_mask") is None:

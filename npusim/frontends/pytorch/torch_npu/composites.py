@@ -46,7 +46,8 @@ def npu_rotary_mul(
     """`r1` holds the cosines and `r2` the sines."""
     if rotary_mode not in _MODES:
         raise RuntimeError(
-            f"The rotary_mode of npu_rotary_mul should be half or interleave, but got {rotary_mode!r}"
+            "The rotary_mode of npu_rotary_mul should be half or interleave, "
+            f"but got {rotary_mode!r}"
         )
     if rotate is not None:
         raise NotImplementedError("npusim does not model rotate of npu_rotary_mul")

@@ -20,7 +20,7 @@ from npusim.frontends.pytorch.tensor_storage import (
 )
 from npusim.frontends.pytorch.torch_npu.casts import format_name
 from npusim.frontends.pytorch.torch_npu.formats import get_npu_format
-from npusim.frontends.valueless import supply_values
+from npusim.frontends.valueless import with_values
 from npusim.ops.registry import find_op
 
 _FRACTAL_NZ = 29
@@ -56,7 +56,7 @@ def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         device = common_device([block_of(tensor) for tensor in tensors])
         written = call(device, op, **mapped(_lowered, given))
         made = {view: from_descriptor(device, view) for view in device.last_call.outputs}
-        supply_values(device, written)
+        written = with_values(device, written)
     except NpusimError as error:
         raise torch_error(error) from None
     results = []
