@@ -34,8 +34,8 @@ def test_fusion_attention(layout, arrange):
     inputs = [arrange(t).npu() for t in (q, k, v)]
     got = torch_npu.npu_fusion_attention(*inputs, 4, layout, atten_mask=hidden.npu(), scale=0.5)
     assert_close(got[0].cpu(), arrange(expected))
-    with pytest.raises(NotImplementedError, match="sparse_mode"):
-        torch_npu.npu_fusion_attention(*inputs, 4, layout, sparse_mode=3)
+    with pytest.raises(RuntimeError, match="does not model sparse_mode 7"):
+        torch_npu.npu_fusion_attention(*inputs, 4, layout, sparse_mode=7)
 
 
 def test_a_prefetcher_records_its_stream():
