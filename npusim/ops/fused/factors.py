@@ -147,8 +147,3 @@ def scaled_product(a: Array, b: Array, left: Any, right: Any, bias: Array | None
 
 def stored(values: Array, dtype: DType) -> Array:
     return narrow.encode(values, "int8").reshape(values.shape) if dtype is dt.INT8 else values
-
-
-def column_term(plan: Plan, term: Tensor | None, shape: Shape) -> Tensor | None:
-    """A scale or a bias as the kernel takes it, which is itself if it has the shape."""
-    return term and stand_in(plan, term, shape)

@@ -13,8 +13,17 @@ from npusim.kernels.elementwise.functions import gelu_by_tanh
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
 from npusim.ops.fused import factors, narrow
-from npusim.ops.fused.factors import Factor, by_element, column_term, scaled_product
-from npusim.ops.fused.hosted import Hosted, Read, group_ends, hosted, one_of, sigmoid, unmodelled
+from npusim.ops.fused.factors import Factor, by_element, scaled_product
+from npusim.ops.fused.hosted import (
+    Hosted,
+    Read,
+    group_ends,
+    hosted,
+    one_of,
+    sigmoid,
+    stand_in,
+    unmodelled,
+)
 from npusim.ops.fused.quant_matmul_ops import A8W4_SHIFT, BLOCK_NOTE, widened_weights
 from npusim.ops.registry import op
 
@@ -90,6 +99,7 @@ def grouped_matmul(
     checks.require(is_narrow or dtype is x[0].dtype, f"output_dtype must be {x[0].dtype}, as x is")
     checks.require(scale or not is_narrow or dtype is dt.INT32, "a quantised x needs scale")
     checks.require(is_narrow or not (scale or per_token_scale), "scales need a quantised x")
+    checks.require(antiquant_scale or not antiquant_offset, "antiquant_offset needs its scale")
     if act_type or tuning_config:
         plan.note("The activation is not timed, and tuning_config does not change the tiles.")
     if group_type == 2:
@@ -152,7 +162,7 @@ def grouped_matmul(
         a, b = factors.cube_operands(plan, left, right)
         shape = len(own_ends), b.shape[-1]
         terms = [
-            column_term(plan, t[0], size) if t else None
+            stand_in(plan, t[0], size) if t else None
             for t, size in ((scale, shape), (per_token_scale, a.shape[:1]), (bias, shape))
         ]
         if is_mx:
@@ -165,7 +175,7 @@ def grouped_matmul(
 
     if is_cut:
         stack = rights[0] if is_stacked else _stacked(plan, rights)
-        launch(lefts[0], stack, column_term(plan, results[0], (rows, widths[0])), ends)  # type: ignore[arg-type]
+        launch(lefts[0], stack, stand_in(plan, results[0], (rows, widths[0])), ends)
     else:
         plan.note("Each pair of x and weight is timed as a launch of its own.")
         for left, expert, part in zip(lefts, experts, parts, strict=True):
@@ -180,7 +190,7 @@ def grouped_matmul(
     is_simple = (
         is_cut and is_stacked and split_item > 1 and rights[0].is_plain and dtype is not dt.INT8
     )
-    is_simple &= x[0].dtype is weight[0].dtype and not (act_type or weight_nz)
+    is_simple &= x[0].dtype is weight[0].dtype and not (act_type or weight_nz or antiquant_scale)
     shapes = [(t, (groups, widths[0])) for t in (*scale, *bias)] + [
         (t, (rows,)) for t in per_token_scale
     ]

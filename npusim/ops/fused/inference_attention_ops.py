@@ -241,8 +241,8 @@ def attention(
                 weights, peak, total = seq.softmax_parts(
                     scores, hidden[head % len(hidden)], learnable_sink and sink[head]
                 )
-                y[rows.index][head] = weights @ w[head // group]
-                lse[rows.index][head] = np.where(total == 0, np.inf, peak + np.log(total))
+                y[rows.place][head] = weights @ w[head // group]
+                lse[rows.place][head] = np.where(total == 0, np.inf, peak + np.log(total))
         order = ("B" * is_packed + out_layout).replace("T", "S").replace("H", "ND")
         lse = lse.swapaxes(1, 2) if is_packed else lse
         return [y.transpose(*map("BNSD".index, order)), lse if softmax_lse_flag else 0]

@@ -12,8 +12,8 @@ from npusim.ops import checks
 from npusim.ops.call_plan import Plan
 from npusim.ops.cube.matmul_ops import quant_matmul, readable
 from npusim.ops.fused import factors
-from npusim.ops.fused.factors import Factor, by_element, column_term, scaled_product
-from npusim.ops.fused.hosted import Hosted, Read, hosted, one_of, same_dtype, unmodelled
+from npusim.ops.fused.factors import Factor, by_element, scaled_product
+from npusim.ops.fused.hosted import Hosted, Read, hosted, one_of, same_dtype, stand_in, unmodelled
 from npusim.ops.movement import contiguous
 from npusim.ops.registry import op
 from npusim.program.meanings.fixpipe import OFFSET_SHIFT
@@ -68,13 +68,13 @@ def quantised_matmul(
 
     batch = checks.broadcast_shape(*(t.view(t.shape[:-2]) for t in (a, b)))
     out = plan.output((*batch, rows, columns), dtype)
-    terms = [column_term(plan, t, (n,)) for t, n in ((scale, columns), (pertoken_scale, rows))]
+    terms = [t and stand_in(plan, t, (n,)) for t, n in ((scale, columns), (pertoken_scale, rows))]
     if is_mx or (is_blocked and a.dtype.kind == "float"):
         plan.note(BLOCK_NOTE)
         terms = [None, None]
     elif is_blocked:
         plan.note("Scales for groups of rows are timed as one scale for each column.")
-    inputs = [a, b, *terms, column_term(plan, bias, (columns,))]
+    inputs = [a, b, *terms, bias and stand_in(plan, bias, (columns,))]
     plan.launch("QuantBatchMatmulV3", inputs, [out], fractal=(False, weight_nz))
 
     def compute(read: Read) -> list[Any]:
@@ -83,7 +83,7 @@ def quantised_matmul(
             return [scaled_product(x, w, 1, 1, read(bias))]
         across = by_element(read(scale), w.shape, -2, (k, n))
         down = by_element(read(pertoken_scale), x.shape, -1, (m, k)) if pertoken_scale else 1
-        shift = read(offset) if offset else 0
+        shift: Any = read(offset) if offset else 0
         if is_a8w4:
             sums = scaled_product(x.astype(np.int16) - A8W4_SHIFT, w, 1, across, None)
             return [(sums + shift) * down + (read(bias) if bias else 0)]
@@ -133,7 +133,7 @@ def weight_quant_matmul(
     one_of("the shape of antiquant_offset", (antiquant_offset or antiquant_scale).shape, shapes)
     checks.require(not bias or bias.elements == columns, f"bias must have {columns} elements")
     out = plan.output((rows, columns), x.dtype)
-    terms = [column_term(plan, t, (columns,)) for t in (antiquant_scale, antiquant_offset, bias)]
+    terms = [t and stand_in(plan, t, (columns,)) for t in (antiquant_scale, antiquant_offset, bias)]
     plan.launch(
         "WeightQuantBatchMatmulV2",
         [readable(plan, x), right.timed(plan, dt.INT8, -2), *terms],

@@ -32,7 +32,7 @@ _BYTES = ("int8", "hifloat8", *narrow.FLOAT8)
 @op("aclnnDynamicQuantV4", npu="npu_dynamic_quant")
 def quantise_rows(
     plan: Plan,
-    input: Tensor,
+    x: Tensor,
     *,
     smooth_scales: Tensor | None = None,
     group_index: Sequence[int] | None = None,
@@ -42,10 +42,10 @@ def quantise_rows(
     """With `group_index`, the ends of groups of rows, `smooth_scales` has a row for each group."""
     narrow.require_format(plan, "dst_type", dst_type, (*_BYTES, "int4"))
     unmodelled("other than 'pertoken'", quant_mode=quant_mode != "pertoken")
-    same_dtype(input=input, smooth_scales=smooth_scales)
+    same_dtype(x=x, smooth_scales=smooth_scales)
     if dst_type == "int8" and group_index is None:
-        return dynamic_quant(plan, input, smooth_scales)
-    rows, width = prod(input.shape[:-1]), input.shape[-1]
+        return dynamic_quant(plan, x, smooth_scales)
+    rows, width = prod(x.shape[:-1]), x.shape[-1]
     ends, smooth = (rows,), smooth_scales and contiguous(plan, smooth_scales)
     if smooth:
         groups = () if group_index is None else smooth.shape[:1]
@@ -53,18 +53,16 @@ def quantise_rows(
     if group_index is not None:
         checks.require(smooth, "group_index needs smooth_scales")
         ends = group_ends(plan, "group_index", group_index, groups[0], rows)  # type: ignore[assignment]
-        checks.require(ends[-1] == rows, f"group_index must end with the {rows} rows of the input")
+        checks.require(ends[-1] == rows, f"group_index must end with the {rows} rows of x")
     results = (
-        narrow.new_quantised(plan, input.shape, dst_type),
-        plan.output(input.shape[:-1], dt.FLOAT32),
+        narrow.new_quantised(plan, x.shape, dst_type),
+        plan.output(x.shape[:-1], dt.FLOAT32),
     )
-    plan.launch(
-        "DynamicQuant", [contiguous(plan, input), smooth and smooth.view((width,))], results
-    )
+    plan.launch("DynamicQuant", [contiguous(plan, x), smooth and smooth.view((width,))], results)
     plan.note("It is timed as for int8, with one row of smooth_scales.")
 
     def compute(read: Read) -> tuple[Array, Array]:
-        values = read(input).reshape(rows, width)
+        values = read(x).reshape(rows, width)
         if smooth_scales:
             values = values * read(smooth_scales).reshape(-1, width).repeat(np.diff((0, *ends)), 0)
         return narrow.quantise_rows(values, dst_type)

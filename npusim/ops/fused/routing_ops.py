@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Shape, Tensor
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
 from npusim.ops.fused import narrow
@@ -137,7 +137,11 @@ def init_routing(
     )
     checks.require(quant_mode or (scale and offset), "quant_mode 0 needs scale and offset")
     if scale and tokens:
-        shapes = {-1: [(tokens,)], 0: [(1,)], 1: [(1, width), (end - first, width)]}
+        shapes: dict[int, list[Shape]] = {
+            -1: [(tokens,)],
+            0: [(1,)],
+            1: [(1, width), (end - first, width)],
+        }
         one_of("the shape of scale", scale.shape, shapes[quant_mode])
     checks.require(
         not drop_pad_mode or (expert_capacity > 0 and expert_num >= end),

@@ -52,7 +52,7 @@ class Span(NamedTuple):
         return tensor.select(0, self.batch).narrow(1, self.start, self.length)
 
     @property
-    def index(self) -> tuple[int, slice, slice]:  # type: ignore[override]
+    def place(self) -> tuple[int, slice, slice]:
         return self.batch, slice(None), slice(self.start, self.start + self.length)
 
 
@@ -121,11 +121,10 @@ class Masking(NamedTuple):
         ahead = columns - np.arange(queries)[:, None]
         hidden: Array = ((ahead < low) | (ahead > high))[None]
         if self.mask and self.mode == 6:
-            return hidden & (columns >= self.prefix[sequence])  # type: ignore[no-any-return]
-        if self.mask and self.mode in (0, 1, 5):
-            return hidden | (
-                read(self.mask)[sequence % self.mask.shape[0], :, :queries, :keys] != 0
-            )  # type: ignore[no-any-return]
+            hidden &= columns >= self.prefix[sequence]
+        elif self.mask and self.mode in (0, 1, 5):
+            own = read(self.mask)[sequence % self.mask.shape[0], :, :queries, :keys]
+            hidden = hidden | (own != 0)
         return hidden
 
     def timed(self, plan: Plan, query: Tensor, keys: int) -> tuple[Tensor | None, int | None]:

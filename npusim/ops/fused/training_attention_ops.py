@@ -166,8 +166,8 @@ class _Attention:
                     )
                     done += scores.size
                 places = (
-                    (rows.batch, head, rows.index[2]),
-                    (columns.batch, head // group, columns.index[2]),
+                    (rows.batch, head, rows.place[2]),
+                    (columns.batch, head // group, columns.place[2]),
                 )
                 yield *places, q[head], k[head // group], v[head // group], parts, factors
 
@@ -178,7 +178,7 @@ class _Attention:
         elif self.is_packed:
             end = self.queries[-1].start + self.queries[-1].length
             spans = [*self.queries, Span(0, end, values.shape[2] - end)]
-            values = np.concatenate([values[span.index].reshape(-1, 1) for span in spans])
+            values = np.concatenate([values[span.place].reshape(-1, 1) for span in spans])
         return values.repeat(_COPIES, -1)
 
 

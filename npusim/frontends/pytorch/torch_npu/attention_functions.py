@@ -1,6 +1,7 @@
 """The vendor's many functions for attention, each of which calls one of two ops."""
 
 from collections.abc import Callable
+from inspect import signature
 from itertools import accumulate
 from typing import Any
 
@@ -46,23 +47,32 @@ def _next_stream() -> tuple[int, int]:
     return seed % 2**63, first ^ now
 
 
-def npu_fusion_attention(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+def npu_fusion_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    head_num: int,
+    input_layout: str,
+    *rest: Any,
+    atten_mask: Tensor | None = None,
+    scale: float = 1.0,
+    keep_prob: float = 1.0,
+    **options: Any,
+) -> tuple[Any, ...]:
     """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset, size."""
-    given = _train.__signature__.bind(*args, **kwargs).arguments  # type: ignore[attr-defined]
-    drops = given.get("keep_prob", 1) < 1
+    placed = signature(_train).bind(query, key, value, head_num, input_layout, *rest, **options)
+    given = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob} | placed.arguments
+    drops = given["keep_prob"] < 1
     if drops and not given.get("seed") and given.get("dropout_mask") is None:
         given["seed"], given["offset"] = _next_stream()
-    results, layout = _train(**given), given["input_layout"].upper()
+    results, layout = _train(**given), input_layout.upper()
     if layout == "TND":
         ends = (torch.as_tensor(given[f"actual_seq_{n}len"], device="cpu") for n in ("q", "kv"))
         queries, keys = (torch.diff(e, prepend=e.new_zeros(1)).clamp(min=0) for e in ends)
-        scores = given["head_num"] * int(queries @ keys)
+        scores = head_num * int(queries @ keys)
     else:
-        scores = results[1].shape[:3].numel() * given["key"].shape[layout.index("S")]
+        scores = results[1].shape[:3].numel() * key.shape[layout.index("S")]
     return *results, given.get("seed", 0), given.get("offset", 0), scores * drops
-
-
-npu_fusion_attention.__signature__ = _train.__signature__  # type: ignore[attr-defined]
 
 
 def npu_fusion_attention_v3(*args: Any, **kwargs: Any) -> tuple[Any, ...]:

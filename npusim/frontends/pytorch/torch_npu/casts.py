@@ -2,10 +2,11 @@
 
 import torch
 
-from npusim.program.meanings.hifloat8 import decode, encode
+from npusim.program.meanings.hifloat8 import HIFLOAT8, decode, encode
 
+hifloat8 = HIFLOAT8
 # Each is 256 more than its number in the C API.
-int4, hifloat8, float8_e5m2, float8_e4m3fn, float8_e8m0fnu = 285, 290, 291, 292, 293
+int4, float8_e5m2, float8_e4m3fn, float8_e8m0fnu = 285, 291, 292, 293
 float4_e2m1fn_x2, float4_e1m2fn_x2 = 296, 297
 
 _NAMES: dict[object, str] = {
@@ -26,11 +27,11 @@ def format_name(dtype: object) -> str:
 
 def npu_dtype_cast(self: torch.Tensor, dtype: object, input_dtype: object = None) -> torch.Tensor:
     """HiFloat8 is converted on the host, so the trace shows only its copies."""
-    if input_dtype == hifloat8:
+    if input_dtype is hifloat8:
         self = torch.from_numpy(decode(self.cpu().numpy())).to(self.device)
     elif input_dtype is not None and format_name(input_dtype) != format_name(self.dtype):
         raise NotImplementedError(f"npusim does not model input_dtype {format_name(input_dtype)}")
-    if dtype == hifloat8:
+    if dtype is hifloat8:
         return torch.from_numpy(encode(self.detach().cpu().float().numpy())).to(self.device)
     dtype = (
         vars(torch).get(_NAMES.get(dtype, "")) if dtype in (float8_e5m2, float8_e4m3fn) else dtype

@@ -57,6 +57,9 @@ def declared_function(op: Op) -> Callable[..., Any]:
     signature = op.signature.replace(parameters=parameters)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if op.npu == "npu_dynamic_quant" and "input" in kwargs:
+            # The vendor's schema and its manual name this one differently.
+            kwargs["x"] = kwargs.pop("input")
         own = {name: kwargs.pop(name) for name in _OWN if name in kwargs}
         given = without_unmodelled(op.npu, signature.bind(*args, **kwargs).arguments, unmodelled)
         if op.npu in _WITHOUT_RESULTS:
