@@ -103,10 +103,18 @@ def dtype_of(spec: object) -> DType:
     return _SPELLINGS[name]
 
 
+# Speed trick: NumPy converts float16 in software, which takes twice as long as looking it up.
+_FLOAT16_VALUES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+_TABLE_FROM = 2048
+
+
 def widened(values: Array) -> Array:
     """Floats narrower than 32 bits as float32, which is what the cores compute in."""
-    narrow = values.itemsize < 4 and values.dtype.kind not in "biu"
-    return values.astype(np.float32) if narrow else values
+    if values.itemsize >= 4 or values.dtype.kind in "biu":
+        return values
+    if values.dtype == np.float16 and values.size >= _TABLE_FROM and values.flags.c_contiguous:
+        return _FLOAT16_VALUES.take(values.view(np.uint16), mode="wrap")
+    return values.astype(np.float32)
 
 
 def working_dtype(dtype: DType) -> DType:

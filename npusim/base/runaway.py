@@ -1,7 +1,7 @@
 """Telling a user that a kernel may never end, and stopping it at the limit."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from npusim.base import limits
@@ -11,19 +11,21 @@ from npusim.base.errors import ProgramError
 FIRST_REPORT = 1 << 17
 
 
-def check_length(subject: str, done: int, unit: str, lines: str = "") -> None:
+def check_length(subject: str, done: int, unit: str, lines: Callable[[], str] = str) -> None:
     """Call it at least at each power of two."""
-    where = f", lately at {lines}" if lines else ""
+    is_due = done >= FIRST_REPORT and done.bit_count() == 1
+    if not is_due and done <= limits.MAX_INSTRUCTIONS:
+        return
+    where = f", lately at {busy}" if (busy := lines()) else ""
     if done > limits.MAX_INSTRUCTIONS:
         raise ProgramError(
             f"{subject} ran past the limit of {limits.MAX_INSTRUCTIONS:,} {unit}{where}. "
             "Look for an endless loop, or use larger tiles or --timing-only."
         )
-    if done >= FIRST_REPORT and done.bit_count() == 1:
-        logging.getLogger("npusim").warning(
-            f"{subject} is still running, after {done:,} {unit}{where}. "
-            f"It is stopped at {limits.MAX_INSTRUCTIONS:,}."
-        )
+    logging.getLogger("npusim").warning(
+        f"{subject} is still running, after {done:,} {unit}{where}. "
+        f"It is stopped at {limits.MAX_INSTRUCTIONS:,}."
+    )
 
 
 def turns(source: str) -> Iterator[None]:

@@ -1,9 +1,10 @@
 """Descriptors of tensors and scalars. A descriptor holds no data."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import StrEnum
 from functools import lru_cache
-from math import prod
+from itertools import pairwise
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from npusim.base.errors import PARAM_INVALID, InputError, RefusedError, require
 
 Shape = tuple[int, ...]
 Number = bool | int | float | complex
+# Blocks of device memory start at a multiple of this.
+ALLOCATION_BYTES = 512
 
 
 class Space(StrEnum):
@@ -129,6 +132,12 @@ class Tensor(NamedTuple):
         return self.address + low * size, self.address + high * size
 
     @property
+    def pitch_bytes(self) -> int:
+        """Its bursts start a multiple of this apart. A dense view counts as one of several."""
+        length, outer = bursts(self.shape, self.strides)
+        return (gcd(*(stride for stride, _ in outer)) or length) * self.dtype.size_bytes
+
+    @property
     def packed_address(self) -> int:
         """Where it would start if its tensor were stored tile by tile, in tiles like this one."""
         offset, packed = self.address - self.origin, self.origin
@@ -180,6 +189,24 @@ def overlaps(a: Tensor, b: Tensor) -> bool:
     """Whether the address ranges meet; the elements may still interleave."""
     (a_low, a_high), (b_low, b_high) = a.span, b.span
     return a_low < b_high and b_low < a_high
+
+
+def placing(tensors: Sequence[Tensor | None]) -> Hashable:
+    """The tensors' layouts, and of their addresses only the alignment and which share memory."""
+    spans = sorted([(tensor.span, tensor.origin) for tensor in tensors if tensor])
+    interleaved = any(a[0][1] > b[0][0] and a[1] != b[1] for a, b in pairwise(spans))
+    numbers: dict[int, int] = {}
+    return tuple(
+        [
+            t
+            and (
+                *(t.dtype, t.shape, t.strides, t.address - t.origin),
+                t.origin if interleaved else t.origin % ALLOCATION_BYTES,
+                numbers.setdefault(t.origin, len(numbers)),
+            )
+            for t in tensors
+        ]
+    )
 
 
 def require_shape(name: str, tensor: Tensor, shape: Shape) -> None:

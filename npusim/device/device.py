@@ -1,6 +1,8 @@
 """A simulated NPU: a product, its memory, a clock and a growing trace."""
 
-from collections.abc import Callable, Sequence
+from functools import partial
+from npusim.device.repeats import Repeat, call_key
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from math import prod
@@ -26,6 +28,7 @@ from npusim.trace import Trace
 from npusim.trace.records import Call
 
 _entered: ContextVar[tuple["Device", ...]] = ContextVar("entered devices", default=())
+_MOST_REPEATS = 4096
 _default: list["Device"] = []
 
 
@@ -47,9 +50,9 @@ def set_default_device(device: "Device") -> None:
 class Device:
     """One chip. As a context manager it makes itself current. Calls of threads take turns.
 
-    With `timing_only` no values are computed. Such a run simulates one core for all that are alike
-    and skips steady loops, unless `shortcuts` is false. Without `settle_l2`, library kernels meet
-    L2 transfer by transfer, as users' own do, and nothing is skipped.
+    With `timing_only` no values are computed. Without `shortcuts`, every instruction of every
+    launch is stepped through, as a reference. Without `settle_l2`, that also holds, and library
+    kernels meet L2 transfer by transfer.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Device:
         self.clock_us = 0.0
         self.lock, self._own = RLock(), local()
         self.built: dict[KernelSpec, Builder] | None = {} if timing_only and shortcuts else None
+        self._repeats: dict[Hashable, Repeat] = {}
         self._prepared: list[tuple[int, int, bool]] = []
 
     def __enter__(self) -> Self:
@@ -148,32 +152,54 @@ class Device:
         `module` and `source` label the call in the trace. `workspace` hands out the addresses of
         temporaries, for a caller that brings its own.
         """
-        found = find_op(op)
-        arguments = found.bind(*args, **kwargs)
-        with ExitStack() as always, ExitStack() as on_failure:
+        key, origins = call_key(args, kwargs) if self.engine.shortcuts else (None, [])
+        key = key and (op, tiling, key)
+        blocks: list[tuple[bool, int, int]] = []
+        is_done = False
 
-            def allocate(size_bytes: int, owner: ExitStack) -> int:
-                address = self.memory.allocate(size_bytes)
-                owner.callback(self.memory.free, address)
-                return address
+        def allocate(is_output: bool, size_bytes: int) -> int:
+            source = workspace if workspace and not is_output else self.memory.allocate
+            blocks.append((is_output, size_bytes, source(size_bytes)))
+            return blocks[-1][2]
 
-            plan = Plan(
-                self.product,
-                lambda size_bytes: allocate(size_bytes, on_failure),
-                workspace or (lambda size_bytes: allocate(size_bytes, always)),
-                tiling or Tiling(),
-                self.built,
-            )
-            result = found.planner(plan, **arguments)
+        try:
+            if repeat := self._repeats.get(key):
+                arguments = dict(zip(repeat.names, (*args, *kwargs.values()), strict=True))
+                plan, result = repeat.again(origins, allocate)
+            else:
+                found = find_op(op)
+                arguments = found.bind(*args, **kwargs)
+                allocators = partial(allocate, True), partial(allocate, False)
+                plan = Plan(self.product, *allocators, tiling or Tiling(), self.built)
+                result = found.planner(plan, **arguments)
+                if key:
+                    names = [*list(arguments)[: len(args)], *kwargs]
+                    self._remember(key, Repeat(plan, names, result, origins, blocks))
             self.run_plan(op, plan, arguments, module, source)
-            on_failure.pop_all()
+            is_done = True
+        finally:
+            for is_output, _, address in reversed(blocks):
+                if not (is_done if is_output else workspace):
+                    self.memory.free(address)
         return result
 
-    def launch(self, program: Program, *, source: str = "") -> Call:
-        """Run a program that is no op's, as a call of its own."""
-        plan = Plan(
-            self.product, self.memory.allocate, self.memory.allocate, programs=[(program, {})]
-        )
+    def _remember(self, key: Hashable, repeat: Repeat) -> None:
+        if len(self._repeats) >= _MOST_REPEATS:
+            del self._repeats[next(iter(self._repeats))]
+        if repeat.is_usable:
+            self._repeats[key] = repeat
+
+    def launch(
+        self,
+        program: Program,
+        *,
+        source: str = "",
+        moves: Mapping[int, int] = {},
+        notes: Sequence[str] = (),
+    ) -> Call:
+        """Run a program that is no op's, as a call of its own. `Engine.run` explains `moves`."""
+        allocate = self.memory.allocate
+        plan = Plan(self.product, allocate, allocate, programs=[(program, moves)], notes=[*notes])
         return self.run_plan(program.name, plan, None, "", source)
 
     @locked

@@ -1,7 +1,7 @@
 """A block's cores, and the issue of a stream's instructions to their pipes."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from npusim.engine.hazards import History
@@ -20,10 +20,11 @@ _CORES = CUBE_CORE + 1
 
 
 class Block:
-    """One block of a launch, standing for `weight` blocks that are alike."""
+    """One block of a launch, the first of the alike `members` that it stands for."""
 
-    def __init__(self, launch: "Launch", index: int, weight: int) -> None:
-        self.launch, self.index, self.weight = launch, index, weight
+    def __init__(self, launch: "Launch", members: Sequence[int], is_checked: bool) -> None:
+        self.launch, self.members, self.is_checked = launch, members, is_checked
+        self.index, self.weight = members[0], len(members)
         self.memory: BlockMemory | None = None
         self.runners: dict[Pipe, PipeRunner] = {}
         self.issuers: list[Issuer] = []
@@ -32,13 +33,13 @@ class Block:
         # Library kernels are tested against their references, so only users' kernels pay for this.
         self.unwritten = (
             None
-            if launch.keyed
+            if launch.keyed or not is_checked
             else UnwrittenBytes(launch.costs.product, launch.checker.report_unwritten)
         )
         # Which physical core runs it; less than `index` once blocks outnumber cores.
-        self.physical_core = index
+        self.physical_core = self.index
         self.finished = False
-        self.end_us = 0.0
+        self.start_us = self.end_us = 0.0
         # The loops under way, outermost first, and the time that skips have stood for.
         self.loops: list[LoopState] = []
         self.skipped_us = 0.0

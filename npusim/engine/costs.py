@@ -68,8 +68,9 @@ class Costs:
             transfers = self.product.transfers
             length, outer = bursts(far.shape, far.strides)
             count, item_bytes = prod(n for _, n in outer), far.dtype.size_bytes
-            pitches = [stride * item_bytes for stride, _ in outer] or [length * item_bytes]
-            waste_bytes = self._straddled_bytes(length * item_bytes, gcd(alignment, *pitches))
+            waste_bytes = self._straddled_bytes(
+                length * item_bytes, gcd(alignment, far.pitch_bytes)
+            )
             bus_bytes += count * (transfers.burst_overhead_bytes + waste_bytes)
             floor_us = max(transfers.interval_us, count * transfers.burst_cycles * self.cycle_us)
         rates = path.rate_bytes_per_cycle, path.miss_rate_bytes_per_cycle

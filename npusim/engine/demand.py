@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from heapq import merge
 from itertools import islice
+from math import inf
 from operator import itemgetter
 
 import numpy as np
@@ -16,6 +17,8 @@ from npusim.program import Compute, Copy, Loop, Program, Stream
 # How many transfers a walk takes, where L2 is ample and where it is tight.
 _SHORT_WALK, _LONG_WALK = 1500, 25_000
 _MOST_TIMED_TRANSFERS = 150_000
+# A launch this short gains nothing from a settled L2.
+_FEW_INSTRUCTIONS = 1000
 # Re-reads of less than this share of the traffic are taken to hit.
 _TRIFLING_SHARE = 0.02
 
@@ -33,12 +36,15 @@ class Demand:
     rewritten_bytes: float = 0.0
     # The cores' timing decides what is lost, and the program is short enough to find that out.
     needs_timing: bool = False
+    # It also does so once this many bytes belong to operands that are partly in L2.
+    most_mixed_bytes: float = inf
 
 
 def operand_indices(program: Program) -> dict[int, int]:
     """Each operand's index by its origin. Operands that start at one address count as one."""
     indices: dict[int, int] = {}
-    for index, operand in enumerate((*program.inputs, *program.outputs)):
+    reach = program.traced or program
+    for index, operand in enumerate((*reach.inputs, *reach.outputs)):
         indices.setdefault(operand.origin, index)
     return indices
 
@@ -51,17 +57,26 @@ def measure_demand(program: Program, capacity_bytes: int) -> Demand:
             totals = demand.written_bytes if write else demand.read_bytes
             totals[indices[view.origin]] += times * view.footprint_bytes
             count += times
-    for operand in (*program.inputs, *program.outputs):
+    reach = program.traced or program
+    for operand in (*reach.inputs, *reach.outputs):
         index = indices[operand.origin]
         asked_bytes = max(demand.read_bytes[index], demand.written_bytes[index])
         if size_bytes := min(asked_bytes, operand.footprint_bytes):
             demand.touched_bytes[index] = max(size_bytes, demand.touched_bytes.get(index, 0))
     touched_bytes = sum(demand.touched_bytes.values())
     again_bytes = sum(
-        max(0, demand.read_bytes[index] - size_bytes * (index < len(program.inputs)))
+        max(0, demand.read_bytes[index] - size_bytes * (index < len(reach.inputs)))
         for index, size_bytes in demand.touched_bytes.items()
     )
-    if touched_bytes > capacity_bytes and again_bytes > _TRIFLING_SHARE * touched_bytes:
+    loses = touched_bytes > capacity_bytes and again_bytes > _TRIFLING_SHARE * touched_bytes
+    if program.traced:
+        # The reference meets L2 transfer by transfer, so only an even outcome may stand for it.
+        spanned = {t.origin: t.size_bytes for t in (*reach.inputs, *reach.outputs)}
+        has_gaps = sum(spanned.values()) > (1 + _TRIFLING_SHARE) * touched_bytes
+        demand.needs_timing = loses or has_gaps or program.traced.instructions <= _FEW_INSTRUCTIONS
+        if count <= _MOST_TIMED_TRANSFERS:
+            demand.most_mixed_bytes = _TRIFLING_SHARE * touched_bytes
+    elif loses:
         # How many times over L2 holds the tiles that are under way on all the cores.
         room = capacity_bytes // max(1, program.block_dim * sum(program.buffer_bytes.values()))
         lost_share = _walk(program, demand, capacity_bytes, max(1, room)) / touched_bytes

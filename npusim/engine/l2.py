@@ -1,6 +1,7 @@
 """L2: a write-back LRU cache of address ranges, which lasts from one kernel to the next."""
 
 from bisect import bisect_left, bisect_right
+from copy import copy
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
@@ -51,10 +52,16 @@ class L2Cache:
             hit_bytes += shared_bytes
             dirty_bytes += shared_bytes * extent.dirty_share
             if low < start:
-                self._insert(low, extent._replace(end=start))
+                self._insert(low, _Extent(start, extent.stamp, extent.dirty_share))
             if extent.end > end:
                 self._insert(end, extent)
         return hit_bytes, dirty_bytes
+
+    def copy(self) -> "L2Cache":
+        twin = copy(self)
+        twin._starts, twin._ages = self._starts.copy(), self._ages.copy()
+        twin._extents = self._extents.copy()
+        return twin
 
     def clear(self) -> None:
         self._starts.clear()

@@ -4,7 +4,7 @@ import gc
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from npusim.engine.block import Block, Issuer
 from npusim.engine.clock import Clock, SharedLink
 from npusim.engine.costs import Costs
 from npusim.engine.hazards import HazardChecker
-from npusim.engine.memory import BlockMemory, DeviceMemory
+from npusim.engine.memory import BlockMemory
 from npusim.engine.pipe import Flag
 from npusim.engine.pricing import Pricer
 from npusim.engine.skipping import Skipper
-from npusim.engine.traffic import LiveTraffic, SettledTraffic
+from npusim.engine.traffic import Traffic
 from npusim.program import Program, WaitFlag
 from npusim.program.pipes import CUBE_CORE, Pipe
 from npusim.trace.records import INSTRUCTION_FIELDS
@@ -31,6 +31,7 @@ _EXTRA_FIELDS = ("own_us", "hbm_us", "l2_us", "operations", "busy_us", "scalar_u
 _ROW = np.dtype([*INSTRUCTION_FIELDS, *((name, "f8") for name in _EXTRA_FIELDS)])
 _ROWS_PER_CHUNK = 4096
 _LISTED_WAITS = 12
+PROLOGUE = "prologue", ""
 
 
 @contextmanager
@@ -44,18 +45,25 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+class Shortcuts(NamedTuple):
+    # The first block of each group stands for the group; steady loops are skipped.
+    fold: bool = False
+    skip: bool = False
+    # The blocks in which hazards are looked for: "all", the "first" of each group, or "none".
+    checked: str = "all"
+
+
 class Launch:
     def __init__(
         self,
         program: Program,
         costs: Costs,
-        traffic: SettledTraffic | LiveTraffic,
+        traffic: Traffic,
         memory_of: Callable[[int], BlockMemory] | None,
-        shorten: bool,
-        checking: bool,
+        shortcuts: Shortcuts,
         on_progress: Callable[[int], None] | None,
     ) -> None:
-        self.program, self.costs, self.checking = program, costs, checking
+        self.program, self.costs = program, costs
         self.keyed, self.on_aicpu = program.key is not None, program.unit == "aicpu"
         self.pricer = Pricer(program, costs, traffic)
         mixed = CUBE_CORE, *range(costs.product.sub_cores)
@@ -63,9 +71,10 @@ class Launch:
         self.clock = Clock()
         self.hbm, self.l2 = SharedLink(self.clock), SharedLink(self.clock)
         self.flags: defaultdict[Hashable, Flag] = defaultdict(Flag)
-        # A track is one pipe of one block: its (core, pipe) names, and its block.
+        # A track is one pipe of one block: its (core, pipe) names, its block and its pipe.
         self.tracks: list[tuple[str, str]] = []
         self.track_blocks: list[int] = []
+        self.track_pipes: list[Pipe] = []
         self.labels: dict[tuple[str, str], int] = {}
         self.checker = HazardChecker(costs.product, program, self.tracks)
         self.row_count = 0
@@ -75,22 +84,19 @@ class Launch:
 
         self.physical_blocks = costs.product.blocks(program.unit)
         self.cores_used = min(program.block_dim, self.physical_blocks)
-        shorten = shorten and self.cores_used == program.block_dim
-        self.skipper = Skipper(self) if shorten else None
+        fold = shortcuts.fold and self.cores_used == program.block_dim
+        self.skipper = Skipper(self) if fold and shortcuts.skip else None
         self.blocks: dict[int, Block] = {}
         for group in program.groups:
-            for index in group.blocks[:1] if shorten else group.blocks:
+            for index in group.blocks[:1] if fold else group.blocks:
                 if index not in self.blocks:
-                    self.blocks[index] = Block(self, index, len(group.blocks) if shorten else 1)
+                    kinds = ("all", "first") if index == group.blocks[0] else ("all",)
+                    members = group.blocks if fold else (index,)
+                    self.blocks[index] = Block(self, members, shortcuts.checked in kinds)
                 block = self.blocks[index]
                 block.issuers.append(Issuer(block, group.stream(index)))
         self.running: list[Block] = []
         self._queued = deque(block for _, block in sorted(self.blocks.items()))
-
-    @cached_property
-    def idle_memory(self) -> BlockMemory:
-        """Buffers for deferred work in a run without data."""
-        return BlockMemory(self.costs.product, DeviceMemory(self.costs.product), fill=0)
 
     def run(self) -> Array:
         """Run to the end, and give a row for each instruction that did work."""
@@ -110,10 +116,13 @@ class Launch:
     def _start(self, block: Block, time_us: float, fetch_us: float = 0.0) -> None:
         """Only the first block on a core waits for the kernel's code."""
         block.memory = self._memory_of(block.physical_core) if self._memory_of else None
+        block.start_us = time_us
         self.running.append(block)
         prologue_us = self.pricer.prologue_us
         for core in self.cores if prologue_us else ():
-            block.runner(Pipe("S", core)).record_prologue(time_us + fetch_us, prologue_us, fetch_us)
+            label = self.labels.setdefault(PROLOGUE, len(self.labels))
+            runner = block.runner(Pipe("S", core))
+            runner.record_prologue(label, time_us + fetch_us, prologue_us, fetch_us)
         for issuer in block.issuers:
             self.clock.at(time_us + fetch_us + prologue_us, issuer.advance)
 
@@ -127,14 +136,16 @@ class Launch:
             self._start(successor, block.end_us)
 
     def new_track(self, block: Block, pipe: Pipe) -> int:
-        if self.on_aicpu or pipe.core == CUBE_CORE:
-            core = f"{'aicpu' if self.on_aicpu else 'cube'}{block.physical_core}"
-        else:
-            sub_cores = self.costs.product.sub_cores if self.program.unit == "mixed" else 1
-            core = f"vector{block.physical_core * sub_cores + pipe.core}"
-        self.tracks.append((core, pipe.name))
+        self.tracks.append(self.track_name(block.physical_core, pipe))
         self.track_blocks.append(block.index)
+        self.track_pipes.append(pipe)
         return len(self.tracks) - 1
+
+    def track_name(self, physical_core: int, pipe: Pipe) -> tuple[str, str]:
+        if self.on_aicpu or pipe.core == CUBE_CORE:
+            return f"{'aicpu' if self.on_aicpu else 'cube'}{physical_core}", pipe.name
+        sub_cores = self.costs.product.sub_cores if self.program.unit == "mixed" else 1
+        return f"vector{physical_core * sub_cores + pipe.core}", pipe.name
 
     def record(self, row: tuple[float, ...]) -> int:
         self._rows.append(row)
@@ -145,7 +156,7 @@ class Launch:
             if self._on_progress:
                 self._on_progress(self.row_count)
             if not self.keyed or self.row_count > limits.MAX_INSTRUCTIONS:
-                check_length(self.program.name, self.row_count, "instructions", self._busy_lines())
+                check_length(self.program.name, self.row_count, "instructions", self._busy_lines)
         return self.row_count - 1
 
     def _busy_lines(self) -> str:

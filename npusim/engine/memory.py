@@ -1,6 +1,8 @@
 """The bytes behind descriptors: device memory with its allocator, and the cores' buffers."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from threading import RLock
 
 import numpy as np
@@ -9,14 +11,13 @@ from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, OutOfMemoryError, ProgramError
 from npusim.base.host import require_memory
 from npusim.base.locking import locked
-from npusim.base.tensor import Space, Tensor, round_up
+from npusim.base.tensor import ALLOCATION_BYTES, Space, Tensor, round_up
 from npusim.base.units import format_bytes
 from npusim.product import Product
 
 ACL_ERROR_RT_MEMORY_ALLOCATION = 207001
 # Far from zero, so that no address looks like a null pointer or a small number.
 _FIRST_ADDRESS = 0x1000_0000_0000
-_ALIGNMENT_BYTES = 512
 
 
 def _array(storage: Array, offset_bytes: int, view: Tensor) -> Array:
@@ -43,7 +44,7 @@ class DeviceMemory:
 
     @locked
     def allocate(self, size_bytes: int) -> int:
-        size_bytes = round_up(max(size_bytes, 1), _ALIGNMENT_BYTES)
+        size_bytes = round_up(max(size_bytes, 1), ALLOCATION_BYTES)
         if self.allocated_bytes + size_bytes > self.capacity_bytes:
             raise OutOfMemoryError(
                 f"NPU out of memory. Tried to allocate {format_bytes(size_bytes)}; "
@@ -80,11 +81,16 @@ class DeviceMemory:
         end = start + self._sizes.get(start, 0)
         return (start, end) if address < end else None
 
-    @locked
     def array(self, view: Tensor) -> Array:
         """The bytes of a view, as a writable array."""
         if 0 in view.shape:
             return np.empty(view.shape, view.dtype.numpy)
+        storage, start = self.storage_of(view)
+        return _array(storage, view.address - start, view)
+
+    @locked
+    def storage_of(self, view: Tensor) -> tuple[Array, int]:
+        """The bytes of the block that holds a view, and their address."""
         start, end = self.block_of(view.address) or (0, 0)
         low, high = view.span
         if low < start or high > end:
@@ -93,30 +99,57 @@ class DeviceMemory:
         if storage is None:
             require_memory(end - start, "a tensor of a full run")
             storage = self._storage[start] = np.zeros(end - start, np.uint8)
-        return _array(storage, view.address - start, view)
+        return storage, start
+
+
+class Operands:
+    """Device memory as the running program sees it, with each operand where it lies now."""
+
+    def __init__(self, memory: DeviceMemory) -> None:
+        self._memory = memory
+        self._moves: Mapping[int, int] = {}
+        # By origin: the block's bytes, and their address in the program's terms.
+        self._blocks: dict[int, tuple[Array, int]] = {}
+
+    @contextmanager
+    def moved(self, moves: Mapping[int, int]) -> Iterator[None]:
+        self._moves = moves
+        try:
+            yield
+        finally:
+            self._blocks.clear()
+
+    def array(self, view: Tensor) -> Array:
+        if block := self._blocks.get(view.origin):
+            # NumPy refuses a view that leaves the block.
+            with suppress(TypeError, ValueError):
+                return _array(block[0], view.address - block[1], view)
+        if 0 in view.shape:
+            return self._memory.array(view)
+        distance = self._moves.get(view.origin, 0)
+        storage, start = self._memory.storage_of(view._replace(address=view.address + distance))
+        self._blocks[view.origin] = storage, start - distance
+        return _array(storage, view.address + distance - start, view)
 
 
 class BlockMemory:
     """What one block can reach: its own buffers, and device memory."""
 
-    def __init__(self, product: Product, device_memory: DeviceMemory, fill: int = 255) -> None:
-        # All ones is NaN in every float type, so a read of unwritten bytes shows.
-        self._fill = fill
-        self._product = product
-        self._device_memory = device_memory
+    def __init__(self, product: Product, operands: Operands) -> None:
+        self._product, self._operands = product, operands
         self._storage: dict[tuple[Space, int], Array] = {}
         self._arrays: dict[Tensor, Array] = {}
 
     def array(self, view: Tensor) -> Array:
         if view.space is Space.GM:
-            return self._device_memory.array(view)
+            return self._operands.array(view)
         array = self._arrays.get(view)
         if array is None:
             key = view.space, view.sub_core
             if key not in self._storage:
-                self._storage[key] = np.full(
-                    self._product.capacity_bytes(view.space), self._fill, np.uint8
-                )
+                # All ones is NaN in every float type, so a read of unwritten bytes shows.
+                size_bytes = self._product.capacity_bytes(view.space)
+                self._storage[key] = np.full(size_bytes, 255, np.uint8)
             if len(self._arrays) > 1024:
                 self._arrays.clear()
             array = self._arrays[view] = _array(self._storage[key], view.address, view)

@@ -10,7 +10,8 @@ from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor, bursts
 
 
-def _burst_starts(view: Tensor) -> tuple[Array, int]:
+def burst_starts(view: Tensor) -> tuple[Array, int]:
+    """The address of each run of adjacent bytes, in order, and the length of one."""
     length, outer = bursts(view.shape, view.strides)
     item_bytes = view.dtype.size_bytes
     starts = np.array([view.span[0]])
@@ -50,7 +51,7 @@ def _shared(a: _Outline, b: _Outline) -> tuple[int, int] | None:
         return None
     if not pitch:
         return low, high
-    (starts_a, length_a), (starts_b, length_b) = _burst_starts(a.view), _burst_starts(b.view)
+    (starts_a, length_a), (starts_b, length_b) = burst_starts(a.view), burst_starts(b.view)
     before_end = np.searchsorted(starts_b, starts_a + length_a)
     before_start = np.searchsorted(starts_b + length_b, starts_a, side="right")
     met = starts_a[before_end > before_start]

@@ -87,10 +87,11 @@ class PipeRunner:
             clock.ready.append(self.on_progress)
             self.on_progress = None
 
-    def record_prologue(self, start_us: float, duration_us: float, fetch_us: float) -> None:
+    def record_prologue(
+        self, label: int, start_us: float, duration_us: float, fetch_us: float
+    ) -> None:
         """What a block's scalar unit does before its first instruction, once it has its code."""
         launch, self._free_us = self.launch, start_us + duration_us
-        label = launch.labels.setdefault(("prologue", ""), len(launch.labels))
         times = start_us, self._free_us, fetch_us, -1, 0, 0.0, 0.0, self.block.weight
         launch.record((self.track, label, *times, duration_us, 0.0, 0.0, 0, duration_us, 0.0))
 
@@ -109,7 +110,7 @@ class PipeRunner:
 
     def _consume(self, token: Token) -> None:
         time_us, clock, source, serial, row = token
-        if self.launch.checking:
+        if self.block.is_checked:
             # Tokens share clocks, so a clock is replaced and never changed.
             merged = self._clock = self._clock.copy()
             for track, count in clock.items():
@@ -128,7 +129,7 @@ class PipeRunner:
             self.block.runner(pipe).push(token)
 
     def _run_deferred(self, deferred: Deferred) -> Compute:
-        done = deferred.run((self.block.memory or self.launch.idle_memory).array)
+        done = deferred.run(self.block.memory.array if self.block.memory else None)
         done.pipe, done.source = deferred.pipe, deferred.source
         return done
 
@@ -136,12 +137,12 @@ class PipeRunner:
         launch = self.launch
         self._serial += 1
         self._start_us = max(launch.clock.now_us, self._released_us, self.issued[0][0])
-        price = launch.pricer.price(work)
+        price = launch.pricer.price(work, self.block)
         if price.hbm_read_bytes and not self._has_missed:
             self._has_missed, price = True, launch.pricer.as_first_miss(price)
         self._price = price
         self._label = launch.labels.setdefault((price.name, work.source), len(launch.labels))
-        if launch.checking:
+        if self.block.is_checked:
             self._check(work)
         if price.hbm_us or price.l2_us:
             launch.clock.at(self._start_us, self._join_links)

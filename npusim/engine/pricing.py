@@ -1,11 +1,14 @@
 """What an instruction costs in one launch: its own time, and what it asks of L2 and HBM."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from npusim.base.tensor import Space
 from npusim.engine.costs import Costs
-from npusim.engine.traffic import LiveTraffic, SettledTraffic
+from npusim.engine.traffic import Traffic
 from npusim.program import Compute, Copy, Deferred, Loop, Matmul, Program, SetFlag, WaitFlag, Work
+
+if TYPE_CHECKING:
+    from npusim.engine.block import Block
 
 
 class Price(NamedTuple):
@@ -26,12 +29,10 @@ class Price(NamedTuple):
 
 
 class Pricer:
-    def __init__(
-        self, program: Program, costs: Costs, traffic: SettledTraffic | LiveTraffic
-    ) -> None:
+    def __init__(self, program: Program, costs: Costs, traffic: Traffic) -> None:
         product, scalar = costs.product, costs.product.scalar
         self.constants = product.constants(program.kernel, program.kernel_class, program.unit)
-        self._costs, self._traffic = costs, traffic
+        self._costs, self.traffic = costs, traffic
         self._keyed, self._on_aicpu = program.key is not None, program.unit == "aicpu"
         self._scale = self.constants.instruction_scale
         # No kernel beats the cube's peak, and a mixed one has its scale on the vector side.
@@ -44,15 +45,17 @@ class Pricer:
         cycles: dict[type, float] = {
             **dict.fromkeys((Compute, Deferred, Matmul), scalar.issue_cycles),
             **dict.fromkeys((SetFlag, WaitFlag), scalar.flag_cycles),
-            **{Copy: scalar.transfer_cycles, Loop: scalar.loop_cycles},
+            Copy: scalar.transfer_cycles,
+            # A traced kernel costs what its body would, whose own arithmetic takes no time.
+            Loop: 0.0 if program.traced else scalar.loop_cycles,
         }
         scalar_scale = 1.0 if program.unit == "cube" else self.constants.scalar_scale
         self.issue_us = {k: n * cycle_us * scalar_scale for k, n in cycles.items()}
 
-    def price(self, work: Work) -> Price:
+    def price(self, work: Work, block: "Block") -> Price:
         """Ask once for each instruction, as it starts: a transfer may change what L2 holds."""
         if type(work) is Copy:
-            return self._copy(work)
+            return self._copy(work, block)
         if type(work) is Compute:
             scale = self.constants.scalar_scale
             if work.pipe.name == "S":
@@ -73,7 +76,7 @@ class Pricer:
         latency_us = price.latency_us + miss_share * self._costs.product.hbm.first_miss_us
         return price._replace(latency_us=latency_us)
 
-    def _copy(self, copy: Copy) -> Price:
+    def _copy(self, copy: Copy, block: "Block") -> Price:
         costs, write = self._costs, copy.dst.space is Space.GM
         far = copy.dst if write else copy.src
         # The blocks of a keyed program must cost alike, so only the operand's alignment counts.
@@ -86,7 +89,7 @@ class Pricer:
         if copy.bypass_l2:
             miss_share, written_bytes, l2_us = (0.0, bus_bytes, 0.0) if write else (1.0, 0.0, 0.0)
         else:
-            miss_share, written_bytes = self._traffic.access(far, size_bytes, write)
+            miss_share, written_bytes = self.traffic.access(far, size_bytes, write, block)
             l2_us = bus_bytes * costs.l2_us_per_byte
         read_bytes = miss_share * size_bytes
         if copy.contended and (contention := costs.product.l2.contention):

@@ -70,7 +70,8 @@ class Skipper:
 
     def next_iteration(self, block: "Block", loop: LoopState) -> int | None:
         runners = block.runners.values()
-        if loop.left and all(r.retired >= loop.issued_before.get(r.track, 0) for r in runners):
+        is_due = loop.left and self._launch.pricer.traffic.is_steady
+        if is_due and all(r.retired >= loop.issued_before.get(r.track, 0) for r in runners):
             time_us = self._launch.clock.now_us + block.skipped_us
             backlog = tuple(len(runner.queue) for runner in runners)
             loop.samples.append(_Sample(time_us, backlog, self._launch.row_count))

@@ -1,20 +1,18 @@
 """The declared kernels, and the description of one launch of one."""
 
+from npusim.base.lazy import import_all
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
-from npusim.base.lazy import import_all
-from npusim.base.tensor import Tensor
+from npusim.base.tensor import Tensor, placing
 
 # Gets a `Builder`, the inputs in the order in which the vendor's kernel lists them, and the
 # attributes by keyword. It refuses operands that make no sense with `require`.
 Build = Callable[..., None]
 _B = TypeVar("_B", bound=Build)
-_ALIGNMENT_BYTES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,19 +97,7 @@ class KernelSpec:
 
     @cached_property
     def _identity(self) -> Hashable:
-        """Of the addresses, only their alignment counts, and which operands share memory."""
-        spans = sorted((tensor.span, tensor.origin) for tensor in self.operands)
-        interleaved = any(a[0][1] > b[0][0] and a[1] != b[1] for a, b in pairwise(spans))
-        numbers: dict[int, int] = {}
-        layouts = tuple(
-            t
-            and (
-                *(t.dtype, t.shape, t.strides, t.address - t.origin),
-                t.origin if interleaved else t.origin % _ALIGNMENT_BYTES,
-                numbers.setdefault(t.origin, len(numbers)),
-            )
-            for t in (*self.inputs, *self.outputs)
-        )
+        layouts = placing((*self.inputs, *self.outputs))
         return self.kernel, len(self.inputs), layouts, self.attributes, self.tiling
 
     def __eq__(self, other: object) -> bool:

@@ -1,5 +1,7 @@
 """What an op is given to plan its call with, and what it leaves: the programs to launch."""
 
+import warnings
+from npusim.base.errors import NpusimWarning
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
@@ -39,6 +41,7 @@ class Plan:
     name: str = ""
     # The caller's tensors, which `output` hands out in order before it makes any.
     reserved: list[Tensor] = field(default_factory=list)
+    has_warned: bool = False
 
     def output(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """A contiguous tensor that outlives the call."""
@@ -82,6 +85,10 @@ class Plan:
         self.programs += [(program, moves) for program in build.programs]
         for assumption in build.notes:
             self.note(assumption)
+
+    def warn(self, message: str) -> None:
+        self.has_warned = True
+        warnings.warn(message, NpusimWarning, stacklevel=2)
 
     def note(self, assumption: str) -> None:
         """Tell the user what the estimate assumes."""

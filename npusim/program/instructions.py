@@ -1,6 +1,7 @@
 """The instructions of a program, and what each means in NumPy.
 
-`source` is the user's `file:line`, where there is one.
+`source` is the user's `file:line`, where there is one. The `apply` of an instruction that does work
+takes the arrays of its `writes`, and then those of its `reads`.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -9,16 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Tensor
+from npusim.base.dtypes import Array, DType, widened
+from npusim.base.tensor import Space, Tensor
 from npusim.program.pipes import M, Pipe, V, copy_pipe
 
 # Gives the bytes behind a descriptor, as a writable array.
 Resolve = Callable[[Tensor], Array]
 
 
+class _Work:
+    __slots__ = ()
+
+    def execute(self: Any, resolve: Resolve) -> None:
+        self.apply(*map(resolve, (*self.writes, *self.reads)))
+
+
 @dataclass(slots=True)
-class Copy:
+class Copy(_Work):
     """Move a tile between memories, converting it to the dtype of `dst`.
 
     `convert` is arithmetic done on the way, as the FIX pipe scales a result; it gets the source
@@ -41,6 +49,16 @@ class Copy:
     def __post_init__(self) -> None:
         self.pipe = copy_pipe(self.dst, self.src)
 
+    def at(self, address: int) -> "Copy":
+        """The same transfer with its end in GM at another address."""
+        dst, src = self.dst, self.src
+        if dst.space is Space.GM:
+            dst = tuple.__new__(Tensor, (address, *dst[1:]))
+        else:
+            src = tuple.__new__(Tensor, (address, *src[1:]))
+        options = self.bypass_l2, self.atomic, self.convert, self.extras, self.source
+        return Copy(dst, src, *options, self.contended, self.rate_bytes_per_cycle)
+
     @property
     def reads(self) -> tuple[Tensor, ...]:
         return self.src, *self.extras
@@ -49,10 +67,9 @@ class Copy:
     def writes(self) -> tuple[Tensor, ...]:
         return (self.dst,)
 
-    def execute(self, resolve: Resolve) -> None:
-        dst, values = resolve(self.dst), resolve(self.src)
+    def apply(self, dst: Array, values: Array, *extras: Array) -> None:
         if self.convert is not None:
-            values = self.convert(values, *map(resolve, self.extras))
+            values = self.convert(values, *extras)
         if values.shape != dst.shape and values.size == dst.size:
             values = values.reshape(dst.shape)
         dst[...] = dst + values.astype(dst.dtype) if self.atomic else values
@@ -72,7 +89,7 @@ class Step(NamedTuple):
 
 
 @dataclass(slots=True)
-class Compute:
+class Compute(_Work):
     """A chain of machine instructions on one tile, on the vector or the scalar pipe.
 
     `function` maps the arrays of `srcs` to the values of `dsts` (a tuple, if several), which are
@@ -98,16 +115,17 @@ class Compute:
     def writes(self) -> tuple[Tensor, ...]:
         return self.dsts
 
-    def execute(self, resolve: Resolve) -> None:
-        results = self.function(*map(resolve, self.srcs))
+    def apply(self, *arrays: Array) -> None:
+        count = len(self.dsts)
+        results = self.function(*arrays[count:])
         if results is None:
             return
-        if len(self.dsts) == 1:
-            resolve(self.dsts[0])[...] = results
-        elif self.dsts:
+        if count == 1:
+            arrays[0][...] = results
+        elif count:
             # A result may be a view of a source that an earlier destination overwrites.
-            for dst, values in zip(self.dsts, [np.array(r) for r in results], strict=True):
-                resolve(dst)[...] = values
+            for dst, values in zip(arrays[:count], [np.array(r) for r in results], strict=True):
+                dst[...] = values
 
 
 @dataclass(slots=True)
@@ -115,16 +133,16 @@ class Deferred:
     """Work whose addresses and cost show only as it runs, such as a user's vector function.
 
     `run` is called as the work starts, does it, and gives a `Compute` that says what it touched and
-    cost. In a run without data it is given buffers of no meaning.
+    cost. In a run without data it is given None.
     """
 
-    run: Callable[[Resolve], Compute]
+    run: Callable[[Resolve | None], Compute]
     pipe: Pipe = V
     source: str = ""
 
 
 @dataclass(slots=True)
-class Matmul:
+class Matmul(_Work):
     """`dst = left @ right`, plus `addend`: a bias row, or `dst` itself to accumulate."""
 
     dst: Tensor
@@ -146,17 +164,18 @@ class Matmul:
     def writes(self) -> tuple[Tensor, ...]:
         return (self.dst,)
 
-    def execute(self, resolve: Resolve) -> None:
-        dst = resolve(self.dst)
-        # Integer sums are exact in float64, which has a BLAS routine where int32 has none.
-        wide: Any = np.float64 if self.dst.dtype.kind == "int" else np.float32
-        operands = map(self.decode or np.asarray, (resolve(self.left), resolve(self.right)))
-        left, right = (operand.astype(wide, copy=False) for operand in operands)
-        values = (left @ right).astype(dst.dtype, copy=False)
-        if self.addend is None:
+    def apply(self, dst: Array, left: Array, right: Array, addend: Array | None = None) -> None:
+        if self.decode:
+            left, right = self.decode(left), self.decode(right)
+        if self.dst.dtype.kind == "int":
+            # Integer sums are exact in float64, which has a BLAS routine where int32 has none.
+            values = (left.astype(np.float64) @ right.astype(np.float64)).astype(dst.dtype)
+        else:
+            values = widened(left) @ widened(right)
+        if addend is None:
             dst[...] = values
         else:
-            np.add(values, resolve(self.addend), out=dst, casting="unsafe")
+            np.add(values, addend, out=dst, casting="unsafe")
 
 
 @dataclass(slots=True)

@@ -22,6 +22,8 @@ class BlockGroup(NamedTuple):
 
     blocks: Sequence[int]
     stream: Callable[[int], Stream]
+    # The same without its flags, where that is quicker to make.
+    works: Callable[[int], Stream] | None = None
 
 
 def group_blocks(
@@ -45,15 +47,28 @@ class Finding(NamedTuple):
     sources: tuple[str, ...]
 
 
+class Traced(NamedTuple):
+    """What tracing showed of a user's kernel, whose groups and loops keep the same promises."""
+
+    # The stretch of each argument that it reads, and that it writes.
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    instructions: int
+    # No block waits for another, or touches what another writes.
+    blocks_are_apart: bool
+    # No iteration meets another's bytes in GM, and a block has only one stream.
+    can_skip: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """One launch. Every GM view in its streams is cut from one of `inputs` or `outputs`.
 
     `key` holds all that decides the timing, other than the name and the operands' layouts. With a
-    key the program is fixed in advance: L2 is settled for the whole launch, and a timing-only run
-    may fold cores, skip iterations and remember the result. Without one (a user's kernel), every
-    instruction runs and meets L2 at its own address; several groups may then name one block, to
-    give each of its cores a stream.
+    key the program is fixed in advance: L2 is settled for the whole launch, and the engine may
+    take its shortcuts. Without one (a user's kernel), every instruction runs and meets L2 at its
+    own address, unless it is `traced`; several groups may then name the same blocks, to give each
+    of their cores a stream.
     """
 
     name: str
@@ -72,6 +87,7 @@ class Program:
     findings: Collection[Finding] = ()
     # What the user calls the operands, by origin, for messages.
     operand_names: Mapping[int, str] = field(default_factory=dict)
+    traced: Traced | None = None
 
     @cached_property
     def block_dim(self) -> int:

@@ -3,23 +3,65 @@
 import ast
 import inspect
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import reduce
 from types import FunctionType
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from npusim.base.runaway import turns
 from npusim.frontends.pypto_pro import scalars
 from npusim.frontends.pypto_pro.namespace import NAMES
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
 from npusim.frontends.pypto_pro.rewriting import Rewriter
+from npusim.frontends.pypto_pro.tracing.indices import settled
 
 _Function = Callable[..., Any]
 # Present in the globals of every recompiled function, which marks its frames as the user's.
 COMPILER = "__compiler__"
 _LIBRARY = sysconfig.get_path("stdlib")
 _SITE = sysconfig.get_path("purelib")
+_MOST_WATCHED_TURNS = 4000
+_F = TypeVar("_F", bound=_Function)
+_PURE_BUILTINS = bool, divmod, float, int, isinstance, len, list, range, round, sum, tuple
+_TAKING_INDICES = {id(abs), id(max), id(min)}
+
+
+class Watcher(Protocol):
+    """Follows a body that is run once, to stand for many runs."""
+
+    def loop(self, values: Iterable[Any], carried: FunctionType) -> Iterable[Any]: ...
+
+    def must_run(self, cause: str) -> None: ...
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+def takes_indices(function: _F) -> _F:
+    """Mark a function of the language that a traced body may give its indices to as they are."""
+    _TAKING_INDICES.add(id(function))
+    return function
+
+
+def _loop(values: Iterable[Any], carried: FunctionType) -> Iterable[Any]:
+    watcher = WATCHER.get()
+    return values if watcher is None else watcher.loop(values, carried)
+
+
+def _turns(source: str) -> Iterator[None]:
+    for done, _ in enumerate(turns(source)):
+        if done == _MOST_WATCHED_TURNS and (watcher := WATCHER.get()):
+            watcher.must_run("is a long `while` loop")
+        yield
+
+
+def _is_pure(callee: Any) -> bool:
+    """Whether a call does nothing that a trace would miss."""
+    owners = getattr(callee, "func", callee), type(callee)
+    packages = {str(getattr(owner, "__module__", "")).partition(".")[0] for owner in owners}
+    return bool(packages & {"npusim", "math"}) or any(callee is each for each in _PURE_BUILTINS)
 
 
 def outer_names(function: _Function) -> dict[str, Any]:
@@ -84,7 +126,15 @@ class Compiler:
 
     def _inline(self, callee: Any) -> Any:
         callee = getattr(callee, "inlined", callee)
-        return self.compile(callee) if is_inlined(callee) else callee
+        if is_inlined(callee):
+            return self.compile(callee)
+        if (watcher := WATCHER.get()) is None or id(callee) in _TAKING_INDICES:
+            return callee
+        if not _is_pure(callee):
+            watcher.must_run("calls Python that is no part of the language")
+        return lambda *args, **kwargs: callee(
+            *settled(args), **{name: settled(value) for name, value in kwargs.items()}
+        )
 
     def _names(self, function: _Function, captured: Mapping[str, Any] | None) -> dict[str, Any]:
         return {
@@ -95,7 +145,8 @@ class Compiler:
             COMPILER: self,
             "__inline__": self._inline,
             "__section__": NAMES["__section__"],
-            "__turns__": turns,
+            "__turns__": _turns,
+            "__loop__": _loop,
             "__literal__": scalars.literal,
             "__true_divide__": scalars.true_divide,
             "__divide__": scalars.divide,

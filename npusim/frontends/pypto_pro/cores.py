@@ -6,7 +6,6 @@ otherwise now and then, so that a long kernel is never held as a whole.
 
 import sys
 import traceback
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
@@ -21,10 +20,12 @@ from npusim.base.errors import NoDataError, NpusimError
 from npusim.base.tensor import Shape, Space, Tensor
 from npusim.device import Device
 from npusim.frontends.pypto_pro.compiling import COMPILER, Compiler
+from npusim.frontends.pypto_pro.mutexes import Mutexes, MutexUse
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.placements import Placements
 from npusim.frontends.pypto_pro.scalars import typed
-from npusim.program import Compute, Copy, Deferred, SetFlag, Step, WaitFlag, Work
+from npusim.frontends.pypto_pro.tracing.indices import settled
+from npusim.program import Compute, Copy, Deferred, Step, Work
 from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
 from npusim.program.programs import Finding
 
@@ -33,6 +34,10 @@ if TYPE_CHECKING:
 
 _RUN_AHEAD = 64
 _MAX_FINDINGS = 100
+
+
+class Untraceable(Exception):
+    """A line, and what it does that no trace can stand for."""
 
 
 @dataclass
@@ -60,6 +65,8 @@ class KernelLaunch:
 
 
 class Core(greenlet):
+    is_traced = False
+
     def __init__(
         self, launch: KernelLaunch, block: int, sub_core: int, body: Callable[[], object]
     ) -> None:
@@ -71,15 +78,15 @@ class Core(greenlet):
         # For ops that keep something from call to call, under a key of their own.
         self.state: dict[Hashable, Any] = {}
         self._body = body
-        self._pending: list[program.Instruction] = []
-        self._locks: Counter[int] = Counter()
-        self._unlocks: Counter[int] = Counter()
+        self._pending: list[program.Instruction | MutexUse] = []
 
     def stream(self) -> program.Stream:
+        mutexes = Mutexes(self.label)
         while not self.dead:
             self.switch()
             pending, self._pending = self._pending, []
-            yield from pending
+            for item in pending:
+                yield from mutexes.flags(item) if isinstance(item, MutexUse) else (item,)
 
     def run(self) -> None:
         run_body(self._body)
@@ -93,14 +100,18 @@ class Core(greenlet):
             )
         return pipe
 
-    def source(self) -> str:
+    def must_run(self, cause: str) -> None:
+        """The running line does what no trace can stand for, as `cause` says."""
+
+    @staticmethod
+    def source() -> str:
         """The user's line that is running."""
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and COMPILER not in frame.f_globals:
             frame = frame.f_back
         return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
 
-    def emit(self, *instructions: program.Instruction) -> None:
+    def emit(self, *instructions: program.Instruction | MutexUse) -> None:
         """Queue instructions as they are, with no lock."""
         source = self.source()
         for instruction in instructions:
@@ -126,21 +137,8 @@ class Core(greenlet):
             views = work.dsts if type(work) is Compute else [work.dst] if type(work) is Copy else []
             self.launch.written.update(view.origin for view in views if view.space is Space.GM)
             self.placements.follow(work, [tile.origin for tile in tiles], source)
-        locks = [wait for n in ids for wait in self.lock(pipe, n)]
-        self.emit(*locks, *listed, *(self.unlock(pipe, n) for n in ids))
-
-    def lock(self, pipe: Pipe, mutex_id: int) -> list[WaitFlag]:
-        """Locks are granted in the order of issue: each waits for the unlock before it."""
-        count = self._locks[mutex_id]
-        self._locks[mutex_id] += 1
-        return [WaitFlag(pipe, self._mutex_flag(mutex_id, count))] if count else []
-
-    def unlock(self, pipe: Pipe, mutex_id: int) -> SetFlag:
-        self._unlocks[mutex_id] += 1
-        return SetFlag(pipe, self._mutex_flag(mutex_id, self._unlocks[mutex_id]))
-
-    def _mutex_flag(self, mutex_id: int, count: int) -> str:
-        return f"'unlock {count} of mutex {mutex_id} on {self.label}'"
+        locks, unlocks = ([MutexUse(pipe, n, locks) for n in ids] for locks in (True, False))
+        self.emit(*locks, *listed, *unlocks)
 
     @property
     def label(self) -> str:
@@ -148,6 +146,7 @@ class Core(greenlet):
 
     def read(self, view: Tensor, tiles: Iterable["Tile"] = (), name: str = "getval") -> Array:
         """The values of a view, read by the scalar pipe. The body waits for them."""
+        self.must_run("reads a value from memory")
         seen: list[Array] = []
         steps = (Step(name, view.dtype, view.elements),)
         work = Compute(name, lambda x: seen.append(x.copy()), (), (view,), steps, self.pipe("S"))
@@ -165,6 +164,8 @@ class Core(greenlet):
         self, name: str, words: int = 1, dsts: Sequence[Tensor] = (), srcs: Sequence[Tensor] = ()
     ) -> None:
         """Issue a scalar instruction, and return once the engine has reached it."""
+        if name != "dcci":
+            self.must_run(f"calls {name}")
         steps = (Step(name, UINT32, words),)
         self.emit(Compute(name, lambda *_: None, tuple(dsts), tuple(srcs), steps, self.pipe("S")))
         self._pause()
@@ -173,6 +174,7 @@ class Core(greenlet):
         return typed(self.read(view, tiles).reshape(-1)[0], view.dtype)
 
     def write_element(self, view: Tensor, value: Any, tiles: Iterable["Tile"] = ()) -> None:
+        value, view = settled(value), view._replace(address=int(view.address))
         require(isinstance(value, int | float | np.number), f"expected a number, not {value!r}")
         stored = np.array(typed(value, view.dtype)).astype(view.dtype.numpy)
         steps = (Step("setval", view.dtype, 1),)

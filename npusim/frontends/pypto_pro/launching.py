@@ -5,10 +5,13 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from npusim.base.dtypes import DType
 from npusim.base.errors import PARAM_INVALID, InputError, RefusedError
+from npusim.base.tensor import Tensor, placing
+from npusim.device import Device
 from npusim.frontends.pypto_pro import parameters
 from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
 from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
@@ -17,11 +20,26 @@ from npusim.frontends.pypto_pro.namespace import refuse_postponed
 from npusim.frontends.pypto_pro.parameters import ArgumentError, Maker, takes_tensor
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
 from npusim.frontends.pypto_pro.staging import Staging, dry_run_if_on_cpu
+from npusim.frontends.pypto_pro.tracing.fingerprints import fingerprint
+from npusim.frontends.pypto_pro.tracing.tracer import trace
 from npusim.program import BlockGroup, Program
 from npusim.program.pipes import CUBE_CORE
 from npusim.program.programs import Unit
 
 _MAX_BLOCKS = 65535
+_MOST_TRACES = 64
+
+
+class _Trace(NamedTuple):
+    """`program` is None for a launch that cannot be traced."""
+
+    program: Program | None
+    notes: list[str]
+    tensors: dict[str, Tensor | None]
+
+    def moves(self, staged: Staging) -> dict[int, int]:
+        pairs = zip(self.tensors.values(), staged.tensors.values(), strict=True)
+        return {old.origin: new.origin - old.origin for old, new in pairs if old and new}
 
 
 class JitKernel:
@@ -40,6 +58,7 @@ class JitKernel:
             for name, parameter in self._signature.parameters.items()
         }
         self._variants: dict[object, tuple[Compiler, set[str]]] = {}
+        self._traces: WeakKeyDictionary[Device, dict[object, _Trace]] = WeakKeyDictionary()
         names, key = self._annotations.keys(), options["tiling_key"]
         if key is not None and (both := names & key_fields(key).keys()):
             raise InputError(f"{self.__name__}: '{min(both)}' is a parameter and a key; rename one")
@@ -109,12 +128,47 @@ class JitKernel:
             caller = sys._getframe(1)
             while caller.f_globals is globals() and caller.f_back:
                 caller = caller.f_back
-            kernel = self._program(staged, blocks, constants, makers)
-            staged.device.launch(kernel, source=f"{caller.f_code.co_filename}:{caller.f_lineno}")
+            source = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+            build = partial(self._program, staged, blocks, constants, makers)
+            traced = self._traced(staged, build, (blocks, constants, dtypes), arguments)
+            if traced and traced.program:
+                kernel, moves = traced.program, traced.moves(staged)
+                assert kernel.traced
+                staged.written |= {t.origin + moves[t.origin] for t in kernel.traced.outputs}
+            else:
+                kernel, moves = build(False)[0], {}
+            notes = traced.notes if traced else ()
+            staged.device.launch(kernel, source=source, moves=moves, notes=notes)
+
+    def _traced(
+        self,
+        staged: Staging,
+        build: Callable[[bool], tuple[Program, list[str]]],
+        choices: object,
+        arguments: Mapping[str, Any],
+    ) -> _Trace | None:
+        """The trace of this launch, or of an earlier one that differed only in addresses."""
+        if not staged.device.engine.shortcuts:
+            return None
+        layouts = {n: getattr(v, "is_fractal_nz", False) for n, v in arguments.items()}
+        values = [value for name, value in arguments.items() if name not in staged.tensors]
+        key = fingerprint([choices, layouts, values]), placing(list(staged.tensors.values()))
+        traces = self._traces.setdefault(staged.device, {})
+        if key not in traces:
+            if len(traces) >= _MOST_TRACES:
+                del traces[next(iter(traces))]
+            program, notes = build(True)
+            traces[key] = _Trace(program if program.traced else None, notes, staged.tensors)
+        return traces[key]
 
     def _program(
-        self, staged: Staging, blocks: int, constants: dict[str, Any], makers: list[Maker]
-    ) -> Program:
+        self,
+        staged: Staging,
+        blocks: int,
+        constants: dict[str, Any],
+        makers: list[Maker],
+        tracing: bool,
+    ) -> tuple[Program, list[str]]:
         variant = tuple(constants.items())
         if variant not in self._variants:
             compiler = Compiler(constants)
@@ -133,7 +187,7 @@ class JitKernel:
             sub_cores,
             auto_mutex,
             staged.known,
-            staged.written,
+            set() if tracing else staged.written,
         )
 
         def run() -> None:
@@ -150,12 +204,13 @@ class JitKernel:
             )
 
         operands = [tensor for tensor in staged.tensors.values() if tensor]
-        groups = [group(sub_core) for sub_core in sub_cores]
-        names = {t.origin: n for n, t in staged.tensors.items() if t}
-        findings = launch.findings.values()
-        return Program(
-            name, unit, groups, operands, operands, findings=findings, operand_names=names
+        groups, traced, notes = (
+            trace(launch, run) if tracing else ([group(each) for each in sub_cores], None, [])
         )
+        names = {t.origin: n for n, t in staged.tensors.items() if t}
+        parts = name, unit, groups, operands, operands
+        findings = launch.findings.values()
+        return Program(*parts, findings=findings, operand_names=names, traced=traced), notes
 
 
 def _evaluated(annotation: Any, names: dict[str, Any], scope: Mapping[str, Any]) -> Any:

@@ -61,7 +61,14 @@ class Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         if not isinstance(node.iter, ast.Call):
             raise self.reject(node, "a `for` over anything but pl.range(...)")
-        return self.generic_visit(node)
+        # The closure of a lambda lets a trace read and set the variables that the loop carries.
+        names = sorted(_read_first(node.body, _names(node.target, ast.Store)))
+        carried = ast.parse(f"lambda: [{', '.join(names)}]", mode="eval").body
+        for part in ast.walk(carried):
+            ast.copy_location(part, node.iter)
+        self.generic_visit(node)
+        node.iter = ast.copy_location(call("__loop__", node.iter, carried), node.iter)
+        return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
         self.generic_visit(node)
@@ -126,6 +133,36 @@ class Rewriter(ast.NodeTransformer):
             ast.copy_location(part, node)
         value = ast.copy_location(ast.BinOp(before, node.op, node.value), node)
         return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+
+
+def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, use)}
+
+
+def _read_first(statements: list[ast.stmt], assigned: set[str]) -> set[str]:
+    """The names that may be read before they are assigned. `assigned` gains those that must be."""
+    found: set[str] = set()
+    for node in statements:
+        if isinstance(node, ast.If | ast.For):
+            found |= (
+                _names(node.test if isinstance(node, ast.If) else node.iter, ast.Load) - assigned
+            )
+            inside = assigned | (
+                _names(node.target, ast.Store) if isinstance(node, ast.For) else set()
+            )
+            otherwise = set(assigned)
+            found |= _read_first(node.body, inside) | _read_first(node.orelse, otherwise)
+            assigned |= inside & otherwise
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            found |= _names(node, ast.Load) - assigned
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            assigned |= {name for target in targets for name in _names(target, ast.Store)}
+        elif isinstance(node, ast.With):
+            found |= _read_first(node.body, set(assigned))
+            found |= {name for item in node.items for name in _names(item, ast.Load)} - assigned
+        else:
+            found |= (_names(node, ast.Load) | _names(node, ast.Store)) - assigned
+    return found
 
 
 def _variables(function: ast.FunctionDef) -> set[str]:

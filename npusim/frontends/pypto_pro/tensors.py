@@ -10,6 +10,7 @@ from npusim.base.tensor import Shape, Tensor, row_major
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.tiles import TensorLayout
+from npusim.frontends.pypto_pro.tracing.indices import integer
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Pointer:
     dtype: DType
 
     def __add__(self, elements: int) -> "Pointer":
-        return replace(self, address=self.address + int(elements) * self.dtype.size_bytes)
+        return replace(self, address=self.address + integer(elements) * self.dtype.size_bytes)
 
 
 class GlobalTensor:

@@ -14,6 +14,7 @@ from npusim.base.tensor import Shape, Space, Tensor, round_up
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.namespace import refuse_postponed
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError, require
+from npusim.frontends.pypto_pro.tracing.indices import settled
 from npusim.program.buffers import ALIGNMENT_BYTES, BLOCK_BYTES
 from npusim.program.pipes import CUBE_CORE
 
@@ -129,7 +130,7 @@ class Tile:
         return found
 
     def __getitem__(self, index: Any) -> Any:
-        parts = index if isinstance(index, tuple) else (index,)
+        parts = settled(index if isinstance(index, tuple) else (index,))
         if not any(isinstance(part, slice) for part in parts):
             return current_core().read_element(self._at(parts), [self])
         require(len(parts) == 2, "slice a tile as tile[a:b, c:d]")

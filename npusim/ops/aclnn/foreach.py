@@ -40,7 +40,7 @@ def foreach_addcdiv_scalar(
     if len(x1) > MAX_TENSORS:
         cause = f"a list holds {len(x1)} tensors, and the most is {MAX_TENSORS}"
         checks.require(not plan.product.library.checks_ranges, cause, checks.INNER_NULLPTR)
-        warnings.warn(f"{cause}: {name} leaves the other outputs unwritten", NpusimWarning, 2)
+        plan.warn(f"{cause}: {name} leaves the other outputs unwritten")
 
     inputs, written = [x[:MAX_TENSORS] for x in (x1, x2, x3)], results[:MAX_TENSORS]
     if isinstance(scalar, Tensor):

@@ -58,7 +58,7 @@ def require(condition: object, stage: Stage, status: Status, cause: str) -> None
 
 def warn(plan: Plan, message: str) -> None:
     plan.note(message)
-    warnings.warn(message, NpusimWarning, stacklevel=2)
+    plan.warn(message)
 
 
 def check_product(product: Product, name: str) -> None:

@@ -14,12 +14,6 @@ REGISTER_BYTES = 256
 BLOCKS = 8
 
 
-def mask_bits(lanes: Array) -> Array:
-    bits = np.zeros(REGISTER_BYTES, np.bool_)
-    bits[:: REGISTER_BYTES // len(lanes)] = lanes
-    return bits
-
-
 def pattern(name: str, count: int) -> Array:
     """The active lanes of a pattern such as ALL, VL8 (the first 8) or M3 (every third)."""
     lanes = np.arange(count)
@@ -111,7 +105,7 @@ LOADS: dict[str, tuple[Callable[[int], int], Callable[[Array], Any]]] = {
     "DS": (lambda width: 512, lambda x: x[::2].copy()),
     "UNPK": (lambda width: 128, lambda x: spaced(x, 2)),
     "UNPK4": (lambda width: 64, lambda x: spaced(x.view(np.uint8), 4)),
-    "BLK": (lambda width: 32, lambda x: np.tile(x, BLOCKS)),
+    "BLK": (lambda width: 32, lambda x: x.reshape(-1, 32 // x.itemsize).repeat(BLOCKS, 0).ravel()),
     "E2B": (lambda width: BLOCKS * width, lambda x: x.repeat(32 // x.itemsize)),
     "DINTLV": (lambda width: 512, lambda x: (x[::2].copy(), x[1::2].copy())),
 }

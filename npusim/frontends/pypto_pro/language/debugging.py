@@ -104,6 +104,7 @@ def dump_data(
     """It adds no sync, so that it neither hides a hazard nor moves the timeline."""
     require(isinstance(data, GlobalTensor | Tile), f"cannot dump {data!r}; give a tensor or a tile")
     core = current_core()
+    core.must_run("calls dump_data")
     space = data.space if isinstance(data, Tile) else Space.GM
     require(space in (Space.GM, Space.UB, Space.L0C), f"cannot dump a {data}; only Vec and Acc")
     require((workspace is not None) == (space is Space.L0C), "an Acc tile alone needs a workspace")

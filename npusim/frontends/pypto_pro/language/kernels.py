@@ -7,10 +7,13 @@ from typing import Any
 
 from npusim.base import dtypes as dt
 from npusim.frontends.pypto_pro import parameters, tiles
+from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.launching import JitKernel
 from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import require
+from npusim.frontends.pypto_pro.tracing.indices import Index, integer
+from npusim.frontends.pypto_pro.tracing.rounds import Span
 from npusim.program.pipes import CUBE_CORE
 
 _INTEGERS = (dtype for dtype in dt.DTYPES.values() if dtype.kind in ("bool", "int"))
@@ -74,10 +77,15 @@ def _runs_section(section: object) -> bool:
 
 
 @export("range")
-def _range(*bounds: Any) -> range:
+@takes_indices
+def _range(*bounds: Any) -> range | Span:
     """A bound may be a whole float, such as `rows / TILE`."""
-    require(all(bound == int(bound) for bound in bounds), f"pl.range takes integers, not {bounds}")
-    return range(*map(int, bounds))
+    whole = [integer(bound) for bound in bounds]
+    require(whole == list(bounds), f"pl.range takes integers, not {bounds}")
+    if len(whole) not in (2, 3) or type(whole[0]) is not Index:
+        return range(*whole)
+    start, stop, step = whole[0], whole[1], range(0, 0, *whole[2:]).step
+    return Span(start, int(max(0, -((start - stop) // step))), step)
 
 
 @export()

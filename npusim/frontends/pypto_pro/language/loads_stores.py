@@ -10,6 +10,7 @@ import numpy as np
 
 from npusim.base.tensor import Shape, Space, round_up
 from npusim.frontends.pypto_pro import results
+from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import BLOCK_ROWS, Matrix, columns, copies, matrix_of
 from npusim.frontends.pypto_pro.namespace import NAMES
@@ -17,6 +18,7 @@ from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.results import ReluPreMode, STPhase, check_option, is_phased
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile
+from npusim.frontends.pypto_pro.tracing.indices import integer, settled
 
 AtomicType = Enum("AtomicType", ["AtomicNone", "AtomicAdd"])
 
@@ -61,7 +63,7 @@ def _store(
     if isinstance(scale, Tile):
         require(relu_pre_mode is None, "a scale tile cannot be used together with relu_pre_mode")
         require(not is_phased(phase), "a scale tile cannot be combined with phase")
-    convert, scales = results.conversion(src_tile, dst_tensor.dtype, relu_pre_mode, scale)
+    convert, scales = results.conversion(src_tile, dst_tensor.dtype, relu_pre_mode, settled(scale))
     src, adds = matrix_of(src_tile), atomic is AtomicType.AtomicAdd
     if src_tile.space is Space.UB:
         require(not is_phased(phase), f"phase needs an Acc tile, not a {src_tile}")
@@ -103,15 +105,15 @@ def _window(
         raise ParserSyntaxError(
             f"the {tensor} takes {len(tensor.shape)} offsets, not {len(offsets)}"
         )
-    axes, shape = _axes(tensor, tile, order), tile.valid_shape
-    index, extents = [*map(int, offsets), 0], [1] * (len(offsets) + 1)
+    axes, shape = _axes(tensor, tile, settled(order)), tile.valid_shape
+    index, extents = [*map(integer, offsets), 0], [1] * (len(offsets) + 1)
     for axis, valid, full in zip(axes, shape, tile.shape, strict=True):
         extents[axis] = valid
         index[axis] *= full if by_tile else 1
     if 0 in shape:
         return Matrix(tensor.view(shape, (0, 0), 0), shape), []
     if tensor.layout is TensorLayout.NZ:
-        window = _strips(tensor, index[:-1], axes, shape)
+        window = _strips(tensor, settled(index[:-1]), axes, shape)
     else:
         strides = (*tensor.strides, tensor.shape[-1] * tensor.strides[-1])
         offset = sum(i * stride for i, stride in zip(index, tensor.offset_strides, strict=False))
@@ -157,6 +159,7 @@ def _held_cuts(tensor: GlobalTensor, window: Matrix) -> Iterator[_Cut]:
 
 
 def _by_tile(op: Any) -> Any:
+    @takes_indices
     def tiled(dst: Any, src: Any, tile_offsets: Sequence[int], **options: Any) -> None:
         op(True, dst, src, tile_offsets, **options)
 
@@ -164,8 +167,8 @@ def _by_tile(op: Any) -> Any:
 
 
 NAMES.update(
-    load=partial(_load, False),
-    store=partial(_store, False),
+    load=takes_indices(partial(_load, False)),
+    store=takes_indices(partial(_store, False)),
     load_tile=_by_tile(_load),
     store_tile=_by_tile(_store),
     AtomicType=AtomicType,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from npusim.base.dtypes import DType
+from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.namespace import export
 from npusim.frontends.pypto_pro.parser_errors import require
@@ -63,6 +64,7 @@ def make_ptr(ptr: Pointer | GlobalTensor, dtype: DType | None = None) -> Pointer
 
 
 @export()
+@takes_indices
 def addptr(ptr: Pointer, offset: int) -> Pointer:
     return make_ptr(ptr) + offset
 

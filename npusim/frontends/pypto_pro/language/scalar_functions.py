@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 from npusim.base.dtypes import DType
+from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.scalars import promoted, typed
+from npusim.frontends.pypto_pro.tracing.indices import Index
 
 
 @export()
@@ -29,8 +31,9 @@ def const(value: float, dtype: DType) -> Any:
 def _extreme(choose: Callable[[Any, Any], Any], lhs: Any, rhs: Any) -> Any:
     name = choose.__name__
     cause = f"pl.{name} takes two integers or two floats; for tiles use pl.{name}imum"
-    require(any(isinstance(lhs, kind) and isinstance(rhs, kind) for kind in (int, float)), cause)
+    kinds = int | Index, float
+    require(any(isinstance(lhs, kind) and isinstance(rhs, kind) for kind in kinds), cause)
     return promoted(choose(lhs, rhs), lhs, rhs)
 
 
-NAMES.update(min=partial(_extreme, min), max=partial(_extreme, max))
+NAMES.update({pick.__name__: takes_indices(partial(_extreme, pick)) for pick in (min, max)})

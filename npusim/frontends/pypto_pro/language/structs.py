@@ -9,10 +9,12 @@ import numpy as np
 
 from npusim.base.dtypes import UINT8, DType
 from npusim.base.tensor import Space, Tensor, ceil_div
+from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.namespace import export
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.scalars import FIELD_DTYPES, typed
+from npusim.frontends.pypto_pro.tracing.indices import settled
 
 _WORD_BYTES = 4
 
@@ -24,7 +26,7 @@ class _Slots:
         self.items, self.dtype = list(items), dtype
 
     def _checked(self, index: object) -> int:
-        count = len(self.items)
+        count, index = len(self.items), settled(index)
         require(isinstance(index, int), f"an array takes one integer index, not {index!r}")
         assert isinstance(index, int)
         require(0 <= index < count, f"index {index} out of bounds for an array of {count}")
@@ -95,6 +97,7 @@ def _tuple_type(names: tuple[str, ...]) -> type:
 
 
 @export()
+@takes_indices
 def make_tuple(**fields: Any) -> Any:
     require(fields, "make_tuple needs at least one field, as in pl.make_tuple(first=x)")
     return _tuple_type(tuple(fields))(*fields.values())

@@ -6,6 +6,7 @@ from functools import partial
 
 from npusim.frontends.pypto_pro.cores import Core, core_label, current_core
 from npusim.frontends.pypto_pro.language.resources import MUTEX_IDS
+from npusim.frontends.pypto_pro.mutexes import MutexUse
 from npusim.frontends.pypto_pro.namespace import NAMES, export
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError, require
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
@@ -92,7 +93,7 @@ def _mutex(
     require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
     core = current_core()
     own = _own_pipe(core, pipe)
-    core.emit(*(core.lock(own, mutex_id) if locks else [core.unlock(own, mutex_id)]))
+    core.emit(MutexUse(own, mutex_id, locks))
 
 
 NAMES["system.mutex_lock"] = partial(_mutex, True)
@@ -131,10 +132,14 @@ def _peers(core: Core, sub_cores: Sequence[int]) -> list[_Peer]:
 
 def _sync(action: _Action, core: Core, pipe: Pipe, what: str, peers: list[_Peer]) -> None:
     """Set a flag for each peer, or wait for one from each."""
-    here = f"{core.label} of block {core.block}"
-    others = [f"{core_label(sub_core)} of block {block}" for block, sub_core in peers]
-    routes = [(here, other) if action is SetFlag else (other, here) for other in others]
-    core.emit(*(action(pipe, f"'{what} from {a} to {b}'", shared=True) for a, b in routes))
+    flags = []
+    for block, sub_core in peers:
+        ends, is_shared = [core.label, core_label(sub_core)], block != core.block
+        if is_shared:
+            ends = [f"{ends[0]} of block {int(core.block)}", f"{ends[1]} of block {block}"]
+        source, target = ends if action is SetFlag else ends[::-1]
+        flags.append(action(pipe, f"'{what} from {source} to {target}'", is_shared))
+    core.emit(*flags)
 
 
 def _cross_core(

@@ -43,19 +43,22 @@ class Buffer:
     """`on_unfenced` gets the address of a load, and the store whose bytes it may miss."""
 
     def __init__(self, data: Array, on_unfenced: Callable[[int, str, object], None]) -> None:
-        self._data, self._capacity_bytes, self._on_unfenced = data, len(data), on_unfenced
+        self._data, self.capacity_bytes, self._on_unfenced = data, len(data), on_unfenced
         self.read, self.written = ByteSet(len(data)), ByteSet(len(data))
         self.loads = self.stores = 0
+        # The bytes of the latest load or store, and whether it was a store.
+        self.last_access: tuple[slice | Array, bool] | None = None
         self._extents: dict[tuple[int, int], None] = {}
         # The stores since the last barrier: their bytes, their line and their register.
         self._unfenced: list[tuple[range | Array, str, object]] = []
         self._recent = ByteSet(len(data))
 
     def load(self, pointer: Pointer, address: int, size_bytes: int, alignment: int) -> Array:
-        if address % alignment or not 0 <= address < self._capacity_bytes:
+        if address % alignment or not 0 <= address < self.capacity_bytes:
             raise self._refusal(address, size_bytes, alignment)
         self.loads += 1 + (size_bytes > 256)
         end = address + size_bytes
+        self.last_access = slice(address, end), False
         # Lanes past the tile are loaded only because a register has a fixed size.
         low, high = max(address, pointer.extent[0]), min(end, pointer.extent[1])
         if low < high:
@@ -66,12 +69,12 @@ class Buffer:
                 self.read.array[low:high] |= ~self.written.array[low:high]
                 self._check_fence(low)
         values = self._data[address:end].copy()
-        return values if end <= self._capacity_bytes else np.pad(values, (0, end - len(self._data)))
+        return values if end <= self.capacity_bytes else np.pad(values, (0, end - len(self._data)))
 
     def gather(self, pointer: Pointer, places: Array) -> Array:
         """The bytes at each of `places`."""
         self._check_places(places)
-        self.loads += 1
+        self.loads, self.last_access = self.loads + 1, (places, False)
         inside = places[(places >= pointer.extent[0]) & (places < pointer.extent[1])]
         self.read.array[inside] |= ~self.written.array[inside]
         if inside.size:
@@ -81,17 +84,17 @@ class Buffer:
 
     def store(self, address: int, values: Array, alignment: int, by: tuple[str, object]) -> None:
         end = address + len(values)
-        if address % alignment or address < 0 or end > self._capacity_bytes:
+        if address % alignment or address < 0 or end > self.capacity_bytes:
             raise self._refusal(address, len(values), alignment)
         self.stores += 1 + (len(values) > 256)
-        self._data[address:end] = values
+        self._data[address:end], self.last_access = values, (slice(address, end), True)
         self.written.flags[address:end] = self._recent.flags[address:end] = _ONES[: len(values)]
         self._unfenced.append((range(address, end), *by))
 
     def scatter(self, places: Array, values: Array, by: tuple[str, object], count: int = 1) -> None:
         self._check_places(places)
         self.stores += count
-        self._data[places] = values
+        self._data[places], self.last_access = values, (places, True)
         self.written.array[places] = self._recent.array[places] = True
         self._unfenced.append((places, *by))
 
@@ -121,7 +124,7 @@ class Buffer:
     def _check_places(self, places: Array) -> None:
         if places.size:
             low, high = int(places.min()), int(places.max()) + 1
-            if low < 0 or high > self._capacity_bytes:
+            if low < 0 or high > self.capacity_bytes:
                 raise self._refusal(low, high - low, 1)
 
     def _refusal(self, address: int, size_bytes: int, alignment: int) -> Exception:
@@ -132,5 +135,5 @@ class Buffer:
             )
         return BufferOverflowError(
             f"this reaches bytes {address} to {address + size_bytes} of UB, which holds "
-            f"{self._capacity_bytes}. Check the offset, the stride and the indices."
+            f"{self.capacity_bytes}. Check the offset, the stride and the indices."
         )

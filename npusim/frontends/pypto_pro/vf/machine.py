@@ -22,12 +22,15 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Each op takes the machine, and then the arguments of `vf.NAME`.
 OPS: dict[str, Callable[..., Any]] = {}
+# The ops that give the same for several registers laid end to end as for each in turn.
+LANEWISE: set[str] = set()
 RUNNING: ContextVar["Machine"] = ContextVar("machine")
 
 
-def op(*names: str) -> Callable[[_F], _F]:
+def op(*names: str, lanewise: bool = False) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
         for name in names or [function.__name__]:
+            LANEWISE.update([name] * lanewise)
             OPS[name], function.__qualname__ = function, f"vf.{name}"
         return function
 
@@ -48,15 +51,17 @@ def special_registers(core: Core) -> SpecialRegisters:
     return found
 
 
-class Machine:
-    def __init__(self, core: Core, data: Array, vector_mask: int) -> None:
-        self.core, self.vector_mask = core, vector_mask
-        self.special = special_registers(core)
-        self.buffer = Buffer(data, self._report_unfenced)
+class Lanes:
+    """What an op needs to compute its result."""
+
+    buffer: Any
+
+    def __init__(self) -> None:
         self.counts: defaultdict[tuple[str, DType], int] = defaultdict(int)
         # The running op's source line, and the current value of its destination variable.
         self.source = ""
         self.target: Any = None
+        self.reads_target = False
         # Unaligned stores whose last bytes still wait in their register: the line, and the end.
         self.unflushed: dict[UnalignedRegister, tuple[str, int]] = {}
 
@@ -66,6 +71,7 @@ class Machine:
             raise TypeError(
                 "this op reads the register that it is assigned to; load or fill that first"
             )
+        self.reads_target = True
         return self.target.viewed(dtype)
 
     def masked(self, values: Array, dtype: DType, mask: Mask, mode: object = None) -> Register:
@@ -73,13 +79,30 @@ class Machine:
         if type(mask) is not Mask:
             expect(Mask, mask)
         merges = mode is not None and choice(mode, "MergeMode") == "MERGING"
-        lanes = mask.partial(dtype.size_bytes)
+        keeps, lanes = merges and type(self.target) is Register, mask.partial(dtype.size_bytes)
+        self.reads_target |= keeps
         if lanes is not None:
-            keeps = merges and type(self.target) is Register
             kept = self.previous(dtype).copy() if keeps else np.zeros(len(lanes), dtype.numpy)
             np.copyto(kept, values, where=lanes)
             values = kept
         return Register(values, dtype)
+
+
+class Machine(Lanes):
+    buffer: Buffer
+
+    def __init__(self, core: Core, data: Array, vector_mask: int) -> None:
+        super().__init__()
+        self.core, self.vector_mask = core, vector_mask
+        self.buffer = Buffer(data, self._report_unfenced)
+        self.uses_special = self.has_findings = False
+        # Gets each op's name, function and arguments, and makes the call.
+        self.on_op: Callable[..., Any] | None = None
+
+    @property
+    def special(self) -> SpecialRegisters:
+        self.uses_special = True
+        return special_registers(self.core)
 
     def finish(self, name: str) -> Compute:
         """What the call touched and cost."""
@@ -89,7 +112,7 @@ class Machine:
                 "Call vf.store_unalign_post after it."
             )
             span = end - end % 32, end
-            self.core.launch.report("unflushed-store", message, Space.UB, span, source)
+            self._report("unflushed-store", message, span, source)
         steps = tuple(
             Step(instruction, dtype, REGISTER_BYTES // dtype.size_bytes, calls)
             for (instruction, dtype), calls in self.counts.items()
@@ -106,7 +129,11 @@ class Machine:
                 f"{store_source}. Put vf.mem_bar() between them."
             )
             span, sources = (address, address + 1), (store_source, self.source)
-            self.core.launch.report("read-after-write", message, Space.UB, span, *sources)
+            self._report("read-after-write", message, span, *sources)
+
+    def _report(self, kind: str, message: str, span: tuple[int, int], *sources: str) -> None:
+        self.has_findings = True
+        self.core.launch.report(kind, message, Space.UB, span, *sources)
 
 
 def whole_buffer(core: Core) -> Tensor:

@@ -18,7 +18,7 @@ from npusim.program.meanings.registers import REGISTER_BYTES
 
 @lru_cache(maxsize=2048)
 def _pattern(name: str, width: int) -> Mask:
-    return Mask.of(registers.pattern(name, REGISTER_BYTES // width))
+    return Mask.of(registers.pattern(name, REGISTER_BYTES // width), width)
 
 
 def _fresh(name: str, dtype: DType | None) -> Mask:
@@ -60,7 +60,7 @@ def _spread(packed: Array, width: int) -> Mask:
 
 
 def _comparison(name: str, function: Callable[..., Any]) -> None:
-    @op(name)
+    @op(name, lanewise=True)
     def compare(
         machine: Machine, a: Register, b: Any, preg: Mask, cmp_dtype: DType | None = None
     ) -> Mask:
@@ -69,11 +69,11 @@ def _comparison(name: str, function: Callable[..., Any]) -> None:
         dtype, is_register = cmp_dtype or a.dtype, type(b) is Register
         machine.counts["compare" if is_register else "compares", dtype] += 1
         found = function(a.viewed(dtype), b.viewed(dtype) if is_register else scalar(b, dtype))
-        return Mask.of(found & preg.bits[:: dtype.size_bytes])
+        return Mask.of(found & preg.bits[:: dtype.size_bytes], dtype.size_bytes)
 
 
 def _bitwise(name: str, function: Callable[..., Any]) -> None:
-    @op(name)
+    @op(name, lanewise=True)
     def bitwise(
         machine: Machine,
         src0: Any,
@@ -98,7 +98,7 @@ for _name in ("and_", "or_", "xor"):
     _bitwise(_name, getattr(operator, _name))
 
 
-@op()
+@op(lanewise=True)
 def not_(machine: Machine, src: Any, preg: Mask, mode: object = None) -> Mask | Register:
     expect(Mask, preg)
     if type(src) is Mask:
@@ -108,7 +108,7 @@ def not_(machine: Machine, src: Any, preg: Mask, mode: object = None) -> Mask | 
     return machine.masked((~src.viewed(UINT8)).view(src.dtype.numpy), src.dtype, preg, mode)
 
 
-@op()
+@op(lanewise=True)
 def select(
     machine: Machine, src0: Any, src1: Any, preg: Mask, mode: object = None
 ) -> Mask | Register:
@@ -123,7 +123,7 @@ def select(
     return Register(np.where(lanes, src0.values, src1.viewed(dtype)), dtype)
 
 
-@op()
+@op(lanewise=True)
 def move(
     machine: Machine, src: Any, preg: Mask | None = None, mode: object = None
 ) -> Mask | Register:

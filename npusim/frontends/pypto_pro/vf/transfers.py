@@ -20,7 +20,7 @@ from npusim.program.meanings.tile_arithmetic import pack_mask
 _MASK_LOAD_BYTES = {"NORM": 32, "US": 16, "DS": 64}
 
 
-@op()
+@op(lanewise=True)
 def load_align(
     machine: Machine,
     tile: Pointer,
@@ -61,7 +61,7 @@ def _load_mask(machine: Machine, tile: Pointer, address: int, name: str) -> Mask
     return Mask(bits, machine.target.width)
 
 
-@op()
+@op(lanewise=True)
 def store_align(
     machine: Machine,
     tile: Pointer,
@@ -92,12 +92,12 @@ def store_align(
         places = block_places(machine, tile, strides[0], strides[1], post_update)
         expect(Mask, mask)
         assert mask is not None
-        active = mask.bits.reshape(BLOCKS, -1).any(1)
-        buffer.scatter(places[active], data.reshape(BLOCKS, -1)[active], by)
+        active = mask.bits.reshape(-1, BLOCK_BYTES).any(1)
+        buffer.scatter(places[active[:BLOCKS]], data.reshape(-1, BLOCK_BYTES)[active], by)
         return
     address = address_of(tile, rest[0] if rest else offset, post_update)
     if name == "FIRST_ELEMENT":
-        buffer.store(address, data[:width], width, by)
+        buffer.store(address, data.reshape(-1, REGISTER_BYTES)[:, :width].ravel(), width, by)
         return
     if type(mask) is not Mask:
         raise TypeError(f"expected a mask after the register, not {mask!r}")

@@ -52,14 +52,13 @@ def store_unalign(
 ) -> None:
     expect(Pointer, tile)
     expect(UnalignedRegister, align_reg)
-    special = machine.special
     if type(src) is Mask:
         data = pack_mask(src.bits[:: tile.dtype.size_bytes])
         address = tile.advance(len(data))
     else:
         expect(Register, src)
         data = src.viewed(UINT8)[: bytes_of_lanes(stride, src.dtype)]
-        if stride is None and special.unstored_bytes is not None:
+        if stride is None and (special := machine.special).unstored_bytes is not None:
             data, special.unstored_bytes = data[: special.unstored_bytes], None
             address = tile.address + special.squeezed_bytes - len(data)
         else:

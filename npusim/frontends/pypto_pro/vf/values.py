@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
-from npusim.program.meanings.registers import REGISTER_BYTES, mask_bits
+from npusim.program.meanings.registers import spaced
 
 
 @dataclass(slots=True, eq=False)
@@ -33,8 +33,8 @@ class Mask:
     known: dict[int, Array | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lanes: Array) -> "Mask":
-        return cls(mask_bits(lanes), REGISTER_BYTES // len(lanes))
+    def of(cls, lanes: Array, width: int) -> "Mask":
+        return cls(spaced(lanes, width), width)
 
     def __repr__(self) -> str:
         return "a mask"

@@ -114,7 +114,7 @@ def _define(name: str, form: str, function: Callable[..., Any], cost: str, dtype
         values = function(src0.values, other, *held)
         return machine.masked(values, dtype, preg, mode)
 
-    op(name)(binary if form else unary)
+    op(name, lanewise=True)(binary if form else unary)
 
 
 def _define_carrying(name: str, is_sub: bool) -> None:
@@ -130,7 +130,7 @@ def _define_carrying(name: str, is_sub: bool) -> None:
         # A subtraction adds the complement, so a set bit means that nothing is borrowed.
         other = ~_second(src1, dtype) if is_sub else _second(src1, dtype)
         carried, values = registers.add_with_carry(src0.values, other, carry.bits[::4])
-        return Mask.of(carried & preg.bits[::4]), machine.masked(values, dtype, preg)
+        return Mask.of(carried & preg.bits[::4], 4), machine.masked(values, dtype, preg)
 
 
 for _name, _entry in _TABLE.items():
@@ -150,7 +150,7 @@ def mull(
     return tuple(machine.masked(half, dtype, preg) for half in halves)
 
 
-@op()
+@op(lanewise=True)
 def exp_sub(
     machine: Machine,
     src0: Register,

@@ -1,23 +1,30 @@
 """`@pl.vector_function`: compiling a body, and issuing a call."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from copy import copy, deepcopy
-from dataclasses import is_dataclass, replace
-from functools import partial, update_wrapper
-from typing import Any, ClassVar
+from dataclasses import dataclass, is_dataclass, replace
+from functools import cached_property, partial, update_wrapper
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from greenlet import greenlet
 
 from npusim.base.dtypes import DType
 from npusim.base.errors import suggest
-from npusim.base.tensor import Space
-from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
-from npusim.frontends.pypto_pro.cores import current_core, run_body
+from npusim.base.tensor import Space, Tensor
+from npusim.frontends.pypto_pro.compiling import WATCHER, Compiler, outer_names
+from npusim.frontends.pypto_pro.cores import Core, Untraceable, current_core, run_body
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, UnsupportedError, require
 from npusim.frontends.pypto_pro.rewriting import Rewriter, call
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile, TileGroup
+from npusim.frontends.pypto_pro.tracing.fingerprints import fingerprint
+from npusim.frontends.pypto_pro.tracing.indices import settled
 from npusim.frontends.pypto_pro.vf import vf_casts
+from npusim.frontends.pypto_pro.vf.batching import Replay
 from npusim.frontends.pypto_pro.vf.machine import OPS, RUNNING, Machine, whole_buffer
+from npusim.frontends.pypto_pro.vf.recording import Node, Recorder
 from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register
 from npusim.program import Compute, Deferred
 from npusim.program.instructions import Resolve
@@ -100,7 +107,10 @@ class _TargetRewriter(Rewriter):
 def _issue(name: str, source: str, target: Any, /, *args: Any, **kwargs: Any) -> Any:
     machine = RUNNING.get()
     machine.source, machine.target = source, target
-    result = OPS[name](machine, *args, **kwargs)
+    if machine.on_op:
+        result = machine.on_op(name, OPS[name], args, kwargs)
+    else:
+        result = OPS[name](machine, *args, **kwargs)
     if type(result) is not tuple:
         return _written(target, result)
     require(type(target) is tuple and len(target) == 2, f"assign vf.{name} to two names")
@@ -126,11 +136,69 @@ def _copied(value: Any) -> Any:
 _HELPERS = {"__issue__": _issue, "__copied__": _copied, "__dtype__": vf_casts.register_dtype}
 
 
+_MOST_RECORDINGS = 1024
+_T = TypeVar("_T", bound="_Recording | str | None")
+
+
+@dataclass
+class _Recording:
+    work: Compute
+    nodes: list[Node]
+    whole: Tensor
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.nodes, self.whole.size_bytes)
+
+    def run(self, resolve: Resolve | None) -> Compute:
+        if resolve:
+            self._replay.run(resolve(self.whole))
+        return self.work
+
+
+class _Call:
+    """One call of a body, with its arguments as they were when it was issued."""
+
+    def __init__(self, name: str, core: Core, body: Callable[[], object]) -> None:
+        self._name, self._core, self._body = name, core, body
+        self.vector_mask, self._source = core.state.get("vector mask", -1), core.source()
+        self.whole = whole_buffer(core)
+
+    def run(self, resolve: Resolve | None) -> Compute:
+        machine = self._machine(resolve)
+        self._run_on(machine, None)
+        return machine.finish(self._name)
+
+    def record(self, resolve: Resolve | None) -> tuple[Compute, _Recording | str]:
+        machine = self._machine(resolve)
+        recorder = Recorder(machine)
+        machine.on_op = recorder.call
+        self._run_on(machine, recorder)
+        work = machine.finish(self._name)
+        cause = recorder.cause or (f"{self._source} has a fault" if machine.has_findings else "")
+        return work, cause or _Recording(work, recorder.nodes, self.whole)
+
+    def _machine(self, resolve: Resolve | None) -> Machine:
+        data = resolve(self.whole) if resolve else np.zeros(self.whole.shape, np.uint8)
+        return Machine(self._core, data, self.vector_mask)
+
+    def _run_on(self, machine: Machine, recorder: Recorder | None) -> None:
+        def run() -> None:
+            RUNNING.set(machine)
+            WATCHER.set(recorder)
+            run_body(self._body, self._source)
+
+        # Outside the core's greenlet, the kernel's own ops are refused.
+        greenlet(run).switch()
+
+
 class VectorFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function, self._captured = function, outer_names(function)
         self._bodies: dict[Compiler, Callable[..., Any]] = {}
+        # By arguments: None if they have been met once, then their recording, or why there is none.
+        self._calls: dict[Hashable, _Recording | str | None] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (caller := RUNNING.get(None)) is not None:
@@ -142,19 +210,36 @@ class VectorFunction:
         tiles: list[Tile] = []
         args = tuple(_snapshot(value, tiles) for value in args)
         kwargs = {name: _snapshot(value, tiles) for name, value in kwargs.items()}
-        vector_mask, source = core.state.get("vector mask", -1), core.source()
-
-        def run(resolve: Resolve) -> Compute:
-            machine = Machine(core, resolve(whole_buffer(core)), vector_mask)
-            token = RUNNING.set(machine)
-            try:
-                run_body(partial(body, *args, **kwargs), source)
-            finally:
-                RUNNING.reset(token)
-            return machine.finish(self._function.__name__)
-
+        call = _Call(self._function.__name__, core, partial(body, *args, **kwargs))
+        run = call.run
+        if core.launch.device.engine.shortcuts:
+            key = body, fingerprint([args, kwargs]), call.vector_mask, call.whole
+            run = partial(self._run_once, key, call)
+            if core.is_traced:
+                found = self._calls.get(key) or self._remember(key, call.record(None)[1])
+                if isinstance(found, str):
+                    raise Untraceable(found)
+                run = found.run
         core.issue(Deferred(run, pipe), tiles)
         return None
+
+    def _run_once(self, key: Hashable, call: _Call, resolve: Resolve | None) -> Compute:
+        """Recording takes longer than running, so it waits until the arguments come again."""
+        found = self._calls.get(key)
+        if isinstance(found, _Recording):
+            return found.run(resolve)
+        if found is None and key in self._calls:
+            work, found = call.record(resolve)
+        else:
+            work = call.run(resolve)
+        self._remember(key, found)
+        return work
+
+    def _remember(self, key: Hashable, found: _T) -> _T:
+        if key not in self._calls and len(self._calls) >= _MOST_RECORDINGS:
+            del self._calls[next(iter(self._calls))]
+        self._calls[key] = found
+        return found
 
     def _body(self, compiler: Compiler) -> Callable[..., Any]:
         if compiler not in self._bodies:
@@ -174,6 +259,7 @@ def _rewound(value: Any) -> Any:
 
 def _snapshot(value: Any, tiles: list[Tile]) -> Any:
     """An argument as it is now, since the body runs later. Tiles are added to `tiles`."""
+    value = settled(value)
     if isinstance(value, Tile):
         require(value.space is Space.UB, f"a vector function takes Vec tiles, not a {value}")
         tiles.append(value)

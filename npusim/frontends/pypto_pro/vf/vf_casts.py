@@ -74,7 +74,7 @@ def _converted(
     return Register(spaced(result, ratio, place) if source_size > size else result, dtype)
 
 
-@op()
+@op(lanewise=True)
 def astype(
     machine: Machine,
     src: Register,
@@ -100,7 +100,7 @@ def astype(
     return _converted(src, dtype, preg, layout, rounding, saturates)
 
 
-@op()
+@op(lanewise=True)
 def muls_cast(
     machine: Machine,
     src: Register,
@@ -116,7 +116,7 @@ def muls_cast(
     return _converted(scaled, dtype, preg, layout, "CAST_ROUND", False)
 
 
-@op()
+@op(lanewise=True)
 def bit_cast(machine: Machine, src: Register, dtype: Any = dt.FLOAT32) -> Register:
     expect(Register, src)
     dtype = register_dtype(dtype)

@@ -1,0 +1,1 @@
+"""Running a kernel's body once for many blocks and iterations."""
