@@ -1,10 +1,8 @@
 """A simulated NPU: a product, its memory, a clock and a growing trace."""
 
-from functools import partial
-from npusim.device.repeats import Repeat, call_key
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import ExitStack
 from contextvars import ContextVar
+from functools import partial
 from math import prod
 from threading import RLock, local
 from typing import Any, Self
@@ -16,6 +14,7 @@ from npusim.base.errors import InputError, NoDataError
 from npusim.base.files import PathLike
 from npusim.base.locking import locked
 from npusim.base.tensor import Tensor
+from npusim.device.repeats import Repeat, call_key
 from npusim.engine import Engine
 from npusim.kernels.builder import Builder
 from npusim.kernels.spec import KernelSpec, Tiling

@@ -1,7 +1,6 @@
 """Planning a call once for all that differ from it only in where their tensors lie."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from copy import copy
 from typing import Any
 
 from npusim.base.dtypes import DType
@@ -46,7 +45,9 @@ def shifted(value: Any, moves: Mapping[int, int]) -> Any:
     if kind is Tensor:
         address, dtype, shape, strides, space, origin, sub_core = value
         by = moves[origin]
-        return tuple.__new__(Tensor, (address + by, dtype, shape, strides, space, origin + by, sub_core))
+        return tuple.__new__(
+            Tensor, (address + by, dtype, shape, strides, space, origin + by, sub_core)
+        )
     if kind is list or kind is tuple:
         return kind([shifted(item, moves) for item in value])
     if kind is dict:
@@ -76,7 +77,9 @@ class Repeat:
         is_closed = all(known.issuperset(own.values()) for own in self._operands)
         self.is_usable = is_closed and not plan.has_warned
 
-    def again(self, origins: Sequence[int], allocate: Callable[[bool, int], int]) -> tuple[Plan, Any]:
+    def again(
+        self, origins: Sequence[int], allocate: Callable[[bool, int], int]
+    ) -> tuple[Plan, Any]:
         moves = {old: new - old for old, new in zip(self._origins, origins, strict=True)}
         for is_output, size_bytes, address in self._blocks:
             moves[address] = allocate(is_output, size_bytes) - address

@@ -1,12 +1,12 @@
 """The declared kernels, and the description of one launch of one."""
 
-from npusim.base.lazy import import_all
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, suggest
+from npusim.base.lazy import import_all
 from npusim.base.tensor import Tensor, placing
 
 # Gets a `Builder`, the inputs in the order in which the vendor's kernel lists them, and the

@@ -1,13 +1,13 @@
 """What an op is given to plan its call with, and what it leaves: the programs to launch."""
 
 import warnings
-from npusim.base.errors import NpusimWarning
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 from npusim.base.dtypes import DType
+from npusim.base.errors import NpusimWarning
 from npusim.base.tensor import Tensor
 from npusim.kernels.builder import Builder
 from npusim.kernels.spec import KernelSpec, Tiling, find_kernel

@@ -1,6 +1,5 @@
 """aclnnForeachAddcdivScalar: `x1 + scalar * (x2 / x3)` over lists of tensors."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import Array, DType, widened
-from npusim.base.errors import InputError, NpusimWarning
+from npusim.base.errors import InputError
 from npusim.base.tensor import Number, Scalar, Tensor
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan

@@ -1,13 +1,12 @@
 """The checks that the Elewise types share, and the stage and status of each refusal."""
 
-import warnings
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal
 
 from npusim.base import dtypes as dt
 from npusim.base.dtypes import DType, dtype_of
-from npusim.base.errors import InputError, NpusimWarning, RefusedError
+from npusim.base.errors import InputError, RefusedError
 from npusim.base.tensor import Shape, Tensor
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
