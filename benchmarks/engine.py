@@ -93,7 +93,7 @@ def main() -> bool:
             report(
                 "timing-only at 2^34, MiB", peak_bytes(partial(timing_only, 1 << 34)) / 2**20, 16
             ),
-            report("full run at 2^24, over NumPy", ratio(full, numpy, 11), 2.5),
+            report("full run at 2^24, over NumPy", ratio(full, numpy, 11), 1.4),
             report("time for a tile, over bare SimPy", ratio(ours, bare), 3),
             tenfold("tiles", every_tile, 40 * CORES),
             tenfold("ops", many_ops, 100),

@@ -7,12 +7,12 @@ from statistics import median
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The best of a few runs, as noise only ever adds time."""
+    """CPU time: the best of a few runs, as noise only ever adds time."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 

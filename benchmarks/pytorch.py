@@ -2,6 +2,8 @@
 
 import resource
 import sys
+from copy import deepcopy
+from functools import partial
 
 import torch
 import transformers
@@ -10,6 +12,7 @@ from measure import report, seconds
 import npusim
 from npusim.frontends.pytorch import activate
 
+DECODE_STEPS = 8
 LLAMA_8B = transformers.LlamaConfig(
     vocab_size=128256,
     hidden_size=4096,
@@ -41,17 +44,46 @@ def timing_only() -> list[bool]:
     ]
 
 
-def full() -> bool:
+def decode_seconds(place: str) -> list[float]:
+    """Each of the first steps after a prompt. The cache grows, so each has kernels of its own."""
+    with torch.device(place):
+        model = transformers.AutoModelForCausalLM.from_config(LLAMA_8B, dtype=torch.bfloat16).eval()
+        prompt, token = torch.zeros(1, 512, dtype=torch.long), torch.zeros(1, 1, dtype=torch.long)
+    cache = transformers.DynamicCache(config=LLAMA_8B)
+    model(prompt, cache=cache)
+    return [seconds(lambda: model(token, cache=cache), 1) for _ in range(DECODE_STEPS)]
+
+
+def decoding() -> bool:
+    with npusim.Device("a2", timing_only=True):
+        simulated = decode_seconds("npu")
+    on_meta = decode_seconds("meta")
+    print(f"the first decode step alone, over meta: {simulated[0] / on_meta[0]:.3g}")
+    return report(
+        "timing-only decode steps of Llama 8B, over meta", sum(simulated) / sum(on_meta), 1.2
+    )
+
+
+def full() -> list[bool]:
+    """Each simulated run has a new device, and so schedules every kernel for the first time."""
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval()
     ids = torch.randint(model.config.vocab_size, (1, 128))
-    on_cpu = seconds(lambda: model(ids))
-    with npusim.Device("a2"):
-        model, ids = model.to("npu"), ids.to("npu")
-        simulated = seconds(lambda: model(ids), 2)
-    return report("full GPT-2 at 128 tokens, over the CPU", simulated / on_cpu, 30)
+    options = {"max_new_tokens": 16, "min_new_tokens": 16, "do_sample": False, "pad_token_id": 0}
+    works = [
+        ("forward pass at 128 tokens", lambda model, ids: model(ids), 6),
+        ("16 tokens generated", lambda model, ids: model.generate(ids[:, :16], **options), 15),
+    ]
+    met = []
+    for name, work, most in works:
+        on_cpu = seconds(partial(work, model, ids))
+        with npusim.Device("a2"):
+            simulated = seconds(partial(work, deepcopy(model).to("npu"), ids.to("npu")), 1)
+        met.append(report(f"full GPT-2, {name}, over the CPU", simulated / on_cpu, most))
+    return met
 
 
 if __name__ == "__main__":
     activate()
+    torch.set_num_threads(1)
     with torch.no_grad():
-        sys.exit(not all([*timing_only(), full()]))
+        sys.exit(not all([*timing_only(), decoding(), *full()]))

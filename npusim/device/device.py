@@ -14,7 +14,7 @@ from npusim.base.errors import InputError, NoDataError
 from npusim.base.files import PathLike
 from npusim.base.locking import locked
 from npusim.base.tensor import Tensor
-from npusim.device.repeats import Repeat, call_key
+from npusim.device.repeats import Allocations, Repeat, call_key
 from npusim.engine import Engine
 from npusim.kernels.builder import Builder
 from npusim.kernels.spec import KernelSpec, Tiling
@@ -90,6 +90,11 @@ class Device:
         call: Call = self._own.call
         return call
 
+    @property
+    def last_repeat(self) -> tuple[Repeat, Sequence[int]] | None:
+        """How to make this thread's latest call again, and the origins that its tensors had."""
+        return getattr(self._own, "repeat", None)
+
     def empty(self, shape: Sequence[int], dtype: object) -> Tensor:
         element = dtype_of(dtype)
         if any(length < 0 for length in shape):
@@ -153,40 +158,36 @@ class Device:
         """
         key, origins = call_key(args, kwargs) if self.engine.shortcuts else (None, [])
         key = key and (op, tiling, key)
-        blocks: list[tuple[bool, int, int]] = []
-        is_done = False
-
-        def allocate(is_output: bool, size_bytes: int) -> int:
-            source = workspace if workspace and not is_output else self.memory.allocate
-            blocks.append((is_output, size_bytes, source(size_bytes)))
-            return blocks[-1][2]
-
-        try:
-            if repeat := self._repeats.get(key):
-                arguments = dict(zip(repeat.names, (*args, *kwargs.values()), strict=True))
-                plan, result = repeat.again(origins, allocate)
-            else:
-                found = find_op(op)
-                arguments = found.bind(*args, **kwargs)
-                allocators = partial(allocate, True), partial(allocate, False)
-                plan = Plan(self.product, *allocators, tiling or Tiling(), self.built)
-                result = found.planner(plan, **arguments)
-                if key:
-                    names = [*list(arguments)[: len(args)], *kwargs]
-                    self._remember(key, Repeat(plan, names, result, origins, blocks))
+        if repeat := self._repeats.get(key):
+            return self.repeat(repeat, origins, module, source, workspace)
+        found = find_op(op)
+        arguments = found.bind(*args, **kwargs)
+        with Allocations(self.memory, workspace) as made:
+            allocators = partial(made.allocate, True), partial(made.allocate, False)
+            plan = Plan(self.product, *allocators, tiling or Tiling(), self.built)
+            result = found.planner(plan, **arguments)
             self.run_plan(op, plan, arguments, module, source)
-            is_done = True
-        finally:
-            for is_output, _, address in reversed(blocks):
-                if not (is_done if is_output else workspace):
-                    self.memory.free(address)
+        if key and (repeat := Repeat(op, plan, arguments, result, origins, made.blocks)).is_usable:
+            if len(self._repeats) >= _MOST_REPEATS:
+                del self._repeats[next(iter(self._repeats))]
+            self._repeats[key] = repeat
+            self._own.repeat = repeat, origins
         return result
 
-    def _remember(self, key: Hashable, repeat: Repeat) -> None:
-        if len(self._repeats) >= _MOST_REPEATS:
-            del self._repeats[next(iter(self._repeats))]
-        if repeat.is_usable:
-            self._repeats[key] = repeat
+    def repeat(
+        self,
+        repeat: Repeat,
+        origins: Sequence[int],
+        module: str,
+        source: str,
+        workspace: Callable[[int], int] | None = None,
+    ) -> Any:
+        """Make a call again, with its tensors at these origins."""
+        with Allocations(self.memory, workspace) as made:
+            plan, arguments, result = repeat.again(origins, made.allocate)
+            self.run_plan(repeat.op, plan, arguments, module, source)
+        self._own.repeat = repeat, origins
+        return result
 
     def launch(
         self,
@@ -223,6 +224,6 @@ class Device:
         )
         self._prepared.clear()
         self.trace.calls.append(call)
-        self._own.call = call
+        self._own.call, self._own.repeat = call, None
         self.clock_us += call.duration_us
         return call

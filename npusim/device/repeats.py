@@ -1,10 +1,11 @@
 """Planning a call once for all that differ from it only in where their tensors lie."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Tensor, placing
+from npusim.engine.memory import DeviceMemory
 from npusim.ops.call_plan import Plan
 
 _PLAIN = {int, str, type(None), DType}
@@ -18,13 +19,13 @@ def call_key(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Hashable, 
     """What decides a plan, and the origins of the tensors. The key is None if it cannot be told."""
     tensors: list[Tensor] = []
 
-    def frozen(value: Any) -> Hashable:
+    def frozen(value: Any) -> Any:
         kind = type(value)
         if kind is Tensor:
             tensors.append(value)
             return Tensor
         if kind in _PLAIN:
-            return value  # type: ignore[no-any-return]
+            return value
         if isinstance(value, list | tuple):
             return kind, *map(frozen, value)
         if kind in (bool, float, complex):
@@ -55,20 +56,45 @@ def shifted(value: Any, moves: Mapping[int, int]) -> Any:
     return value
 
 
+class Allocations:
+    """The blocks of one call. Its temporaries are freed at the end; if it fails, its outputs too.
+
+    `workspace` hands out the temporaries instead, for a caller that brings its own.
+    """
+
+    def __init__(self, memory: DeviceMemory, workspace: Callable[[int], int] | None) -> None:
+        self._memory, self._workspace = memory, workspace
+        self.blocks: list[tuple[bool, int, int]] = []
+
+    def allocate(self, is_output: bool, size_bytes: int) -> int:
+        address = ((not is_output and self._workspace) or self._memory.allocate)(size_bytes)
+        self.blocks.append((is_output, size_bytes, address))
+        return address
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        for is_output, _size, address in reversed(self.blocks):
+            if error if is_output else not self._workspace:
+                self._memory.free(address)
+
+
 class Repeat:
     """A call as it was first planned. `blocks` are its allocations: (is output, size, address)."""
 
     def __init__(
         self,
+        op: str,
         plan: Plan,
-        names: Sequence[str],
+        arguments: dict[str, Any],
         result: Any,
         origins: Sequence[int],
         blocks: Sequence[tuple[bool, int, int]],
     ) -> None:
-        self.names, self._plan, self._result = names, plan, result
+        self.op, self._plan, self._arguments, self._result = op, plan, arguments, result
         self._origins, self._blocks = origins, blocks
-        # For each program, where each of its operands lay in this call.
+        # For each program: each operand's origin in it, and in this call.
         self._operands = [
             {t.origin: t.origin + moves.get(t.origin, 0) for t in (*each.inputs, *each.outputs)}
             for each, moves in plan.programs
@@ -79,15 +105,19 @@ class Repeat:
 
     def again(
         self, origins: Sequence[int], allocate: Callable[[bool, int], int]
-    ) -> tuple[Plan, Any]:
+    ) -> tuple[Plan, dict[str, Any], Any]:
+        """The plan, the arguments and the result for tensors at other origins."""
         moves = {old: new - old for old, new in zip(self._origins, origins, strict=True)}
         for is_output, size_bytes, address in self._blocks:
             moves[address] = allocate(is_output, size_bytes) - address
         plan = object.__new__(Plan)
-        vars(plan).update(vars(self._plan))
+        plan.__dict__ = self._plan.__dict__.copy()
         plan.programs = [
             (program, {origin: at + moves[at] - origin for origin, at in operands.items()})
             for (program, _), operands in zip(plan.programs, self._operands, strict=True)
         ]
-        plan.outputs, plan.temporaries = shifted([plan.outputs, plan.temporaries], moves)
-        return plan, shifted(self._result, moves)
+        plan.outputs = shifted(plan.outputs, moves)
+        plan.temporaries = plan.temporaries and shifted(plan.temporaries, moves)
+        is_output = [self._result] == self._plan.outputs
+        result = plan.outputs[0] if is_output else shifted(self._result, moves)
+        return plan, shifted(self._arguments, moves), result

@@ -1,15 +1,12 @@
 """L2: a write-back LRU cache of address ranges, which lasts from one kernel to the next."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from copy import copy
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
 
-
-class _Extent(NamedTuple):
-    end: int
-    stamp: int
-    dirty_share: float
+# Where a range ends, when it was last touched, and the share of it that is dirty.
+# Speed trick: a plain tuple, as every kernel makes several.
+_Extent = tuple[int, int, float]
 
 
 class L2Cache:
@@ -24,36 +21,41 @@ class L2Cache:
 
     @property
     def dirty_bytes(self) -> float:
-        return sum((e.end - start) * e.dirty_share for start, e in self._extents.items())
+        return sum((end - start) * dirty for start, (end, _, dirty) in self._extents.items())
 
     def touch(self, start: int, end: int, write: bool) -> tuple[int, float]:
         """Bring a range in. Gives the bytes that hit, and the dirty bytes that were pushed out."""
         if end <= start:
             return 0, 0.0
+        self._stamp = stamp = self._stamp + 1
+        extent = self._extents.get(start)
+        if extent and extent[0] == end:
+            self._extents[start] = end, stamp, 1.0 if write else extent[2]
+            self._note_age(stamp, start)
+            return end - start, 0.0
         hit_bytes, dirty_bytes = self.drop(start, end)
-        self._stamp += 1
-        self._insert(
-            start, _Extent(end, self._stamp, 1.0 if write else dirty_bytes / (end - start))
-        )
-        return hit_bytes, self._evict()
+        self._insert(start, (end, stamp, 1.0 if write else dirty_bytes / (end - start)))
+        return hit_bytes, self._evict() if self.resident_bytes > self.capacity_bytes else 0.0
 
     def drop(self, start: int, end: int) -> tuple[int, float]:
         """Forget a range. Gives the bytes of it that were resident, and those that were dirty."""
-        first = bisect_right(self._starts, start) - 1
-        if first < 0 or self._extents[self._starts[first]].end <= start:
-            first += 1
-        last = bisect_left(self._starts, end)
-        overlapping = [(low, self._extents.pop(low)) for low in self._starts[first:last]]
-        del self._starts[first:last]
+        starts, extents = self._starts, self._extents
+        first = bisect_right(starts, start)
+        if first and extents[starts[first - 1]][0] > start:
+            first -= 1
+        last = bisect_left(starts, end, first)
         hit_bytes, dirty_bytes = 0, 0.0
-        for low, extent in overlapping:
-            self.resident_bytes -= extent.end - low
-            shared_bytes = min(end, extent.end) - max(start, low)
+        overlapping = starts[first:last]
+        del starts[first:last]
+        for low in overlapping:
+            high, stamp, dirty_share = extent = extents.pop(low)
+            self.resident_bytes -= high - low
+            shared_bytes = min(end, high) - max(start, low)
             hit_bytes += shared_bytes
-            dirty_bytes += shared_bytes * extent.dirty_share
+            dirty_bytes += shared_bytes * dirty_share
             if low < start:
-                self._insert(low, _Extent(start, extent.stamp, extent.dirty_share))
-            if extent.end > end:
+                self._insert(low, (start, stamp, dirty_share))
+            if high > end:
                 self._insert(end, extent)
         return hit_bytes, dirty_bytes
 
@@ -70,19 +72,28 @@ class L2Cache:
         self.resident_bytes = 0
 
     def _insert(self, start: int, extent: _Extent) -> None:
-        self._starts.insert(bisect_left(self._starts, start), start)
+        insort(self._starts, start)
         self._extents[start] = extent
-        self.resident_bytes += extent.end - start
-        heappush(self._ages, (extent.stamp, start))
+        self.resident_bytes += extent[0] - start
+        self._note_age(extent[1], start)
+
+    def _note_age(self, stamp: int, start: int) -> None:
+        heappush(self._ages, (stamp, start))
         if len(self._ages) > 4 * len(self._extents) + 64:
-            self._ages = [(e.stamp, low) for low, e in self._extents.items()]
+            self._ages = [(extent[1], low) for low, extent in self._extents.items()]
             heapify(self._ages)
 
     def _evict(self) -> float:
-        written_bytes = 0.0
+        written_bytes, starts = 0.0, self._starts
         while (excess_bytes := self.resident_bytes - self.capacity_bytes) > 0:
             stamp, start = heappop(self._ages)
             extent = self._extents.get(start)
-            if extent is not None and extent.stamp == stamp:
-                written_bytes += self.drop(start, min(extent.end, start + excess_bytes))[1]
+            if extent is None or extent[1] != stamp:
+                continue
+            del self._extents[start], starts[bisect_left(starts, start)]
+            length = extent[0] - start
+            self.resident_bytes -= length
+            written_bytes += min(length, excess_bytes) * extent[2]
+            if length > excess_bytes:
+                self._insert(start + excess_bytes, extent)
         return written_bytes

@@ -100,4 +100,5 @@ def _bound(work: Work | Deferred, resolve: Resolve) -> _Step:
 
 def turns_of(rows: Iterable[tuple[int, int, Pipe]]) -> Order:
     """An order from the block, the core and the pipe of each instruction."""
-    return [(*key, [row[2] for row in own]) for key, own in groupby(rows, itemgetter(0, 1))]
+    turns = groupby(rows, itemgetter(0, 1))
+    return [(block, core, [row[2] for row in own]) for (block, core), own in turns]

@@ -1,7 +1,7 @@
 """What each transfer of a kernel meets in L2: how much misses, and how much it pushes out."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -63,9 +63,9 @@ class Footprint:
         # For each step of the sweep, the stretches of the operands that it takes.
         self._steps = list(self._cut(capacity_bytes))
 
-    def sweep(self, cache: L2Cache, moves: Mapping[int, int]) -> tuple[Counter[int], list[_Fill]]:
+    def sweep(self, cache: L2Cache, moves: Mapping[int, int]) -> tuple[dict[int, int], list[_Fill]]:
         """Take every operand through L2, all in step. Gives the misses, and each step's effect."""
-        missed, fills = self.demand.refetched_bytes.copy(), []
+        missed, fills = dict(self.demand.refetched_bytes), []
         for step in self._steps:
             filled_bytes, evicted_bytes = 0, 0.0
             for index, origin, start, length, is_input, is_written in step:
@@ -74,7 +74,7 @@ class Footprint:
                 evicted_bytes += pushed_bytes
                 # An operand that is only an output is read, if at all, after it was written.
                 if is_input:
-                    missed[index] += length - hit_bytes
+                    missed[index] = missed.get(index, 0) + length - hit_bytes
                 filled_bytes += is_input * (length - hit_bytes) + is_written * length
             fills.append((filled_bytes, evicted_bytes))
         if self.ranges and self.ranges[-1].operand == _REFETCHED:
@@ -108,7 +108,7 @@ class SettledTraffic:
         self._shares: dict[int, float] = {}
         filled_bytes, mixed_bytes = float(demand.written_bytes.total()), 0.0
         for index, size_bytes in demand.read_bytes.items():
-            share = self._shares[index] = _on_grid(min(1.0, missed[index] / (size_bytes or 1)))
+            share = self._shares[index] = _on_grid(min(1, missed.get(index, 0) / (size_bytes or 1)))
             filled_bytes += share * size_bytes
             mixed_bytes += min(share, 1 - share) * size_bytes
         # The first fill of L2 pushes out what was there before. For a user's kernel, whose

@@ -12,7 +12,8 @@ from npusim.trace.records import KernelRun
 
 def unfolded(launch: Launch, run: KernelRun) -> KernelRun:
     """The run with a row for every instruction of every block. No iteration may be skipped."""
-    rows, tracks, firsts = run.instructions, [], []
+    rows, firsts = run.instructions, []
+    tracks: list[tuple[str, str]] = []
     for block, pipe in zip(launch.track_blocks, launch.track_pipes, strict=True):
         firsts.append(len(tracks))
         tracks += [launch.track_name(member, pipe) for member in launch.blocks[block].members]

@@ -1,7 +1,7 @@
 """The declared kernels, and the description of one launch of one."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -74,7 +74,7 @@ class Tiling:
                 raise InputError(f"{name} must be a whole number above zero, not {value!r}")
 
     def chosen(self) -> dict[str, int]:
-        return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from npusim.frontends.pytorch import (
 )
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.ranges import require_in_range
+from npusim.frontends.pytorch.remembering import remembering
 from npusim.frontends.pytorch.tensor_storage import block_of, lacking, torch_error
 from npusim.frontends.pytorch.translation import (
     TRANSLATIONS,
@@ -60,15 +61,20 @@ def register(kernels: Any, fallbacks: Any) -> None:
     table: dict[str, Callable[..., Any]] = {name: partial(_by_name, name) for name in _unsplit()}
     for name in _ALLOCATING:
         table[f"aten::{name}"] = partial(_beside, getattr(aten, name).default)
+    for name in ("aten::_to_copy", "aten::clone"):
+        table[name] = remembering(table[name])
     for declared in all_ops().values():
         for op in () if declared.results else map(find_overload, declared.aten):
             TRANSLATIONS.setdefault(op, partial(pass_through, declared))
+    kernel: Callable[..., Any]
     for op, translation in TRANSLATIONS.items():
         for form in (op, *(form for form in other_forms(op) if form not in TRANSLATIONS)):
-            table[form.name()] = partial(_translated, form, translation, signature_of(op).pointwise)
+            kernel = partial(_translated, form, translation, signature_of(op).pointwise)
+            is_pure = not (form._schema.is_mutable or signature_of(form).random)
+            table[form.name()] = remembering(kernel) if is_pure else kernel
             if _decomposes(form) and form not in _WITH_DERIVATIVE:
-                kernel = _with_torch_errors(partial(_above_autograd, form))
-                kernels.impl(form, kernel, f"Autograd{_KEY}")
+                above = _with_torch_errors(partial(_above_autograd, form))
+                kernels.impl(form, above, f"Autograd{_KEY}")
     table["aten::_foreach_norm.Scalar"] = _list_norms
     table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
     composites = recurrent.COMPOSITES | fused_layers.COMPOSITES | sync_batch_norm.COMPOSITES

@@ -17,6 +17,9 @@ _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _TORCH, _NPUSIM = Path(torch.__file__).parent, Path(__file__).parents[2]
 _PLUMBING = (f"{_TORCH}{os.sep}", f"{_NPUSIM}{os.sep}")
 _LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_KEPT = "<place>"
+# The outermost module, the path of the innermost, and the nearness and the text of the line.
+_Place = tuple[torch.nn.Module | None, str, int, str]
 _paths: WeakKeyDictionary[torch.nn.Module, dict[int, str]] = WeakKeyDictionary()
 
 
@@ -38,17 +41,30 @@ def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
     return paths[id(module)]
 
 
-def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
-    """`Device.call`, labelled with the module and the source line."""
-    frame: FrameType | None = sys._getframe(1)
-    inner = outer = None
+def where() -> tuple[str, str]:
+    """The module and the source line."""
+    _, module, _, source = _place(sys._getframe(1))
+    return module, source
+
+
+def _place(frame: FrameType | None) -> _Place:
     best, source = 0, ""
-    while frame is not None:
-        code = frame.f_code
-        if code is _MODULE_CALL:
-            inner, outer = inner or frame, frame
-        elif best < 2 and (nearness := _nearness(code.co_filename)) > best:
+    while frame is not None and (code := frame.f_code) is not _MODULE_CALL:
+        if best < 2 and (nearness := _nearness(code.co_filename)) > best:
             best, source = nearness, f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
-    module = _path(outer.f_locals["self"], inner.f_locals["self"]) if inner and outer else ""
+    if frame is None:
+        return None, "", best, source
+    # Speed trick: a module's callers stand still while it runs, so its frame keeps their place.
+    names = frame.f_locals
+    if (place := names.get(_KEPT)) is None:
+        root, _, *line = _place(frame.f_back)
+        root = names["self"] if root is None else root
+        place = names[_KEPT] = root, _path(root, names["self"]), *line
+    return place if place[2] > best else (place[0], place[1], best, source)
+
+
+def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`Device.call`, labelled with the module and the source line."""
+    module, source = where()
     return device.call(op, *args, module=module, source=source, **kwargs)

@@ -24,7 +24,7 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
     signature, given = operands.signature, operands.kwargs
     check_index(given.get("device"))
     kept = {k: v for k, v in given.items() if k not in _DROPPED and k not in signature.outs}
-    args, kwargs = mapped(_lowered, (operands.args, kept))
+    args, kwargs = mapped(_lowered, operands.args), kept and mapped(_lowered, kept)
     targets = [_lowered(tensor) for tensor in operands.written]
     inputs = [a for a in args if type(a) is Tensor]
     for target in targets:

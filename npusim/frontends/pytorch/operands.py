@@ -55,9 +55,10 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return [value] if isinstance(value, torch.Tensor) else []
+    if isinstance(value, torch.Tensor):
+        return [value]
+    is_list = isinstance(value, (list, tuple))
+    return [tensor for item in value for tensor in tensors_in(item)] if is_list else []
 
 
 def needs_grad(value: Any) -> bool:
@@ -75,7 +76,7 @@ class Operands:
         self.on_host: list[torch.Tensor] = []
         for name, value in (*zip(signature.parameters, args, strict=False), *kwargs.items()):
             for tensor in tensors_in(value):
-                if tensor.device.type != "npu":
+                if tensor.is_cpu or tensor.is_meta:
                     self._admit(name, tensor)
                     continue
                 if name in signature.written:

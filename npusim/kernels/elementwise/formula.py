@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from npusim.base.dtypes import FLOAT16, FLOAT32, Array, DType, widened
 from npusim.product import Product
@@ -27,6 +30,17 @@ class Formula:
 
     def evaluate(self, *tiles: Array) -> Any:
         return self.function(*map(widened, tiles)) if self.instructions else self.function(*tiles)
+
+    def by_table(self, source: DType, target: DType) -> Callable[[Array], Array]:
+        """Speed trick: NumPy converts 16-bit floats slowly, and they have only 65,536 values."""
+
+        @cache
+        def table() -> Array:
+            results = np.empty(1 << 16, target.numpy)
+            results[...] = self.evaluate(np.arange(1 << 16, dtype=np.uint16).view(source.numpy))
+            return results
+
+        return lambda tile: table().take(tile.view(np.uint16), mode="wrap")
 
     def working_dtype(self, product: Product, dtypes: Sequence[DType]) -> DType:
         """The dtype that the instructions run on, given those of the operands."""

@@ -1,13 +1,13 @@
 """Elementwise kernels over any strides and broadcasts, on the vector cores or the AI CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import INT32, INT64, Array, DType
+from npusim.base.dtypes import FLOAT16, INT32, INT64, Array, DType
 from npusim.base.errors import require
 from npusim.base.tensor import Shape, Tensor, broadcast_shape, ceil_div
 from npusim.kernels.builder import Builder
@@ -29,6 +29,7 @@ from npusim.program.pipes import S
 from npusim.program.steps import move_step
 
 _AICPU_TILE_ELEMENTS = 1 << 16
+_TABLE_FROM_ELEMENTS = 1 << 20
 
 
 def elementwise(
@@ -86,11 +87,15 @@ def elementwise(
         for step in _spreading(view, tile)
     )
 
+    evaluate: Callable[..., Any] = formula.evaluate
+    if sources == [FLOAT16] and len(targets) == 1 and prod(shape) >= _TABLE_FROM_ELEMENTS:
+        evaluate = formula.by_table(*sources, *targets)
+
     def work(start: Shape, size: Shape) -> TileWork:
         return TileWork(
             [cut(view, start, size) for view in loads],
             [cut(view, start, size) for view in stores],
-            partial(_with_indices, formula, start, size) if placed else formula.evaluate,
+            partial(_with_indices, formula, start, size) if placed else evaluate,
             steps(size),
         )
 

@@ -1,6 +1,5 @@
 """Telling whether a kernel's objects hold what they held before."""
 
-from collections.abc import Hashable
 from enum import Enum
 from types import ModuleType
 from typing import Any
@@ -24,7 +23,7 @@ class _Itself:
         return id(self.value)
 
 
-def fingerprint(value: Any, seen: dict[int, int] | None = None) -> Hashable:
+def fingerprint(value: Any, seen: dict[int, int] | None = None) -> Any:
     """All that can be reached from `value`, frozen."""
     kind, seen = type(value), {} if seen is None else seen
     if kind in _PLAIN:

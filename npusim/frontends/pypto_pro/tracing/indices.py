@@ -66,7 +66,7 @@ class Index:
         return float(int(self))
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(_compare(operator.ne, self, 0))
 
     def __hash__(self) -> int:
         return hash(int(self))

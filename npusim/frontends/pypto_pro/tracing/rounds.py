@@ -45,7 +45,8 @@ def iterate(tracer: Tracer, span: Span, cells: Sequence[CellType], loop: Hashabl
     start, length, step = span.start, span.length, span.step
     periods = chain([tracer.periods[loop]] if loop in tracer.periods else [], _PERIODS)
     # The first iteration shows how the counters move, and often differs from the rest.
-    done, period, slopes = 0, 1, {}
+    done, period = 0, 1
+    slopes: dict[int, int] = {}
     while period and length - done >= max(4, 2 * period):
         axis = tracer.open_loop((length - done) // period if done else 1)
         turn, counters = axis.index(), _counters(cells)
@@ -92,7 +93,7 @@ def _counters(cells: Sequence[CellType]) -> dict[int, Any]:
     return {at: value for at, value in _contents(cells).items() if type(value) in (int, Index)}
 
 
-def _state(tracer: Tracer, cells: Sequence[CellType]) -> Hashable:
+def _state(tracer: Tracer, cells: Sequence[CellType]) -> object:
     others = {at: int if type(x) in (int, Index) else x for at, x in _contents(cells).items()}
     return fingerprint([others, tracer.lasting_state()])
 

@@ -1,7 +1,7 @@
 """Tracing a launch: a pass over the body for each group of blocks that do alike."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from math import gcd, prod
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
@@ -93,7 +93,7 @@ class _TracingCore(Core):
 
     def _placed(self, work: Copy) -> Copy | Moving:
         view = work.dst if work.dst.space is Space.GM else work.src
-        address = view.address + 0
+        address: Any = view.address + 0
         if type(address) is Index:
             # Alike transfers cost alike, so they must lie alike on the lines of memory.
             int(combine(np.gcd, address, gcd(view.pitch_bytes, self.product.transfers.line_bytes)))
@@ -105,7 +105,7 @@ class _TracingCore(Core):
     def _pause(self) -> None:
         """No engine runs beside a pass."""
 
-    def loop(self, values: Iterable[Any], carried: FunctionType) -> Iterable[Any]:
+    def loop(self, values: Any, carried: FunctionType) -> Any:
         if type(values) is range:
             values = rounds.Span(values.start, len(values), values.step)
         if type(values) is not rounds.Span:

@@ -106,7 +106,7 @@ def _kind(node: Node) -> Hashable:
     def of(value: Any) -> Any:
         if type(value) is Operand:
             model = value.value
-            return model.dtype if type(model) is Register else model.width, value.number is None
+            return model.dtype if isinstance(model, Register) else model.width, value.number is None
         if node.places is not None and isinstance(value, int | list | tuple | AddressRegister):
             return isinstance(value, tuple)
         return value.dtype if type(value) is Pointer else fingerprint(value)

@@ -5,7 +5,6 @@ What the run cost and touched holds for them all, unless data decided an address
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from npusim.base.dtypes import Array
@@ -81,9 +80,11 @@ class Recorder:
     def _frozen(self, value: Any) -> Any:
         kind = type(value)
         if kind is Register or kind is Mask:
-            return Operand(copy(value), self._numbers.get(id(held(value)), (None,))[0])
+            data = held(value)
+            twin = Register(data, value.dtype) if kind is Register else Mask(data, value.width)
+            return Operand(twin, self._numbers.get(id(data), (None,))[0])
         if kind is Pointer:
-            return replace(value, cursors={})
+            return Pointer(value.address, value.dtype, value.columns, value.extent)
         return copy(value) if kind is UnalignedRegister else value
 
     def _number(self, value: Register | Mask) -> int:

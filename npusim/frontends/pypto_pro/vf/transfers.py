@@ -92,7 +92,7 @@ def store_align(
         places = block_places(machine, tile, strides[0], strides[1], post_update)
         expect(Mask, mask)
         assert mask is not None
-        active = mask.bits.reshape(-1, BLOCK_BYTES).any(1)
+        active = np.asarray(mask.bits.reshape(-1, BLOCK_BYTES).any(1))
         buffer.scatter(places[active[:BLOCKS]], data.reshape(-1, BLOCK_BYTES)[active], by)
         return
     address = address_of(tile, rest[0] if rest else offset, post_update)
