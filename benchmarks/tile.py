@@ -15,6 +15,7 @@ import npusim
 PRODUCT = npusim.install("950").product
 import pypto_pro.language as pl  # noqa: E402
 
+vf = pl.Vf
 TILE, CORES = 8192, 64
 Halves = pl.Tensor[[pl.DYNAMIC, TILE], pl.DT_FP16]
 Floats = pl.Tensor[[pl.DYNAMIC, 4096], pl.DT_FP32]
@@ -36,14 +37,14 @@ def add(x: Halves, y: Halves, z: Halves):
 
 @pl.vector_function
 def silu_of(tile):
-    every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)  # noqa: F821
+    every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
     for register in pl.range(0, 128):
-        value = vf.load_align(tile, register * 64)  # noqa: F821
-        power = vf.exp(value, every)  # noqa: F821
-        total = vf.adds(power, 1.0, every)  # noqa: F821
-        share = vf.div(power, total, every)  # noqa: F821
-        result = vf.mul(share, value, every)  # noqa: F821
-        vf.store_align(tile + register * 64, result, every)  # noqa: F821
+        value = vf.load_align(tile, register * 64)
+        power = vf.exp(value, every)
+        total = vf.adds(power, 1.0, every)
+        share = vf.div(power, total, every)
+        result = vf.mul(share, value, every)
+        vf.store_align(tile + register * 64, result, every)
 
 
 def silu(x: Floats, y: Floats):
