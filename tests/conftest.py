@@ -30,3 +30,9 @@ def shared():
     if not (folder / "reference").is_dir():
         pytest.skip("needs the reference data in ../shared, which is not part of the project")
     return folder
+
+
+@pytest.fixture
+def own_kernels(monkeypatch):
+    """PyTorch's own, as oneDNN's gelu of infinity is NaN on some processors."""
+    monkeypatch.setattr("torch.backends.mkldnn.enabled", False)

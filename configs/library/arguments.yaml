@@ -187,7 +187,7 @@ products:
     AddRmsNormDynamicMxQuant RmsNormDynamicMxQuant: {rest: halves 1-7, gamma beta: floats 1-1}
     AddRmsNormDynamicQuantV2: {x1 x2: halves 2-8, rest: halves 1-1}
     AddRmsNormQuant: {x1 x2 gamma beta: halves 1-8, rest: floats int32 1-1}
-    DynamicQuantV4: {input: halves 2-8, smooth_scales: halves 1-2}
+    DynamicQuantV4: {x: halves 2-8, smooth_scales: halves 1-2}
     DynamicBlockQuant: floats 2-3
     Quantize: {self: floats 1-8, scales: floats, zero_points: floats bytes int32}
     ConvertWeightToINT4Pack: int32 2-3

@@ -30,6 +30,7 @@ _thread_pools = cache(ThreadpoolController)
 # Instructions in the tapes that are kept for later launches, at about 600 bytes each, and what a
 # tape's program counts for.
 _MOST_TAPED, _LEAST_TAPED = 1 << 19, 100
+_SURELY_HELD_BYTES = 1 << 28
 
 
 class _Schedule(NamedTuple):
@@ -75,6 +76,10 @@ class Engine:
         if not with_data:
             return self._run(program, False, moves)
         with self._operands.moved(moves), self._one_blas_thread(program):
+            # An operand that the host cannot hold is refused before its program is read.
+            for operand in (*program.inputs, *program.outputs):
+                if operand.size_bytes > _SURELY_HELD_BYTES:
+                    self._operands.array(operand)
             return self._run(program, True, moves)
 
     def _run(self, program: Program, with_data: bool, moves: Mapping[int, int]) -> KernelRun:

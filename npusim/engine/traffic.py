@@ -157,7 +157,8 @@ class LiveTraffic:
 
     Write-backs are owed, and paid off by the transfers that follow in proportion to what they bring
     in. Charging each to the transfer that happens to cause it would time one program in two ways.
-    Transfers that start together pay alike, or the order of the calls would put cores out of step.
+    In a user's kernel, transfers that start together pay alike. The order of the calls would
+    otherwise put cores out of step that a folded run keeps in step.
     """
 
     is_steady = False
@@ -174,9 +175,10 @@ class LiveTraffic:
         self._owed_bytes += evicted_bytes
         if filled_bytes := size_bytes - (0 if write else hit_bytes):
             now_us = block.launch.clock.now_us
-            self._batch_bytes = filled_bytes + self._batch_bytes * (now_us == self._now_us)
+            is_together = now_us == self._now_us and not block.launch.keyed
+            self._batch_bytes = filled_bytes + self._batch_bytes * is_together
             self._spread_bytes = max(self._spread_bytes, self._batch_bytes)
-            if now_us != self._now_us:
+            if not is_together:
                 self._now_us, self._rate = now_us, max(0.0, self._owed_bytes / self._spread_bytes)
         self._owed_bytes -= filled_bytes * self._rate
         miss_share = 0.0 if write or not size_bytes else 1 - hit_bytes / size_bytes

@@ -88,7 +88,7 @@ def given_in_order(entry, given):
 
 
 @pytest.mark.parametrize("entry", SINGLE, ids=label)
-def test_entry_matches_pytorch_on_every_dtype_that_it_takes(device, entry):
+def test_entry_matches_pytorch_on_every_dtype_that_it_takes(device, entry, own_kernels):
     for dtype in (dtype for kind in entry.rule.kinds.split() for dtype in KINDS[kind]):
         given = arguments_for(entry, dtype)
         try:

@@ -150,7 +150,7 @@ class JitKernel:
         """The trace of this launch, or of an earlier one that differed only in addresses."""
         if not staged.device.engine.shortcuts:
             return None
-        layouts = {n: getattr(v, "is_fractal_nz", False) for n, v in arguments.items()}
+        layouts = [parameters.as_stored(self._annotations[n], v) for n, v in arguments.items()]
         values = [value for name, value in arguments.items() if name not in staged.tensors]
         key = fingerprint([choices, layouts, values]), placing(list(staged.tensors.values()))
         traces = self._traces.setdefault(staged.device, {})

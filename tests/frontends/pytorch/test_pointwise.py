@@ -31,7 +31,7 @@ def assert_modelled(function, *args, **kwargs):
 
 
 @pytest.mark.parametrize("entry", SINGLE, ids=label)
-def test_each_entry_answers_to_its_aten_op(entry):
+def test_each_entry_answers_to_its_aten_op(entry, own_kernels):
     dtype = torch.float32 if "float" in entry.rule.kinds else torch.int32
     args, kwargs = given_in_order(entry, arguments_for(entry, dtype))
     ops = assert_modelled(getattr(torch.ops.aten, entry.aten.split()[0]), *args, **kwargs)
