@@ -23,18 +23,14 @@ from pathlib import Path
 import pytest
 
 TESTS = "python/tests/st/pypto_pro/frontend"
-# Full-size attention and matmul benchmarks, which take from minutes to hours.
-TOO_LARGE = ("fa/*", "lightning_indexer/*", "matmul/*_8k_*", "matmul/*_4k_dn_move_offset.py")
-SMALL_ENOUGH = ("fa/test_fa_tnd_dn.py", "test_fa_tilingkey_errors")
 NO_LAUNCH = "launches nothing"
-LEFT_OUT = "left out as too large"
 
 
 class Recorder:
     """A pytest plugin that writes one line of JSON for each case."""
 
-    def __init__(self, device, output, limit_s, left_out):
-        self.device, self.output, self.limit_s, self.left_out = device, output, limit_s, left_out
+    def __init__(self, device, output, limit_s):
+        self.device, self.output, self.limit_s = device, output, limit_s
         self.launches, self.cause = 0, ""
 
     def watch(self, method, is_launch):
@@ -67,10 +63,6 @@ class Recorder:
         # If the process dies, the cases that never report are still counted.
         print(json.dumps({"due": [item.nodeid for item in session.items]}), file=self.output)
         self.output.flush()
-
-    def pytest_runtest_setup(self, item):
-        if item.nodeid.partition("::")[0] in self.left_out and item.name not in SMALL_ENOUGH:
-            pytest.skip(LEFT_OUT)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self):
@@ -108,17 +100,12 @@ def describe(error):
     return f"{type(error).__name__}: {text}"[:200]
 
 
-def is_too_large(file):
-    return file not in SMALL_ENOUGH and any(fnmatch(file, pattern) for pattern in TOO_LARGE)
-
-
 def run_here(folder, files, arguments):
     import npusim
     from npusim.frontends.pypto_pro.launching import JitKernel
 
-    left_out = [file for file in files if is_too_large(file) and not arguments.all]
     with open(arguments.worker, "w") as output:
-        recorder = Recorder(npusim.install("950"), output, arguments.limit, left_out)
+        recorder = Recorder(npusim.install("950"), output, arguments.limit)
         JitKernel._launch = recorder.watch(JitKernel._launch, is_launch=True)
         JitKernel.__getitem__ = recorder.watch(JitKernel.__getitem__, is_launch=False)
         options = f"-q --tb=no --noconftest -p no:cacheprovider -o markers=soc -c {os.devnull}"
@@ -133,9 +120,7 @@ def run_apart(files, arguments):
         output = Path(scratch, "cases.jsonl")
         command = [sys.executable, "-B", Path(__file__).resolve(), arguments.checkout.resolve()]
         command += [*files, "--worker", output, "--limit", str(arguments.limit)]
-        done = subprocess.run(
-            command + ["--all"] * arguments.all, cwd=scratch, capture_output=True, check=False
-        )
+        done = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
         lines = output.read_text().splitlines() if output.exists() else []
     records = [json.loads(line) for line in lines]
     cases = {record["test"]: record for record in records if "test" in record}
@@ -177,8 +162,7 @@ def main():
     parser.add_argument("checkout", type=Path, help="a checkout of the vendor's pypto repository")
     parser.add_argument("patterns", nargs="*", help="only these files, such as 'docs/*'")
     parser.add_argument("--jobs", type=int, default=2, help="processes (default 2)")
-    parser.add_argument("--limit", type=int, default=120, help="seconds per case (default 120)")
-    parser.add_argument("--all", action="store_true", help="also run the files that are too large")
+    parser.add_argument("--limit", type=int, default=600, help="seconds per case (default 600)")
     parser.add_argument("--at-least", type=int, default=0, help="fail if fewer functions pass")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()

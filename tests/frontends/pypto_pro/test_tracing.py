@@ -19,13 +19,16 @@ FAULTS = ["unlocked", "same rows", "overlapping rows", "long tail", "one round u
 def scaled(tile, registers, is_running):
     every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
     total = vf.load_align(tile, 0)
+    # One target exists before its first round, and the other does not.
+    value = vf.load_align(tile, 64)
     for at in pl.range(0, registers):
         value = vf.load_align(tile, at * 64)
         if is_running:
             total = vf.add(total, value, every)
             value = vf.muls(total, 0.5, every)
         else:
-            value = vf.mul(value, value, every)
+            square = vf.mul(value, value, every)
+            value = vf.mul(square, value, every)
         vf.store_align(tile + at * 64, value, every)
 
 

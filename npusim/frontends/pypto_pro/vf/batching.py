@@ -117,10 +117,7 @@ def _kind(node: Node) -> Hashable:
     is_gathered = not (node.places is None or node.is_store or isinstance(node.places, slice))
     if node.name not in LANEWISE or (node.places is not None and has_mask) or is_gathered:
         return id(node)
-    # Whether the target exists yet matters only to an op that reads it.
-    target = node.arguments[0]
-    is_read = type(target) is Operand and target.is_read
-    return node.name, node.keywords, is_read and of(target), *map(of, node.arguments[1:])
+    return node.name, node.keywords, *map(of, node.arguments)
 
 
 class Replay:

@@ -20,8 +20,6 @@ class Operand(NamedTuple):
 
     value: Register | Mask
     number: int | None
-    # False for a target that the op only overwrites.
-    is_read: bool = True
 
 
 class Node(NamedTuple):
@@ -62,7 +60,7 @@ class Recorder:
         buffer.last_access, machine.reads_target = None, False
         result = op(machine, *args, **kwargs)
         if not machine.reads_target and type(arguments[0]) is Operand:
-            arguments[0] = arguments[0]._replace(number=None, is_read=False)
+            arguments[0] = arguments[0]._replace(number=None)
         loaded = [n for n, x in enumerate(arguments) if type(x) is Operand and x.number is not None]
         places, is_store = buffer.last_access or (None, False)
         if machine.uses_special:
