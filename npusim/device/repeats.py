@@ -8,7 +8,7 @@ from npusim.base.tensor import Tensor, placing
 from npusim.engine.memory import DeviceMemory
 from npusim.ops.call_plan import Plan
 
-_PLAIN = {int, str, type(None), DType}
+_PLAIN, _RESULTS = {int, str, type(None), DType}, {Tensor, type(None)}
 
 
 class _Opaque(Exception):
@@ -56,6 +56,11 @@ def shifted(value: Any, moves: Mapping[int, int]) -> Any:
     return value
 
 
+def _can_shift(value: Any) -> bool:
+    """A result of another type may hold tensors, or a function of them, that would stay behind."""
+    return all(map(_can_shift, value)) if type(value) in (list, tuple) else type(value) in _RESULTS
+
+
 class Allocations:
     """The blocks of one call. Its temporaries are freed at the end; if it fails, its outputs too.
 
@@ -101,7 +106,7 @@ class Repeat:
         ]
         known = {*origins, *(address for *_, address in blocks)}
         is_closed = all(known.issuperset(own.values()) for own in self._operands)
-        self.is_usable = is_closed and not plan.has_warned
+        self.is_usable = is_closed and _can_shift(result) and not plan.has_warned
 
     def again(
         self, origins: Sequence[int], allocate: Callable[[bool, int], int]

@@ -38,6 +38,8 @@ class Demand:
     needs_timing: bool = False
     # It also does so once this many bytes belong to operands that are partly in L2.
     most_mixed_bytes: float = inf
+    # And once it pushes dirty bytes out, which puts unlike blocks out of step.
+    may_drift: bool = False
 
 
 def operand_indices(program: Program) -> dict[int, int]:
@@ -76,6 +78,7 @@ def measure_demand(program: Program, capacity_bytes: int) -> Demand:
         demand.needs_timing = loses or has_gaps or program.traced.instructions <= _FEW_INSTRUCTIONS
         if count <= _MOST_TIMED_TRANSFERS:
             demand.most_mixed_bytes = _TRIFLING_SHARE * touched_bytes
+        demand.may_drift = len(program.groups) > 1 and count <= _LONG_WALK
     elif loses:
         # How many times over L2 holds the tiles that are under way on all the cores.
         room = capacity_bytes // max(1, program.block_dim * sum(program.buffer_bytes.values()))

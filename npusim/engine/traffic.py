@@ -121,6 +121,7 @@ class SettledTraffic:
         self._evicted_per_byte = _on_grid(evicted_bytes / filled_bytes) if filled_bytes > 0 else 0.0
         self.outcome = (*self._shares.values(), self._evicted_per_byte, *self._phases)
         self.needs_timing = demand.needs_timing or mixed_bytes > demand.most_mixed_bytes
+        self.needs_timing |= demand.may_drift and evicted_bytes + len(self._phases) > 0
 
     @property
     def is_steady(self) -> bool:

@@ -50,3 +50,13 @@ def test_a_switch_still_counts_after_a_repeat():
     _, plain, quick, again = (call.duration_us for call in device.trace.calls[-4:])
     assert quick < 0.8 * plain
     assert again == pytest.approx(plain, rel=0.02)
+
+
+def test_an_op_with_values_from_the_host_reads_each_calls_own_tensors():
+    from npusim.frontends.pytorch import torch_npu
+
+    with npusim.Device("a2"):
+        scores = [torch.randn(4, 8).npu() for _ in range(3)]
+        chosen = [torch_npu.npu_moe_gating_top_k_softmax(x, None, 2)[1] for x in scores]
+        for x, experts in zip(scores, chosen, strict=True):
+            assert experts.tolist() == x.cpu().topk(2).indices.tolist()
