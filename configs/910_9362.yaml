@@ -1,5 +1,5 @@
 version: 2
-extends: families/a3.yaml
+extends: families/a3-fitted.yaml
 clock: 1500 MHz
 cube: {cores: 20}
 vector: {cores: 40}

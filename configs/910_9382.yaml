@@ -1,5 +1,5 @@
 version: 2
-extends: families/a3.yaml
+extends: families/a3-fitted.yaml
 evidence: Fitted to benchmarks and profiles taken to be of this chip; it shares its constants with the 910b2.
 borrowed_spread: 1
 clock: 1800 MHz

@@ -1,5 +1,5 @@
 version: 2
-extends: families/a3.yaml
+extends: families/a3-fitted.yaml
 evidence: No measurement of this chip; its published figures are those of the 910b1.
 clock: 1850 MHz
 cube: {cores: 24}

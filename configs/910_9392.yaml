@@ -1,5 +1,5 @@
 version: 2
-extends: families/a3.yaml
+extends: families/a3-fitted.yaml
 clock: 1850 MHz
 cube: {cores: 24}
 vector: {cores: 48}

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from npusim import acl
     from npusim.base.errors import NpusimError
     from npusim.device import Device
+    from npusim.device.regions import region
     from npusim.frontends.arrays import call
     from npusim.frontends.vendor import install
     from npusim.kernels.spec import Tiling
@@ -27,6 +28,7 @@ __all__ = [
     "load_trace",
     "plan",
     "plot_sweep",
+    "region",
     "sweep",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "load_trace": "npusim.trace",
     "plan": "npusim.planning.planner",
     "plot_sweep": "npusim.planning.sweep.sweep_plot",
+    "region": "npusim.device.regions",
     "sweep": "npusim.planning.sweep.runner",
 }
 

@@ -75,7 +75,34 @@ work:
   pooled_gathers: 9  # a pixel of an adaptive pool
   gcd_round_instructions: 60  # a thread's round of Gcd, with its wait for the slowest of its warp
   gcd_aicpu_operations: 1500  # a pair of Gcd on the AI CPU
+collectives:
+  peer: 0.2 us
+  exchange_launch: 6 us
+  exchange_peer: 0.9 us
+  pair_bandwidth: 70 GB/s
+  direct_efficiency: 0.7
+  direct_part: 512 KiB
+  far_direct_part: 128 KiB
+  ring_launch: 110 us
+  ring_step: 4.4 us
+  reducing_share: 0.96
+  spread: 1.6
+host: {dispatch: 6.7 us, model_dispatch: 25 us, kernel: 5.8 us, graph: 15 us, spread: 2.0}
 marks:
+  - assumed: rounded from the fit to an Atlas A3, whose links differ
+    keys: [collectives]
+  - fitted: the link rates of all-gather and reduce-scatter in a Qwen3 profile of an Atlas A2
+    keys: [collectives.reducing_share]
+  - fitted: where the times of HCCL on an Atlas A3 jump, in hudingyi688/aiconfigurator-npu
+    keys: [collectives.direct_part, collectives.far_direct_part]
+  - fitted: the launch intervals of small ops on a Kunpeng host, in BobbyWeng/cannbot-ascendc-vs-pypto
+    keys: [host.dispatch]
+  - fitted: the host's time for a launch, in a Qwen3 profile of Ascend/msinsight
+    keys: [host.kernel]
+  - assumed: the 15 us of an aclnn call in that profile, and 10 us for the model's Python
+    keys: [host.model_dispatch]
+  - assumed: no figure is published
+    keys: [host.graph, host.spread]
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
     keys: [architecture, languages, vector, aicpu, cube, library]
   - fitted: read off the block counts and times of the measured kernels

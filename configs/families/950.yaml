@@ -90,8 +90,8 @@ interconnect:
   chips_per_card: 1
   cards_per_server: 8
   mesh: false
-  efficiency: 0.63
-  launch: 29 us
+  efficiency: 0.68
+  launch: 3 us
   host: {bandwidth: 50 GB/s, latency: 10 us}
   server: {bandwidth: 159 GB/s, latency: 1.5 us}
   network: {bandwidth: 400 Gb/s, latency: 10 us}
@@ -122,7 +122,7 @@ marks:
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles, transfers.line]
   - assumed: the sum of an Atlas 350's three links, taken as a switch among eight chips
     keys: [interconnect.server]
-  - assumed: borrowed from the Atlas A2, whose links differ
+  - assumed: borrowed from the Atlas A2 and A3, whose links differ
     keys: [interconnect.efficiency, interconnect.launch]
   - assumed: half the rate of float16, as on an A2
     keys: [cube.hf32_depth]

@@ -91,7 +91,7 @@ interconnect:
   chips_per_card: 1
   cards_per_server: 8
   mesh: true
-  efficiency: 0.63
+  efficiency: 0.68
   launch: 29 us
   host: {bandwidth: 25 GB/s, latency: 10 us}
   server: {bandwidth: 196 GB/s, latency: 0.5 us}
@@ -118,8 +118,10 @@ marks:
   - published: Ascend/msmodeling, device profiles
     keys: [interconnect.chips_per_card, interconnect.cards_per_server, interconnect.server,
            interconnect.network.bandwidth, interconnect.mesh]
-  - fitted: the prefill and decode times of Llama-2-70B on eight 910B4 in Ascend/torchair
-    keys: [interconnect.efficiency, interconnect.launch]
+  - fitted: the link rates of collectives in a Qwen3 profile of Ascend/msinsight
+    keys: [interconnect.efficiency]
+  - fitted: the decode times of Llama-2-70B on eight 910B4 in Ascend/torchair
+    keys: [interconnect.launch]
   - fitted: the pipe times of the Add example of hicann/asc-devkit
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles]
   - fitted: the cube time of float32 convolutions in a profile of AlexNet

@@ -7,8 +7,8 @@ line: Atlas A3, one die
 interconnect:
   chips_per_card: 2
   mesh: false
-  efficiency: 0.63
-  launch: 29 us
+  efficiency: 0.55
+  launch: 3 us
   card: {bandwidth: 224 GB/s, latency: 0.2 us}
   network: {bandwidth: 196 GB/s, latency: 5.5 us}
 
@@ -17,5 +17,5 @@ marks:
     keys: [interconnect]
   - published: Ascend/msmodeling, for a super-node; over RoCE it is 24.5 GB/s
     keys: [interconnect.network.bandwidth]
-  - assumed: borrowed from the Atlas A2, whose links differ
+  - assumed: a start for the fit in a3-fitted.yaml
     keys: [interconnect.efficiency, interconnect.launch]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes the two *-fitted.yaml files, starting from the constants that they hold now.
-# Usage: configs/families/calibrate.sh FOLDER_OF_MEASUREMENTS a2|950 [OPTION]...
+# Makes a *-fitted.yaml file, starting from the constants that it holds now.
+# Usage: configs/families/calibrate.sh FOLDER_OF_MEASUREMENTS a2|a3|950 [OPTION]...
 set -euo pipefail
 data="$1" family="$2" here="$(dirname "$0")"
 shift 2
@@ -10,9 +10,11 @@ by_shape=("$data"/silicon/by-shape/*.csv)
 sample="$(mktemp -d)"
 trap 'rm -r "$sample"' EXIT
 awk 'NR == 1 || NR % 5 == 2' "$data/silicon/a3-sweeps.csv" > "$sample/a3-sweeps.csv"
+grep -E '^(set|a3-sweep),' "$data/silicon/collectives.csv" > "$sample/collectives.csv"
 
 case "$family" in
 a2) files=(
+    "$data/silicon/bench.csv"
     "$data/silicon/bench.csv=910b3"
     "$sample/a3-sweeps.csv=a3"
     "${by_shape[@]/%/=a3}"
@@ -21,7 +23,8 @@ a2) files=(
     "$data/profiles/longcat-decode-a3.csv.gz=a3"
     "${examples[@]/%/=910b1}"
 ) ;;
-950) files=("${examples[@]}") ;;
+a3) files=("$sample/collectives.csv") ;;
+950) files=("$data/silicon/bench.csv" "${examples[@]}") ;;
 esac
-npusim calibrate "$data/silicon/bench.csv" "${files[@]}" --product "$family" \
+npusim calibrate "${files[@]}" --product "$family" \
     --extends "$family.yaml" -o "$here/$family-fitted.yaml" "$@"

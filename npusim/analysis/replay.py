@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from npusim.base.errors import InputError, NpusimError
 from npusim.device import Device
+from npusim.device.timeline import Mark
 from npusim.kernels.spec import Tiling
 from npusim.ops.call_plan import Plan
 from npusim.ops.dry_run import Arena
@@ -21,26 +22,38 @@ _CARRIED = "A trace does not hold a user's own kernel, so its time is kept as it
 def replay(calls: Iterable[Call], product: Product) -> Trace:
     """Each call runs with its own `tiling`, at the addresses that it had."""
     device, spare = Device(product, timing_only=True), Arena(_SPARE_ADDRESS)
+    device.warns_of_hazards, timeline = False, device.timeline
+    marks: dict[int, Mark] = {}
     for index, call in enumerate(calls):
         for start, end, is_warm in call.prepared:
             device.prepare(start, end, is_warm)
-        if call.arguments is None:
-            notes = (*call.notes, _CARRIED)
-            carried = replace(call, start_us=device.clock_us, basis="carried", notes=notes)
-            device.trace.calls.append(carried)
-            device.clock_us += call.duration_us
-            continue
-        outputs = _allocator(((t.address, t.size_bytes) for t in call.outputs), spare)
+        for number in marks.keys() & set(call.host_after):
+            timeline.synchronize(marks[number])
+        for number in sorted(marks.keys() & set(call.after)):
+            timeline.wait(call.stream, marks[number])
+        if call.peers_us:
+            timeline.hold(call.stream, timeline.ready_us(call.stream) + call.peers_us)
+        device.stream, timeline.dispatch = call.stream, call.dispatch
         try:
-            workspace = _allocator(call.workspace, spare)
-            plan = Plan(product, outputs, workspace, Tiling(**call.tiling), device.built)
-            found = find_op(GENERIC if call.basis == "generic" else call.op)
-            found.planner(plan, **found.bind(**call.arguments))
-            device.run_plan(call.op, plan, call.arguments, call.module, call.source)
+            again = _again(device, call, spare)
         except NpusimError as error:
             cause = f"call {index} ({call.op}) cannot run on {product.name}: {error}"
             raise InputError(cause) from None
+        device.trace.calls[-1] = replace(again, region=call.region, hazards=call.hazards)
+        marks[call.number] = timeline.mark(call.stream)
     return device.trace
+
+
+def _again(device: Device, call: Call, spare: Arena) -> Call:
+    outputs = _allocator(((t.address, t.size_bytes) for t in call.outputs), spare)
+    workspace = _allocator(call.workspace, spare)
+    plan = Plan(device.product, outputs, workspace, Tiling(**call.tiling), device.built)
+    if call.arguments is None:
+        plan.basis, plan.values, plan.notes = "carried", call.values, [*call.notes, _CARRIED]
+        return device.record(call.op, plan, call.kernels, None, call.module, call.source)
+    found = find_op(GENERIC if call.basis == "generic" else call.op)
+    found.planner(plan, **found.bind(**call.arguments))
+    return device.run_plan(call.op, plan, call.arguments, call.module, call.source)
 
 
 def _allocator(blocks: Iterable[tuple[int, int]], spare: Arena) -> Callable[[int], int]:

@@ -64,6 +64,10 @@ class NpusimWarning(UserWarning):
     """The simulator went on where the device might not."""
 
 
+class HazardWarning(NpusimWarning):
+    """A chip would give a wrong value now and then."""
+
+
 def require(condition: object, cause: str, status: int = PARAM_INVALID) -> None:
     if not condition:
         raise RefusedError(cause, status)

@@ -21,6 +21,7 @@ MAX_C_ARRAY_ITEMS = 1 << 20
 MAX_PROFILE_ELEMENTS = 1 << 40
 MAX_CONTEXT_TOKENS = 1 << 24
 # Per kernel, counting only the instructions that the engine really steps through.
+MAX_RANKS = 1 << 16
 MAX_INSTRUCTIONS = 20_000_000
 MAX_MODEL_LAYERS = 10_000
 MAX_MODEL_DIMENSION = 1 << 24

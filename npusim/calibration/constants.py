@@ -16,6 +16,8 @@ _NOT_SEARCHED = (
     "cube.hf32_depth",
     "hbm.first_miss",
     "interconnect.",
+    "collectives.",
+    "host.",
     "tiling.",
     "work.",
     "transfers.line",

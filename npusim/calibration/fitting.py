@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.optimize import least_squares
 
 from npusim.base.dtypes import Array
+from npusim.calibration.collectives import fit_exchanges
 from npusim.calibration.constants import chip_constants, entry_keys
 from npusim.calibration.cross_validation import HeldOut, cross_validate
 from npusim.calibration.measurements import Measured
@@ -56,6 +57,23 @@ def calibrate(
 
     Only the constants that the measurements bear on are given.
     """
+    is_exchange = np.array([m.suite.kind == "collective" for m in measured for _ in m.suite.cases])
+    keys: dict[str, Any] = {}
+    times = np.zeros((3, len(is_exchange)))
+    if kernels := [each for each in measured if each.suite.kind != "collective"]:
+        keys, held_out = _fit_kernels(product, kernels, rounds, on_progress)
+        times[:, ~is_exchange] = held_out[:3]
+    if rows := [r for each in measured if each.suite.kind == "collective" for r in each.suite.rows]:
+        fitted = fit_exchanges(product, rows)
+        spreads = np.full(len(rows), fitted.keys["collectives.spread"])
+        times[:, is_exchange] = fitted.case_us, spreads, fitted.ranks_us
+        keys |= fitted.keys
+    return Calibration(keys, HeldOut(times[0], times[1], times[2], {}))
+
+
+def _fit_kernels(
+    product: Product, measured: Sequence[Measured], rounds: int, on_progress: Progress
+) -> Calibration:
     keys: dict[str, Any] = {}
     probed = [c for c in chip_constants(product) if c.key not in LAUNCH_KEYS]
     surrogate, slopes = probe(measured, probed, on_progress)

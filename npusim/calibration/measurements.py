@@ -11,6 +11,7 @@ from npusim.base.csvfile import read_table
 from npusim.base.dtypes import FLOAT16
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
+from npusim.calibration.collectives import Exchange, read_exchanges
 from npusim.calibration.microbenchmarks import (
     ADD_ELEMENTS,
     add_setup,
@@ -25,7 +26,8 @@ from npusim.product import Product
 from npusim.product.names import shipped_path
 from npusim.trace.records import Basis, Call
 
-Kind = Literal["table", "profile", "example"]
+Kind = Literal["table", "profile", "example", "collective"]
+_LARGE_BYTES = 4 << 20
 # The chip that each of the vendor's examples ran on, by how its table names it.
 _EXAMPLE_CHIPS = {"A2": "910b1", "A2/A3": "910b1", "950": "950pr"}
 
@@ -75,6 +77,8 @@ class Suite:
     cases: Sequence[Case]
 
     def simulate(self, product: Product) -> list[Outcome]:
+        if self.kind == "collective":
+            return [_outcome(row.run(product)) for row in self.rows]
         if self.kind == "example":
             return [_outcome(_run_example(product, setup)) for setup in self.rows]
         return [
@@ -116,6 +120,8 @@ def read_suites(path: PathLike) -> list[Suite]:
     """A benchmark table gives a suite for each chip; a profile gives one, of no named chip."""
     if examples := _example_suites(path):
         return examples
+    if (exchanges := read_exchanges(path)) is not None:
+        return _collective_suites(Path(path).name, exchanges)
     rows = read_profile(path)
     if not any(row.measured_us for row in rows):
         raise InputError(f"{path}: no row has a duration, so there is nothing to compare with")
@@ -128,6 +134,20 @@ def read_suites(path: PathLike) -> list[Suite]:
         if chip is not None and row.measured_us and row.kernels != "hand-written":
             by_chip.setdefault(chip, []).append(row)
     return [Suite(name, "table", chip, own, _cases(own)) for chip, own in by_chip.items()]
+
+
+def _collective_suites(name: str, exchanges: Sequence[Exchange]) -> list[Suite]:
+    suites = []
+    for label in dict.fromkeys(each.chip for each in exchanges):
+        rows = [each for each in exchanges if each.chip == label]
+        sizes = ("from" if row.size_bytes >= _LARGE_BYTES else "under" for row in rows)
+        cases = [
+            Case(row.op, f"collectives {size} 4 MiB", (n,), (row.measured_us,), row.size_bytes)
+            for n, (row, size) in enumerate(zip(rows, sizes, strict=True))
+        ]
+        if (chip := _chip(label)) is not None:
+            suites.append(Suite(name, "collective", chip, rows, cases))
+    return suites
 
 
 def _chip(soc: str) -> str | None:

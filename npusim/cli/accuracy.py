@@ -120,5 +120,7 @@ def print_errors(summary: dict[str, Any]) -> None:
     if any("cross_validated" in entry for entry in summary["ops"]):
         out.print("held out: with constants fitted again, without the row's own case.")
         out.print("op left out: without any row of its op; alone, the median over the ops.")
+        if any(entry["op"].startswith("Hccl") for entry in summary["ops"]):
+            out.print("For a collective, that is without any row of its group's size.")
     if any("line" in entry for entry in summary["ops"]):
         out.print("line: t0 + bytes / bandwidth, fitted to the op's other cases.")

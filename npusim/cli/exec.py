@@ -52,6 +52,8 @@ def execute(arguments: Namespace) -> int:
     setup = {name: vars(arguments)[name] for name in ("overrides", "timing_only", "strict")}
     device = install(arguments.product, **setup)
     os.environ.update(child_environment(arguments.product, **setup))
+    # They are listed at the end, with their counts.
+    device.warns_of_hazards = False
     warnings.showwarning = _show_warning
     process, streams = os.getpid(), (sys.stdout, sys.stderr)
     if not arguments.is_module and is_program(command[0]):

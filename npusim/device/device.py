@@ -1,7 +1,10 @@
 """A simulated NPU: a product, its memory, a clock and a growing trace."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from math import prod
 from threading import RLock, local
@@ -10,11 +13,14 @@ from typing import Any, Self
 import numpy as np
 
 from npusim.base.dtypes import Array, dtype_of
-from npusim.base.errors import InputError, NoDataError
+from npusim.base.errors import HazardWarning, InputError, NoDataError
 from npusim.base.files import PathLike
 from npusim.base.locking import locked
 from npusim.base.tensor import Tensor
-from npusim.device.repeats import Allocations, Repeat, call_key
+from npusim.device.races import Races, Work
+from npusim.device.regions import current_region
+from npusim.device.repeats import Allocations, Repeat, call_key, shifted
+from npusim.device.timeline import DEFAULT_STREAM, HOST_STREAM, HostClock, Timeline
 from npusim.engine import Engine
 from npusim.kernels.builder import Builder
 from npusim.kernels.spec import KernelSpec, Tiling
@@ -24,7 +30,7 @@ from npusim.product import Overrides, Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
 from npusim.program import Program
 from npusim.trace import Trace
-from npusim.trace.records import Call
+from npusim.trace.records import Call, Hazard, KernelRun
 
 _entered: ContextVar[tuple["Device", ...]] = ContextVar("entered devices", default=())
 _MOST_REPEATS = 4096
@@ -51,7 +57,7 @@ class Device:
 
     With `timing_only` no values are computed. Without `shortcuts`, every instruction of every
     launch is stepped through, as a reference. Without `settle_l2`, that also holds, and library
-    kernels meet L2 transfer by transfer.
+    kernels meet L2 transfer by transfer. A device shares its host with the one that it is `beside`.
     """
 
     def __init__(
@@ -62,13 +68,17 @@ class Device:
         timing_only: bool = False,
         shortcuts: bool = True,
         settle_l2: bool = True,
+        beside: "Device | None" = None,
     ) -> None:
         self.product = load_product(product, overrides)
         self.timing_only = timing_only
         self.engine = Engine(self.product, shortcuts, settle_l2)
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
-        self.clock_us = 0.0
+        self.timeline = Timeline(self.product, beside.timeline.host if beside else HostClock())
+        self.warns_of_hazards, self._is_rehearsing = True, False
+        self._races = Races(self.memory, self.timeline)
+        self._warned: set[str] = set()
         self.lock, self._own = RLock(), local()
         self.built: dict[KernelSpec, Builder] | None = {} if timing_only and shortcuts else None
         self._repeats: dict[Hashable, Repeat] = {}
@@ -83,6 +93,33 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.product}{', timing only' if self.timing_only else ''}>"
+
+    @property
+    def stream(self) -> int:
+        """The one on which this thread's calls are queued."""
+        return getattr(self._own, "stream", DEFAULT_STREAM)
+
+    @stream.setter
+    def stream(self, stream: int) -> None:
+        self._own.stream = stream
+
+    @contextmanager
+    def on_stream(self, stream: int) -> Iterator[None]:
+        outer, self.stream = self.stream, stream
+        try:
+            yield
+        finally:
+            self.stream = outer
+
+    @property
+    def clock_us(self) -> float:
+        """When all that is queued on the current stream will have run."""
+        return self.timeline.mark(self.stream).time_us
+
+    @locked
+    def synchronize(self, stream: int | None = None) -> None:
+        """The host waits for a stream, or for all."""
+        self.timeline.synchronize(None if stream is None else self.timeline.mark(stream))
 
     @property
     def last_call(self) -> Call:
@@ -166,7 +203,7 @@ class Device:
             allocators = partial(made.allocate, True), partial(made.allocate, False)
             plan = Plan(self.product, *allocators, tiling or Tiling(), self.built)
             result = found.planner(plan, **arguments)
-            self.run_plan(op, plan, arguments, module, source)
+            self.run_plan(op, plan, arguments, module, source, result)
         if key and (repeat := Repeat(op, plan, arguments, result, origins, made.blocks)).is_usable:
             if len(self._repeats) >= _MOST_REPEATS:
                 del self._repeats[next(iter(self._repeats))]
@@ -185,7 +222,7 @@ class Device:
         """Make a call again, with its tensors at these origins."""
         with Allocations(self.memory, workspace) as made:
             plan, arguments, result = repeat.again(origins, made.allocate)
-            self.run_plan(repeat.op, plan, arguments, module, source)
+            self.run_plan(repeat.op, plan, arguments, module, source, result)
         self._own.repeat = repeat, origins
         return result
 
@@ -196,21 +233,63 @@ class Device:
         source: str = "",
         moves: Mapping[int, int] = {},
         notes: Sequence[str] = (),
+        written: Collection[int] | None = None,
     ) -> Call:
-        """Run a program that is no op's, as a call of its own. `Engine.run` explains `moves`."""
-        allocate = self.memory.allocate
-        plan = Plan(self.product, allocate, allocate, programs=[(program, moves)], notes=[*notes])
-        return self.run_plan(program.name, plan, None, "", source)
+        """Run a program that is no op's, as a call of its own. `Engine.run` explains `moves`.
+
+        `written` has the origins of the outputs that it writes, once it has run. None means all.
+        """
+        with self.lock:
+            run = self.engine.run(program, not self.timing_only, moves)
+            reads, writes = (
+                [shifted(tensor, {tensor.origin: 0, **moves}) for tensor in tensors]
+                for tensors in (program.inputs, program.outputs)
+            )
+            writes = [tensor for tensor in writes if written is None or tensor.origin in written]
+            plan = Plan(self.product, self.memory.allocate, self.memory.allocate, notes=[*notes])
+            return self.record(program.name, plan, (run,), None, "", source, reads, writes)
 
     @locked
     def run_plan(
-        self, op: str, plan: Plan, arguments: dict[str, Any] | None, module: str, source: str
+        self,
+        op: str,
+        plan: Plan,
+        arguments: dict[str, Any] | None,
+        module: str,
+        source: str,
+        result: Any = (),
     ) -> Call:
+        """`result` holds the tensors that the call writes."""
         with_data = not self.timing_only and plan.values == "schedule"
+        runs = tuple([self.engine.run(each, with_data, moves) for each, moves in plan.programs])
+        # A caller that brings its own workspace may give it to two streams.
+        writes = [result, plan.temporaries] if plan.temporaries else result
+        return self.record(
+            plan.name or op, plan, runs, arguments, module, source, arguments, writes
+        )
+
+    def record(
+        self,
+        op: str,
+        plan: Plan,
+        runs: tuple[KernelRun, ...],
+        arguments: dict[str, Any] | None,
+        module: str,
+        source: str,
+        reads: Any = (),
+        writes: Any = (),
+    ) -> Call:
+        """Put kernels that have run on the current stream, and into the trace."""
+        stream = self.stream
+        placed: dict[str, Any] = {"start_us": 0.0}
+        hazards: tuple[Hazard, ...] = ()
+        if not self._is_rehearsing:
+            placed = self.timeline.queue(stream, runs, bool(module))
+            work = Work(op, source, placed["number"], reads, writes, self.memory.allocations)
+            hazards = self._races.add(stream, work)
         call = Call(
-            op=plan.name or op,
-            start_us=self.clock_us,
-            kernels=tuple(self.engine.run(each, with_data, moves) for each, moves in plan.programs),
+            op=op,
+            kernels=runs,
             arguments=arguments,
             outputs=tuple(plan.outputs),
             tiling=plan.tiling.chosen(),
@@ -219,11 +298,53 @@ class Device:
             module=module,
             source=source,
             notes=tuple(plan.notes),
-            workspace=tuple((tensor.address, tensor.size_bytes) for tensor in plan.temporaries),
+            workspace=tuple([(tensor.address, tensor.size_bytes) for tensor in plan.temporaries]),
             prepared=tuple(self._prepared),
+            region=current_region.get(),
+            hazards=hazards,
+            **placed,
         )
         self._prepared.clear()
-        self.trace.calls.append(call)
         self._own.call, self._own.repeat = call, None
-        self.clock_us += call.duration_us
+        if not self._is_rehearsing:
+            self.trace.calls.append(call)
+            self._warn_of(call.all_hazards)
         return call
+
+    @locked
+    def check_host_write(self, name: str, source: str, tensor: Tensor) -> None:
+        """For what the host does at once and in no time, such as freeing memory."""
+        work = Work(name, source, -1, (), tensor, self.memory.allocations)
+        self.report(self._races.add(HOST_STREAM, work))
+
+    def report(self, hazards: Sequence[Hazard]) -> None:
+        """List hazards with the latest call, if they belong to none."""
+        if hazards and (calls := self.trace.calls):
+            calls[-1] = replace(calls[-1], hazards=(*calls[-1].hazards, *hazards))
+        self._warn_of(hazards)
+
+    def _warn_of(self, hazards: Sequence[Hazard]) -> None:
+        for hazard in hazards if self.warns_of_hazards else ():
+            if hazard.message not in self._warned:
+                self._warned.add(hazard.message)
+                warnings.warn(hazard.message, HazardWarning, stacklevel=2)
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Calls inside are made, but are neither timed nor traced, as while a graph is captured."""
+        with self.lock:
+            l2, self._is_rehearsing = self.engine.l2.copy(), True
+            try:
+                yield
+            finally:
+                self.engine.l2, self._is_rehearsing = l2, False
+
+    @contextmanager
+    def as_graph(self) -> Iterator[None]:
+        """The host pays once for all the calls inside."""
+        with self.lock:
+            self.timeline.dispatch = "graph"
+            try:
+                yield
+            finally:
+                self.timeline.dispatch = "eager"

@@ -33,6 +33,9 @@ class DeviceMemory:
         self.capacity_bytes = product.hbm.size_bytes
         self.allocated_bytes = 0
         self.peak_bytes = 0
+        # How many blocks have been allocated, and what that count was for each live one.
+        self.allocations = 0
+        self._serials: dict[int, int] = {}
         self._product_name = product.name
         self._starts: list[int] = []
         self._sizes: dict[int, int] = {}
@@ -58,7 +61,8 @@ class DeviceMemory:
             # Addresses are virtual, so fragmentation never refuses what would fit.
             address, self._top = self._top, self._top + size_bytes
         insort(self._starts, address)
-        self._sizes[address] = size_bytes
+        self.allocations += 1
+        self._sizes[address], self._serials[address] = size_bytes, self.allocations
         self.allocated_bytes += size_bytes
         self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
         return address
@@ -68,7 +72,7 @@ class DeviceMemory:
         if address not in self._sizes:
             raise InputError(f"{address:#x} is not the start of an allocated block")
         size_bytes = self._sizes.pop(address)
-        del self._starts[bisect_left(self._starts, address)]
+        del self._starts[bisect_left(self._starts, address)], self._serials[address]
         self._storage.pop(address, None)
         self._free.setdefault(size_bytes, []).append(address)
         self.allocated_bytes -= size_bytes
@@ -80,6 +84,9 @@ class DeviceMemory:
         start = self._starts[position - 1] if position else 0
         end = start + self._sizes.get(start, 0)
         return (start, end) if address < end else None
+
+    def serial_of(self, start: int) -> int:
+        return self._serials.get(start, 0)
 
     def array(self, view: Tensor) -> Array:
         """The bytes of a view, as a writable array."""

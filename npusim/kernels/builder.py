@@ -10,7 +10,7 @@ from npusim.base.errors import InputError, require
 from npusim.base.tensor import Tensor
 from npusim.kernels.spec import KernelSpec, Tiling, all_kernels
 from npusim.product import Product
-from npusim.program import BlockGroup, Buffer, Program
+from npusim.program import BlockGroup, Buffer, Hop, Program
 from npusim.program.programs import Unit
 
 TILING_NOTE = "The vendor's tiling of this kernel is not published; tiles fill the buffer."
@@ -93,10 +93,13 @@ class Builder:
         outputs: Sequence[Tensor],
         buffers: Sequence[Buffer] = (),
         tiles: int = 0,
+        hops: Sequence[Hop] = (),
     ) -> None:
         key, kernel = (self.spec, len(self.programs)), self.spec.kernel
         parts = unit, groups, inputs, outputs, buffers
         # An op with no model takes any constants that a product gives under its name.
         is_unknown = kernel.kernel_class == "generic" and self.label not in all_kernels()
         name = self.label if is_unknown else kernel.name
-        self.programs.append(Program(self.label, *parts, key, tiles, name, kernel.kernel_class))
+        self.programs.append(
+            Program(self.label, *parts, key, tiles, name, kernel.kernel_class, hops=hops)
+        )

@@ -23,6 +23,18 @@ def device_to_host(plan: Plan, source: Tensor) -> list[Tensor]:
     return []
 
 
+@op("MemcpyDeviceToDevice")
+def device_to_device(plan: Plan, target: Tensor, source: Tensor) -> Tensor:
+    plan.launch("MemcpyDeviceToDevice", [source], [target])
+    return target
+
+
+@op("Memset")
+def memset(plan: Plan, target: Tensor) -> Tensor:
+    plan.launch("Memset", [], [target])
+    return target
+
+
 @op(GENERIC)
 def generic(
     plan: Plan,

@@ -155,9 +155,41 @@ class Interconnect(Section):
     network: Link
     # Whether each pair of a server's chips has its own link, of which `server` gives the sum.
     mesh: Flag
-    # Of a collective: the share of a link's rate that it reaches, and the time to start one.
+    # Of a collective: the share of a link's rate that a ring reaches, and the time to start one.
     efficiency: Share
     launch_us: Time
+
+    @property
+    def chips_per_server(self) -> int:
+        return self.chips_per_card * self.cards_per_server
+
+
+class Collectives(Section):
+    """How the library of collectives uses the links. docs/cards.md describes each field."""
+
+    peer_us: Time
+    exchange_launch_us: Time
+    exchange_peer_us: Time
+    pair_bandwidth_bytes_per_s: Rate
+    direct_efficiency: Share
+    direct_part_bytes: Bytes
+    far_direct_part_bytes: Bytes
+    ring_launch_us: Time
+    ring_step_us: Time
+    reducing_share: Share
+    spread: Spread
+
+
+class Host(Section):
+    """What the host spends to queue a call."""
+
+    dispatch_us: TimeOrZero
+    # In place of that inside a model, whose Python runs between the calls.
+    model_dispatch_us: TimeOrZero
+    # For each kernel of a call after the first, and for a whole graph.
+    kernel_us: TimeOrZero
+    graph_us: TimeOrZero
+    spread: Spread
 
 
 class Library(Section):
@@ -254,6 +286,8 @@ class Product(Section):
     launch: Launch
     aicpu: AiCpu
     interconnect: Interconnect
+    collectives: Collectives
+    host: Host
     library: Library
     tiling: Thresholds
     work: Work

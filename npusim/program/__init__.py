@@ -14,7 +14,7 @@ from npusim.program.instructions import (
     WaitFlag,
     Work,
 )
-from npusim.program.programs import BlockGroup, Program, group_blocks
+from npusim.program.programs import BlockGroup, Hop, Program, group_blocks
 
 __all__ = [
     "BlockGroup",
@@ -23,6 +23,7 @@ __all__ = [
     "Compute",
     "Copy",
     "Deferred",
+    "Hop",
     "Instruction",
     "Loop",
     "Matmul",

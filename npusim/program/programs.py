@@ -10,7 +10,7 @@ from npusim.program.buffers import Buffer
 from npusim.program.instructions import Stream
 
 # A mixed block is a cube core with its vector cores; any other block is one core. A "link" kernel
-# has no blocks: its operands cross the link to the host.
+# has no blocks, only hops.
 Unit = Literal["vector", "cube", "mixed", "aicpu", "link"]
 
 
@@ -34,6 +34,20 @@ def group_blocks(
     for block, signature in enumerate(signatures):
         members.setdefault(signature, []).append(block)
     return tuple(BlockGroup(blocks, stream) for blocks in members.values())
+
+
+class Hop(NamedTuple):
+    """One step of a "link" kernel: a wait, and then the bytes that this chip sends or takes."""
+
+    # "host", "hbm", or the "card", "server" or "network" link to other chips.
+    link: str
+    latency_us: float
+    size_bytes: float
+    bytes_per_s: float
+
+    @property
+    def duration_us(self) -> float:
+        return self.latency_us + self.size_bytes / self.bytes_per_s * 1e6
 
 
 class Finding(NamedTuple):
@@ -88,6 +102,7 @@ class Program:
     # What the user calls the operands, by origin, for messages.
     operand_names: Mapping[int, str] = field(default_factory=dict)
     traced: Traced | None = None
+    hops: Sequence[Hop] = ()
 
     @cached_property
     def block_dim(self) -> int:

@@ -11,6 +11,8 @@ from npusim.trace.intervals import interval_us
 
 Basis = Literal["modelled", "generic", "carried"]
 Values = Literal["schedule", "host"]
+# The host queues a "graph" with its first call, and pays nothing for those "within" it.
+Dispatch = Literal["eager", "graph", "within"]
 
 # One row per instruction that did work, with times from the start of its kernel.
 INSTRUCTION_FIELDS = [
@@ -101,7 +103,7 @@ class KernelRun:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """What the user asked for. Its kernels ran back to back from `start_us`.
+    """What the user asked for. Its kernels ran one after another from `start_us`.
 
     It holds enough to plan the call again, at the same addresses, on another product;
     `arguments` is None for a user's own kernel, which a trace does not hold.
@@ -123,10 +125,34 @@ class Call:
     workspace: tuple[tuple[int, int], ...] = ()
     # Ranges that the host warmed in L2 (true) or wrote, bypassing L2 (false), since the last call.
     prepared: tuple[tuple[int, int, bool], ...] = ()
+    # Its place among all the calls of its device, its stream, and its regions as "outer/inner".
+    number: int = 0
+    stream: int = 0
+    region: str = ""
+    # When the host began to queue it, and how long that took.
+    issued_us: float = 0.0
+    host_us: float = 0.0
+    dispatch: Dispatch = "eager"
+    # By number, the calls that its stream waited for, and those that the host did before it.
+    after: tuple[int, ...] = ()
+    host_after: tuple[int, ...] = ()
+    # How long it waited to start for other devices, and how much other streams slowed it.
+    peers_us: float = 0.0
+    slowed_us: float = 0.0
+    # Between it and the work of other streams, or of the host.
+    hazards: tuple[Hazard, ...] = ()
 
     @property
     def duration_us(self) -> float:
         return sum((kernel.duration_us for kernel in self.kernels), 0.0)
+
+    @property
+    def all_hazards(self) -> list[Hazard]:
+        return [*(hazard for kernel in self.kernels for hazard in kernel.hazards), *self.hazards]
+
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.duration_us + self.slowed_us
 
     @property
     def interval_us(self) -> tuple[float, float]:

@@ -41,6 +41,7 @@ def write_trace(path: PathLike, product: Product, timing_only: bool, calls: list
         ],
         "calls": [
             _fields(call, kernels=[runs[run] for run in call.kernels])
+            | {"hazards": list(map(asdict, call.hazards))}
             | {"arguments": _encode(call.arguments), "outputs": _encode(call.outputs)}
             for call in calls
         ],
@@ -69,7 +70,7 @@ def read_trace(path: PathLike) -> tuple[Product, bool, list[Call]]:
             with archive.open(_TABLE) as member:
                 table = np.lib.format.read_array(member, allow_pickle=False)
         runs = _read_runs(document["runs"], table)
-        calls = [_read_call(entry, runs) for entry in document["calls"]]
+        calls = [_read_call({"number": n} | e, runs) for n, e in enumerate(document["calls"])]
         return restore_product(document["product"]), bool(document["timing_only"]), calls
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

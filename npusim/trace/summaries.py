@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from npusim.trace.elapsed import Elapsed
 from npusim.trace.records import Call, KernelRun
 
 COUNTS = (
@@ -14,10 +15,10 @@ COUNTS = (
 
 def timed_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
     """Each kernel of a call, with its start."""
-    start_us = call.start_us
+    start_us, pace = call.start_us, 1 + (call.slowed_us and call.slowed_us / call.duration_us)
     for kernel in call.kernels:
         yield start_us, kernel
-        start_us += kernel.duration_us
+        start_us += kernel.duration_us * pace
 
 
 def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[str, Any]:
@@ -61,6 +62,10 @@ def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
         "values": call.values,
         "pipe_busy": pipe_busy,
         **{name: sum(getattr(kernel, name) for kernel in call.kernels) for name in COUNTS},
+        "stream": call.stream,
+        "end_us": call.end_us,
+        "host_us": call.host_us,
+        "region": call.region,
         "module": call.module,
         "source": call.source,
         "notes": list(call.notes),
@@ -68,10 +73,20 @@ def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
     }
 
 
+def elapsed_entry(elapsed: Elapsed) -> dict[str, Any]:
+    return {
+        "elapsed_us": elapsed.time_us,
+        "elapsed_low_us": elapsed.low_us,
+        "elapsed_high_us": elapsed.high_us,
+        "device_us": elapsed.device_us,
+        "host_us": elapsed.host_us,
+        "limit": elapsed.limit,
+    }
+
+
 def hazard_entries(calls: list[Call]) -> list[dict[str, Any]]:
     return [
         {"call": index, "op": call.op, **asdict(hazard), "sources": list(hazard.sources)}
         for index, call in enumerate(calls)
-        for kernel in call.kernels
-        for hazard in kernel.hazards
+        for hazard in call.all_hazards
     ]

@@ -1,5 +1,6 @@
 """A trace: what happened on a device."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -7,6 +8,7 @@ from npusim.base.files import PathLike
 from npusim.base.lazy import LazyPackage
 from npusim.product import Overrides, Product, load_product
 from npusim.trace import storage, summaries
+from npusim.trace.elapsed import Elapsed, elapsed
 from npusim.trace.records import Basis, Call, calls_interval_us
 
 if TYPE_CHECKING:
@@ -39,6 +41,31 @@ class Trace:
         return calls_interval_us(self.calls)
 
     @property
+    def elapsed(self) -> Elapsed:
+        """With the host's time and the overlap of streams, where `total_us` is a plain sum."""
+        return elapsed(self.calls, self.product.host.spread)
+
+    @property
+    def elapsed_us(self) -> float:
+        return self.elapsed.time_us
+
+    def select(
+        self, region: str | None = None, module: str | None = None, op: str | None = None
+    ) -> "Trace":
+        """The calls that fit every pattern given, in which `*` stands for any text.
+
+        A region or a module also takes those inside it, and needs no outer names.
+        """
+        calls = [
+            call
+            for call in self.calls
+            if _within(call.region, region, "/")
+            and _within(call.module, module, ".")
+            and (op is None or _matches(call.op, op))
+        ]
+        return Trace(self.product, self.timing_only, calls)
+
+    @property
     def hazards(self) -> list[dict[str, Any]]:
         return summaries.hazard_entries(self.calls)
 
@@ -68,6 +95,7 @@ class Trace:
             "total_us": total_us,
             "total_low_us": low_us,
             "total_high_us": high_us,
+            **summaries.elapsed_entry(self.elapsed),
             "basis_share": {b: time_us / (total_us or 1) for b, time_us in shares.items()},
             "evidence": self.product.evidence,
             "timing_only": self.timing_only,
@@ -154,6 +182,18 @@ class Trace:
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.calls)} calls on {self.product.name}: {self.total_us:.1f} us>"
+
+
+def _matches(text: str, pattern: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL))
+
+
+def _within(path: str, pattern: str | None, mark: str) -> bool:
+    if pattern is None:
+        return True
+    return bool(path) == bool(pattern) and _matches(
+        f"{mark}{path}{mark}", f"*{mark}{pattern}{mark}*"
+    )
 
 
 def load_trace(path: PathLike) -> Trace:

@@ -1,4 +1,4 @@
-"""Allocating, copying and filling memory. None of it takes simulated time."""
+"""Allocating, copying and filling memory."""
 
 import warnings
 
@@ -65,7 +65,7 @@ def aclrtFree(devPtr: Pointer) -> None:
         cause = "the pointer did not come from aclrtMalloc, or was already freed"
         raise RefusedError(cause, c.ACL_ERROR_RT_PARAM_INVALID)
     block = Tensor.at(int(devPtr), UINT8, (blocks.pop(int(devPtr)).size_bytes,))
-    queues.submit("aclrtFree", None, writes=[block])
+    current_device().check_host_write("aclrtFree", state.current_state().source, block)
     current_device().memory.free(int(devPtr))
 
 
@@ -113,12 +113,7 @@ def _store(target: Tensor | HostMemory, values: Array, size_bytes: int) -> None:
         target.write(np.broadcast_to(values, size_bytes))
 
 
-def _on_device(region: Tensor | HostMemory) -> list[Tensor]:
-    return [region] if isinstance(region, Tensor) else []
-
-
 def _copy(
-    name: str,
     dst: Pointer,
     limit_bytes: int,
     src: Pointer,
@@ -143,12 +138,12 @@ def _copy(
         warnings.warn(message, NpusimWarning, stacklevel=4)
     else:
         _store(target, device.read(source), count_bytes)
-    reads, writes = _on_device(source), _on_device(target)
-    queues.submit(name, stream, reads, writes, is_download=bool(reads and not writes))
+    if ends := [end for end in (target, source) if isinstance(end, Tensor)]:
+        sides = ("Device" if isinstance(end, Tensor) else "Host" for end in (source, target))
+        queues.submit(stream, "Memcpy{}To{}".format(*sides), *ends)
 
 
 def _fill(
-    name: str,
     pointer: Pointer,
     limit_bytes: int,
     value: int,
@@ -160,30 +155,31 @@ def _fill(
     _check_count(count_bytes, limit_bytes, devPtr=pointer)
     target = _region("devPtr", pointer, count_bytes, None)
     _store(target, np.array(int(value) & 0xFF, np.uint8), count_bytes)
-    queues.submit(name, stream, writes=_on_device(target))
+    if isinstance(target, Tensor):
+        queues.submit(stream, "Memset", target)
 
 
 @returns_status
 def aclrtMemcpy(dst: Pointer, destMax: int, src: Pointer, count: int, kind: int) -> None:
     """Copy `count` bytes. A host array is read and written in row-major order."""
-    _copy("aclrtMemcpy", dst, destMax, src, count, kind, None)
+    _copy(dst, destMax, src, count, kind, None)
 
 
 @returns_status
 def aclrtMemcpyAsync(
     dst: Pointer, destMax: int, src: Pointer, count: int, kind: int, stream: aclrtStream | None
 ) -> None:
-    _copy("aclrtMemcpyAsync", dst, destMax, src, count, kind, queues.live_stream(stream))
+    _copy(dst, destMax, src, count, kind, queues.live_stream(stream))
 
 
 @returns_status
 def aclrtMemset(devPtr: Pointer, maxCount: int, value: int, count: int) -> None:
     """Set `count` bytes, on the device or the host, to the low byte of `value`."""
-    _fill("aclrtMemset", devPtr, maxCount, value, count, None)
+    _fill(devPtr, maxCount, value, count, None)
 
 
 @returns_status
 def aclrtMemsetAsync(
     devPtr: Pointer, maxCount: int, value: int, count: int, stream: aclrtStream | None
 ) -> None:
-    _fill("aclrtMemsetAsync", devPtr, maxCount, value, count, queues.live_stream(stream))
+    _fill(devPtr, maxCount, value, count, queues.live_stream(stream))

@@ -20,7 +20,7 @@ from npusim.frontends.acl.descriptor_arguments import Argument, HostTensor
 from npusim.frontends.acl.host_values import NOTE
 from npusim.frontends.acl.pointers import Pointer, check_allocated, device_bytes, is_null
 from npusim.frontends.acl.signatures import UNUSED, Function
-from npusim.frontends.acl.state import current_state, returns_status
+from npusim.frontends.acl.state import returns_status
 from npusim.frontends.acl.torch_formulas import HOST_VALUES
 from npusim.ops.call_plan import Plan
 from npusim.ops.dry_run import Arena
@@ -170,31 +170,28 @@ def execute(
     require(size_bytes >= executor.workspace_bytes, cause)
     fault = c.ACLNN_ERR_RUNTIME_ERROR
     stream = queues.live_stream(stream, fault)
-    arena, scratch = Arena(0), []
+    arena = Arena(0)
     if executor.workspace_bytes:
-        scratch = [device_bytes("workspace", workspace, executor.workspace_bytes, fault)]
-        arena.start = scratch[0].address
+        arena.start = device_bytes("workspace", workspace, executor.workspace_bytes, fault).address
     arguments = {k: v for k, v in executor.arguments.items() if k not in executor.on_host}
     for name, value in arguments.items():
         for tensor in _tensors(value):
             check_allocated(name, tensor, fault)
-    read = _tensors(list(arguments.values()))
     with device.lock, _refusing(fault, fault), ExitStack() as uploads:
         for name, on_host in executor.on_host.items():
             arguments[name] = device.upload(on_host.read())
             uploads.callback(device.free, arguments[name])
         stage = Stage(arena, None if device.timing_only else device)
-        written = _run(device, _adapted(executor.function, arguments, stage), arena)
-        queues.submit(executor.function.name, stream, read, [*written, *scratch])
+        _run(device, stream, _adapted(executor.function, arguments, stage), arena)
 
 
-def _run(device: Device, adapted: dict[str, Any], workspace: Arena) -> list[Tensor]:
-    """Gives the caller's tensors that were written."""
+def _run(
+    device: Device, stream: queues.aclrtStream, adapted: dict[str, Any], workspace: Arena
+) -> None:
     host_values, filled = adapted["host_values"], []
     if host_values and not device.timing_only:
         filled = host_values.compute(adapted, device.read, c.ACLNN_ERR_RUNTIME_ERROR)
-    arguments, source = _own_arguments(adapted), current_state().source
-    results = device.call(adapted["op"], **arguments, source=source, workspace=workspace.allocate)
+    queues.submit(stream, adapted["op"], **_own_arguments(adapted), workspace=workspace.allocate)
     call = device.last_call
     for tensor, values in filled:
         # Not by `write`, as the kernels have left in L2 what they would on a chip.
@@ -204,8 +201,6 @@ def _run(device: Device, adapted: dict[str, Any], workspace: Arena) -> list[Tens
     # An op that takes no place for its results has made its own.
     for tensor in call.outputs:
         device.free(tensor)
-    outputs = [adapted.get(name) for name in host_values.outputs] if host_values else []
-    return [tensor for tensor in _tensors([results, outputs]) if tensor not in call.outputs]
 
 
 @returns_status

@@ -46,7 +46,7 @@ def estimate_rows(rows: Iterable[Row], product: Product) -> list[Estimate]:
 
 
 def _why_carried(row: Row) -> str:
-    if row.is_collective:
+    if row.is_collective and not (row.type in all_kernels() and any(row.inputs) and row.count):
         return "collective"
     has_shapes = any(row.inputs) or any(row.outputs)
     return _OTHER_UNITS.get(row.task) or row.problem or ("" if has_shapes else "no shapes")
@@ -84,6 +84,8 @@ class _Replay:
             except UnknownLengthsError:
                 return Estimate(row, None, NO_LENGTHS)
             except NpusimError as error:
+                if row.is_collective:
+                    return Estimate(row, None, "collective")
                 note = f"The model of {row.type} does not fit this row: {error}"
         plan = self._new_plan()
         generic(plan, [t for t in inputs if t], [t for t in outputs if t], row.type)

@@ -138,7 +138,9 @@ class JitKernel:
             else:
                 kernel, moves = build(False)[0], {}
             notes = traced.notes if traced else ()
-            staged.device.launch(kernel, source=source, moves=moves, notes=notes)
+            staged.device.launch(
+                kernel, source=source, moves=moves, notes=notes, written=staged.written
+            )
 
     def _traced(
         self,

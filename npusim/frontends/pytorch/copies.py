@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from npusim.frontends.pytorch.strides import require_no_overlap
 from npusim.frontends.pytorch.tensor_storage import block_of, common_device, describe, host_view
 
 aten: Any = torch.ops.aten
+# For `to`, which would ask for pinned memory if PyTorch were told.
+is_non_blocking = ContextVar("non_blocking", default=False)
 
 
 def narrow_double(source: torch.Tensor, options: dict[str, Any]) -> None:
@@ -39,8 +42,9 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
         return target
     if source.is_cpu:
         _upload(source, target)
+        _wait(target, non_blocking)
     elif target.is_cpu:
-        values = _download(source)
+        values = _download(source, non_blocking)
         is_blank = block_of(source).device.timing_only and not known.is_known(source)
         # Pages that are only read take no memory, so a large model's stand-in zeros can be saved.
         if not (is_blank and known.is_weight_sized(source)) or target.any():
@@ -48,6 +52,12 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
     else:
         _within(source, target)
     return target
+
+
+def _wait(on_device: torch.Tensor, non_blocking: bool) -> None:
+    if not (non_blocking or is_non_blocking.get()):
+        device = block_of(on_device).device
+        device.synchronize(device.stream)
 
 
 def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
@@ -61,9 +71,10 @@ def _upload(source: torch.Tensor, target: torch.Tensor) -> None:
         host_view(target).copy_(source)
 
 
-def _download(source: torch.Tensor) -> torch.Tensor:
+def _download(source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     known.require_values(source)
     call(block_of(source).device, "MemcpyDeviceToHost", describe(source))
+    _wait(source, non_blocking)
     stand_ins.report(source)
     return stand_ins.values_of(source)
 

@@ -153,8 +153,12 @@ def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     composite = _Key.CompositeExplicitAutograd
     if op is aten.new_empty_strided.default:
         composite = _Key.CompositeExplicitAutogradNonFunctional
-    # A copy that does not block would ask for pinned memory.
-    kwargs.pop("non_blocking", None)
+    if kwargs.pop("non_blocking", None):
+        token = copies.is_non_blocking.set(True)
+        try:
+            return _beside(op, tensor, *args, **kwargs)
+        finally:
+            copies.is_non_blocking.reset(token)
     if tensor.device.type != "npu":
         return op._op_dk(composite, tensor, *args, **kwargs)
     if op is aten._to_copy.default:

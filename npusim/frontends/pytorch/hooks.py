@@ -104,6 +104,6 @@ def _loaded(storage: Any, location: str) -> Any:
 
 
 def _recorded(original: Any, tensor: torch.Tensor, stream: Any) -> None:
-    """PyTorch takes only its own class of stream. Ours hold no pending work to keep memory for."""
+    """PyTorch takes only its own class of stream. Reusing freed memory is never a hazard here."""
     if not (tensor.device.type == "npu" and isinstance(stream, npu.Stream)):
         original(tensor, stream)

@@ -38,7 +38,6 @@ __getattr__ = partial(lacking_attribute, "torch.npu")
 # So that importing a submodule that is not here names npusim.
 __path__: list[str] = []
 globals().update(TENSOR_TYPES)
-# Every launch is synchronous here.
 SyncLaunchStream = Stream
 default_generators = (generator,)
 
@@ -103,8 +102,7 @@ def device_of(tensor: object) -> AbstractContextManager[None]:
 
 
 def synchronize(device: _Which = None) -> None:
-    """A call has finished when it returns, so there is nothing to wait for."""
-    _chip(device)
+    _chip(device).synchronize()
 
 
 def is_current_stream_capturing() -> bool:

@@ -1,11 +1,15 @@
-"""Streams and events. All work runs in the order of its calls, on the device's one clock."""
+"""Streams and events, as PyTorch's classes over the device's timeline."""
 
 from contextlib import AbstractContextManager, nullcontext
 from threading import local
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
-from npusim.device import current_device
+from npusim.device import Device, current_device
+from npusim.device.timeline import DEFAULT_STREAM, Mark
 from npusim.frontends.pytorch.tensor_storage import NPU
+
+_US_PER_MS = 1000
 
 
 class Event:
@@ -13,27 +17,31 @@ class Event:
         self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
     ) -> None:
         self._enable_timing = enable_timing
-        self._time_us: float | None = None
+        self.mark: Mark | None = None
 
     def record(self, stream: "Stream | None" = None) -> None:
-        self._time_us = current_device().clock_us
+        self.mark = current_device().timeline.mark((stream or current_stream()).stream_id)
 
     def elapsed_time(self, end_event: "Event") -> float:
         """Simulated milliseconds."""
         if not (self._enable_timing and end_event._enable_timing):
             raise RuntimeError("Both events must be created with argument 'enable_timing=True'.")
-        if self._time_us is None or end_event._time_us is None:
+        if self.mark is None or end_event.mark is None:
             raise RuntimeError("Both events must be recorded before calculating elapsed time.")
-        return (end_event._time_us - self._time_us) / 1000
+        return (end_event.mark.time_us - self.mark.time_us) / _US_PER_MS
 
     def query(self) -> bool:
+        """A script would ask until the answer is yes, so the host waits for that."""
+        self.synchronize()
         return True
 
     def wait(self, stream: "Stream | None" = None) -> None:
-        """The event has always happened already."""
+        if self.mark:
+            current_device().timeline.wait((stream or current_stream()).stream_id, self.mark)
 
     def synchronize(self) -> None:
-        """The event has always happened already."""
+        if self.mark:
+            self.mark.timeline.synchronize(self.mark)
 
 
 class ExternalEvent(Event):
@@ -41,7 +49,7 @@ class ExternalEvent(Event):
         super().__init__()
 
     def reset(self, stream: "Stream | None" = None) -> None:
-        self._time_us = None
+        self.mark = None
 
 
 class Stream:
@@ -49,13 +57,24 @@ class Stream:
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.priority = priority
+        self._ids: WeakKeyDictionary[Device, int] = WeakKeyDictionary()
+
+    @property
+    def stream_id(self) -> int:
+        """On the current device, which numbers streams as they are first used."""
+        device = current_device()
+        if device not in self._ids:
+            self._ids[device] = DEFAULT_STREAM if self is _DEFAULT else device.timeline.new_stream()
+        return self._ids[device]
 
     def __enter__(self) -> Self:
         _thread.streams.append(self)
+        set_stream(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
         _thread.streams.pop()
+        set_stream(current_stream())
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -63,16 +82,16 @@ class Stream:
         return event
 
     def query(self) -> bool:
-        return True
+        return self.record_event().query()
 
     def synchronize(self) -> None:
-        """A call has finished when it returns."""
+        self.record_event().synchronize()
 
     def wait_event(self, event: Event) -> None:
-        """A call has finished when it returns."""
+        event.wait(self)
 
     def wait_stream(self, stream: "Stream") -> None:
-        """A call has finished when it returns."""
+        stream.record_event().wait(self)
 
 
 _DEFAULT = Stream()
@@ -95,7 +114,7 @@ def current_stream(device: Any = None) -> Stream:
 
 
 def set_stream(stream: Stream) -> None:
-    _thread.streams[-1] = stream
+    _thread.streams[-1], current_device().stream = stream, stream.stream_id
 
 
 def stream(stream: Stream | None) -> AbstractContextManager[Any]:

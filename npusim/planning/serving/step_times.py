@@ -82,12 +82,14 @@ class Steps:
         time_us += collectives.all_gather_us(product, layout.tp, logits_bytes)
         if model.experts and layout.ranks > 1:
             routed_bytes = size_bytes * model.experts.active / layout.tp
-            exchange_us = collectives.all_to_all_us(product, layout.ep, routed_bytes)
-            time_us += 2 * model.experts.layers * exchange_us
-        per_stage, per_server = layout.chips // layout.pp, collectives.chips_per_server(product)
-        for stage in range(1, layout.pp):
-            leaves_server = (stage - 1) * per_stage // per_server != stage * per_stage // per_server
-            time_us += collectives.send_us(product, size_bytes / layout.tp, leaves_server)
+            time_us += model.experts.layers * collectives.routing_us(
+                product, layout.ep, routed_bytes
+            )
+        per_stage = layout.chips // layout.pp
+        for first in range(per_stage, layout.chips, per_stage):
+            time_us += collectives.send_us(
+                product, size_bytes / layout.tp, first - per_stage, first
+            )
         return time_us
 
 
