@@ -30,8 +30,12 @@ class GradScaler(torch.GradScaler):
         backoff_factor: float = 0.5,
         growth_interval: int = 2000,
         enabled: bool = True,
+        *sixth: bool,
         dynamic: bool = True,
     ) -> None:
+        if sixth:
+            # The vendor's order. Alone, a fifth argument has always been `enabled` here.
+            dynamic, (enabled,) = enabled, sixth
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
 

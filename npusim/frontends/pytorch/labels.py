@@ -29,11 +29,11 @@ def _nearness(filename: str) -> int:
 
 
 def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
+    """Empty for one that is no part of `root`, such as a function wrapped as a module."""
     paths = _paths.get(root)
     if paths is None or id(module) not in paths:
-        name = type(root).__name__
-        found = {id(m): path for path, m in root.named_modules(prefix=name)}
-        found.setdefault(id(module), f"{name}.{type(module).__name__}")
+        found = {id(m): path for path, m in root.named_modules(prefix=type(root).__name__)}
+        found.setdefault(id(module), "")
         paths = _paths[root] = (paths or {}) | found
     return paths[id(module)]
 
@@ -41,14 +41,16 @@ def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
 def call(device: Device, op: str, /, *args: Any, **kwargs: Any) -> Any:
     """`Device.call`, labelled with the module and the source line."""
     frame: FrameType | None = sys._getframe(1)
-    inner = outer = None
-    best, source = 0, ""
+    running = []
+    best, source, module = 0, "", ""
     while frame is not None:
         code = frame.f_code
         if code is _MODULE_CALL:
-            inner, outer = inner or frame, frame
+            running.append(frame)
         elif best < 2 and (nearness := _nearness(code.co_filename)) > best:
             best, source = nearness, f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
-    module = _path(outer.f_locals["self"], inner.f_locals["self"]) if inner and outer else ""
+    for inner in running:
+        if module := _path(running[-1].f_locals["self"], inner.f_locals["self"]):
+            break
     return device.call(op, *args, module=module, source=source, **kwargs)

@@ -61,7 +61,8 @@ def npu_fusion_attention(
 ) -> tuple[Any, ...]:
     """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset, size."""
     placed = signature(_train).bind(query, key, value, head_num, input_layout, *rest, **options)
-    given = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob} | placed.arguments
+    given: dict[str, Any] = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob}
+    given |= placed.arguments
     drops = given["keep_prob"] < 1
     if drops and not given.get("seed") and given.get("dropout_mask") is None:
         given["seed"], given["offset"] = _next_stream()
