@@ -128,6 +128,7 @@ def _list_norms(tensors: list[torch.Tensor], order: float = 2, dtype: Any = None
     op, dtypes = aten._foreach_norm.Scalar, {tensor.dtype for tensor in tensors}
     operands = Operands(op, (tensors, order, dtype), {})
     is_fused = len(dtypes) == 1 and dtypes <= {torch.float16, torch.bfloat16, torch.float32}
+    is_fused &= not operands.on_host
     if is_fused and order in (1, 2) and "Foreach" in operands.device.product.library.kernels:
         return generic.run(operands)
     return op._op_dk(_Key.CompositeExplicitAutograd, tensors, order, dtype)

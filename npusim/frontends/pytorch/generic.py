@@ -19,7 +19,7 @@ from npusim.frontends.pytorch.translation import aten, find_overload, other_form
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
-_ROUNDED_ON_THE_WAY = ("convolution", "grid_sampler", "binary_cross_entropy")
+_ROUNDED_ON_THE_WAY = ("convolution", "grid_sampler", "binary_cross_entropy", "nll_loss")
 
 
 def run(operands: Operands) -> Any:

@@ -87,7 +87,9 @@ class Operands:
     def _admit(self, name: str, tensor: torch.Tensor) -> None:
         scalar = tensor.ndim == 0 and name not in self.signature.written
         listed = name in _HOST_ARGUMENTS and self.signature.name != "aten.embedding"
-        if not tensor.is_cpu or not (scalar or listed or name == "scalars"):
+        # A list op then runs tensor by tensor, where each pair is checked.
+        listed |= self.signature.name.startswith("aten._foreach_")
+        if not tensor.is_cpu or not (scalar or listed):
             raise RuntimeError(
                 "Expected all tensors to be on the same device, but found at least two devices, "
                 f"npu:0 and {tensor.device}! (argument '{name}' of {self.signature.name})"

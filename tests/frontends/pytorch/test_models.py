@@ -156,3 +156,12 @@ def test_a_convolution_is_timed_as_its_products(device, layer, shape, products):
     names = [k.name[6:] for k in calls["aclnnConvolutionBackward"].kernels if k.cube_flops]
     assert names == ["BackpropInput", "BackpropFilter"]
     assert device.trace.hazards == []
+
+
+def test_a_module_that_is_no_part_of_the_model_has_its_callers_label(device):
+    class Caller(nn.Module):
+        def forward(self, x):
+            return nn.ReLU()(x)
+
+    nn.Sequential(Caller())(torch.ones(2).npu())
+    assert device.last_call.module == "Sequential.0"

@@ -209,7 +209,12 @@ def test_hf32_doubles_the_rate_of_the_cube(group, function, shapes, default):
 
 
 def test_formats(device):
-    from npusim.frontends.pytorch.torch_npu import Format, get_npu_format, npu_format_cast
+    from npusim.frontends.pytorch.torch_npu import (
+        Format,
+        empty_with_format,
+        get_npu_format,
+        npu_format_cast,
+    )
 
     x = torch.randn(2, 3, 4, 5)
     assert get_npu_format(x.npu()) is Format.NCHW
@@ -217,6 +222,8 @@ def test_formats(device):
         cast = npu_format_cast(x.npu(), format.value)
         assert get_npu_format(torch.nn.Parameter(cast)) is format
         assert torch.equal(cast.cpu(), x)
+        empty = empty_with_format(x.shape, dtype=torch.half, acl_format=format.value)
+        assert (get_npu_format(empty), empty.shape, empty.dtype) == (format, x.shape, torch.half)
     assert kernels(device.trace.calls).count("TransData") == 11
     torch.npu.config.allow_internal_format = False
     with pytest.warns(NpusimWarning, match="allow_internal_format"):
@@ -264,20 +271,23 @@ def test_the_parts_of_sync_batch_norm_make_a_batch_norm(device):
 @pytest.mark.parametrize(
     ("name", "arguments", "reference"),
     [
-        ("broadcast", [(2, 2, 3)], lambda x: torch.stack([x, x])),
-        ("transpose", [(1, 0)], lambda x: x.T),
-        ("confusion_transpose", [(1, 0), (6,), True], lambda x: x.T.flatten()),
-        ("confusion_transpose", [(1, 0), (3, 2), False], lambda x: x.view(3, 2).T),
-        ("indexing", [(0, 0), (1, 3), (1, 2)], lambda x: x[:1, ::2]),
-        ("slice", [(1, 1), (1, -1)], lambda x: x[1:, 1:]),
-        ("one_hot", [0, 6, 2], lambda x: 2.0 * F.one_hot(x.long()).permute(2, 0, 1)),
-        ("sort_v2", [1, True], lambda x: x.flip(1)),
-        ("bmmV2", [torch.ones(3, 1), [2]], lambda x: x.sum(1)),
-        ("linear", [torch.ones(1, 3)], lambda x: x.sum(1, keepdim=True)),
-        ("mish", [], F.mish),
-        ("silu", [], F.silu),
+        ("npu_broadcast", [(2, 2, 3)], lambda x: torch.stack([x, x])),
+        ("npu_transpose", [(1, 0)], lambda x: x.T),
+        ("npu_confusion_transpose", [(1, 0), (6,), True], lambda x: x.T.flatten()),
+        ("npu_confusion_transpose", [(1, 0), (3, 2), False], lambda x: x.view(3, 2).T),
+        ("npu_indexing", [(0, 0), (1, 3), (1, 2)], lambda x: x[:1, ::2]),
+        ("npu_slice", [(1, 1), (1, -1)], lambda x: x[1:, 1:]),
+        ("npu_one_hot", [0, 6, 2], lambda x: 2.0 * F.one_hot(x.long()).permute(2, 0, 1)),
+        ("npu_sort_v2", [1, True], lambda x: x.flip(1)),
+        ("npu_bmmV2", [torch.ones(3, 1), [2]], lambda x: x.sum(1)),
+        ("npu_linear", [torch.ones(1, 3)], lambda x: x.sum(1, keepdim=True)),
+        ("npu_max", [1], lambda x: (x[:, 2], torch.tensor([2, 2]).int())),
+        ("npu_min", [0, True], lambda x: (x[:1], torch.zeros(1, 3).int())),
+        ("npu_gelu", [], F.gelu),
+        ("npu_mish", [], F.mish),
+        ("npu_silu", [], F.silu),
         # Rows whose norm is under the limit pass the gradient on.
-        ("renorm_backward", [torch.ones(2, 3), 2, 0, 9], lambda x: x),
+        ("npu_renorm_backward", [torch.ones(2, 3), 2, 0, 9], lambda x: x),
     ],
 )
 def test_older_names(device, name, arguments, reference):
@@ -285,9 +295,33 @@ def test_older_names(device, name, arguments, reference):
 
     x = torch.arange(6.0).view(2, 3)
     moved = [each.npu() if torch.is_tensor(each) else each for each in (x, *arguments)]
-    assert_close(getattr(torch_npu, f"npu_{name}")(*moved).cpu(), reference(x))
+    assert_close(getattr(torch_npu, name)(*moved), reference(x), check_device=False)
 
 
 def test_a_loss_takes_int32_classes(device):
     x, classes = torch.randn(3, 4), torch.tensor([0, 3, 1])
     assert_close(F.nll_loss(x.npu(), classes.int().npu()).cpu(), F.nll_loss(x, classes))
+
+
+def test_a_loss_of_halves_is_summed_in_float32(device):
+    x, classes = torch.full((4096, 1), -1.0).half(), torch.zeros(4096).long()
+    x[::2] = -1.5
+    assert F.nll_loss(x.npu(), classes.npu()).item() == 1.25
+
+
+@pytest.mark.parametrize("name", ["ceil", "round", "trunc"])
+def test_rounding_only_copies_integers(device, name):
+    x = torch.tensor([-3, 7], dtype=torch.int8).npu()
+    device.trace.calls.clear()
+    results = getattr(x, name)(), getattr(x, f"{name}_")()
+    assert ops(device.trace.calls) == ["InplaceCopy"] and results[0].data_ptr() != x.data_ptr()
+    assert [result.tolist() for result in results] == [[-3, 7]] * 2
+
+
+def test_a_list_op_may_span_devices(device):
+    targets = [torch.zeros(2), torch.zeros(2).npu()]
+    torch._foreach_copy_(targets, [torch.tensor([3.0, 4]).npu(), torch.tensor([6.0, 8])])
+    norms = [(norm.item(), norm.device.type) for norm in torch._foreach_norm(targets)]
+    assert norms == [(5, "cpu"), (10, "npu")]
+    with pytest.raises(RuntimeError, match="same device"):
+        torch._foreach_add_(targets, targets[::-1])

@@ -111,6 +111,12 @@ def test_the_scaler(device, dynamic, scales):
     assert not any("AI CPU" in note for call in device.trace.calls for note in call.notes)
 
 
+def test_the_scaler_takes_its_switches_by_position():
+    assert torch.npu.amp.GradScaler(8, 2, 0.5, 1, False, True).state_dict()["dynamic"] is False
+    assert not torch.npu.amp.GradScaler(8, 2, 0.5, 1, True, False).is_enabled()
+    assert not torch.npu.amp.GradScaler(8, 2, 0.5, 1, False).is_enabled()
+
+
 @pytest.mark.parametrize("amsgrad", [False, True])
 def test_fused_adamw_joins_its_tensors(device, amsgrad):
     on_cpu, x = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 2)), torch.randn(5, 3)

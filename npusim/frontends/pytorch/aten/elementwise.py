@@ -12,6 +12,9 @@ from npusim.frontends.pytorch.operands import signature_of
 from npusim.frontends.pytorch.translation import TRANSLATIONS, Launcher, aten, translates
 from npusim.ops.pointwise.forms import Form, forms
 
+# The vendor's stack only copies integers for these, as their ops take few such dtypes.
+_WHOLE_ALREADY = ("ceil", "round", "trunc")
+
 
 def functional_overloads(name: str) -> Iterator[Any]:
     """Those that PyTorch does not itself turn into another."""
@@ -44,6 +47,8 @@ def _single(name: str, overload: Any, launch: Launcher, /, *args: Any, **kwargs:
     tensors = [operand for operand in operands if type(operand) is Tensor]
     if not tensors or _follows_default_dtype(launch, form, operands):
         return NotImplemented
+    if name in _WHOLE_ALREADY and tensors[0].dtype.kind == "int":
+        return tensors[0]
     op = form.names.split()[0 if len(tensors) == len(operands) else -1]
     attempts = [(f"aclnn{op}", given)]
     if launch.out is not None:

@@ -23,6 +23,7 @@ from npusim.frontends.pytorch.torch_npu.casts import (
 )
 from npusim.frontends.pytorch.torch_npu.formats import (
     Format,
+    empty_with_format,
     get_npu_format,
     npu_format_cast,
     npu_format_cast_,
@@ -31,7 +32,7 @@ from npusim.frontends.pytorch.torch_npu.formats import (
 from npusim.frontends.pytorch.torch_npu.offered import offer
 
 globals().update(offer())
-__all__ = ["Format", "get_npu_format", "hifloat8", "npu", "optim"]
+__all__ = ["Format", "empty_with_format", "get_npu_format", "hifloat8", "npu", "optim"]
 __all__ += [name for name in dir() if name.startswith(("npu_", "float", "int"))]
 __version__ = torch.__version__.partition("+")[0]
 

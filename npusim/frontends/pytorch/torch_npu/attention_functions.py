@@ -130,6 +130,23 @@ def npu_prompt_flash_attention(
     return result
 
 
+def npu_incre_flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *,
+    actual_seq_lengths: Any = None,
+    scale_value: float = 1.0,
+    **kwargs: Any,
+) -> Tensor:
+    """One query of each sequence, so the lengths are those of the keys."""
+    lacking = dict.fromkeys(("padding_mask",))
+    given = without_unmodelled("npu_incre_flash_attention", kwargs, lacking)
+    given |= {"actual_seq_lengths_kv": actual_seq_lengths, "scale": scale_value}
+    result: Tensor = _infer(query, key, value, **given)[0]
+    return result
+
+
 def _npu_paged_attention(
     query: Tensor,
     key_cache: Tensor,
@@ -185,6 +202,13 @@ def _npu_flash_attention_unpad(
         scale=float(scale_value),
         out=[out],
     )
+
+
+def _npu_flash_attention_unpad_v2(*args: Any, kernel_type: int | None = 0, **kwargs: Any) -> None:
+    """Type 2 is a faster exponential on the chip, and is timed here as the usual one."""
+    if kernel_type not in (None, 0, 2):
+        raise RuntimeError(f"kernel_type is {kernel_type}; use 0 or 2")
+    _npu_flash_attention_unpad(*args, **kwargs)
 
 
 def _no_workspace(query: Tensor, *args: Any, **kwargs: Any) -> Tensor:

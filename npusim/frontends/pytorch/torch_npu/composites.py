@@ -73,3 +73,45 @@ def npu_scatter_nd_update(self: Tensor, indices: Tensor, updates: Tensor) -> Ten
 
 def _npu_dtype_cast(self: Tensor, dtype: torch.dtype) -> Tensor:
     return npu_dtype_cast(self, dtype)
+
+
+def npu_grouped_matmul_add(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return launch("aclnnGroupedMatmulAdd", self.detach().clone(), *args, **kwargs)[0]
+
+
+def npu_gather_pa_kv_cache_functional(
+    key_cache: Tensor,
+    value_cache: Tensor,
+    block_tables: Tensor,
+    seq_lens: Tensor,
+    key: Tensor,
+    value: Tensor,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    sources = key_cache, value_cache, block_tables, seq_lens
+    return launch("aclnnGatherPaKvCache", *sources, key.clone(), value.clone(), **options)
+
+
+def npu_apply_adam_w(
+    beta1_power: float,
+    beta2_power: float,
+    lr: float,
+    weight_decay: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    grad: Tensor,
+    max_grad_norm: Tensor | None,
+    amsgrad: bool | None,
+    maximize: bool | None,
+    *,
+    out: tuple[Tensor, Tensor, Tensor],
+) -> tuple[Tensor, ...]:
+    """Updates the weights and two moments in `out`. The powers are those before this step."""
+    if amsgrad:
+        raise NotImplementedError("npusim does not model amsgrad of npu_apply_adam_w")
+    # The op corrects its bias as at a first step, so the rest of that goes into its settings.
+    root = ((1 - beta2_power * beta2) / (1 - beta2)) ** 0.5
+    gain = root * (1 - beta1) / (1 - beta1_power * beta1)
+    settings = map(float, (lr * gain, beta1, beta2, weight_decay / gain, epsilon * root))
+    return launch("ApplyAdamW", *out, grad, 1, *settings, bool(maximize))

@@ -4,6 +4,7 @@ A format is a label on a storage. The bytes stay row-major, and a kernel reads t
 """
 
 import warnings
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -71,8 +72,7 @@ def npu_format_cast(
         result = _Converted.apply(self, old, new)  # type: ignore[no-untyped-call]
         if new is Format.ND and self.ndim == 4:
             new = Format.NCHW
-    vars(result.untyped_storage()).update(npu_format=new, is_fractal_nz="NZ" in new.name)
-    return result
+    return _labelled(result, new)
 
 
 def npu_format_cast_(self: Tensor, src: int | Tensor, **dtypes: Any) -> Tensor:
@@ -81,6 +81,17 @@ def npu_format_cast_(self: Tensor, src: int | Tensor, **dtypes: Any) -> Tensor:
         return self.copy_(src)
     self.data = npu_format_cast(self.data, src, **dtypes)
     return self
+
+
+def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: Any) -> Tensor:
+    tensor = torch.empty(size, **{"device": "npu"} | options)
+    block_of(tensor)
+    return _labelled(tensor, _format_for(tensor, acl_format))
+
+
+def _labelled(tensor: Tensor, format: Format) -> Tensor:
+    vars(tensor.untyped_storage()).update(npu_format=format, is_fractal_nz="NZ" in format.name)
+    return tensor
 
 
 def _format_for(tensor: Tensor, wanted: int | Tensor) -> Format:

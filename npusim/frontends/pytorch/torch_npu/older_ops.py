@@ -53,6 +53,20 @@ def npu_sort_v2(self: Tensor, dim: int = -1, descending: bool = False) -> Tensor
     return self.sort(dim, descending).values
 
 
+def npu_max(self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    values, indices = self.max(dim, keepdim)
+    return values, indices.int()
+
+
+def npu_min(self: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    values, indices = self.min(dim, keepdim)
+    return values, indices.int()
+
+
+def npu_gelu(self: Tensor, *, approximate: str = "none") -> Tensor:
+    return functional.gelu(self, approximate=approximate)
+
+
 def npu_bmmV2(self: Tensor, mat2: Tensor, output_sizes: _Ints) -> Tensor:
     product = self @ mat2
     return product.view(*output_sizes) if output_sizes else product

@@ -121,10 +121,13 @@ def test_prefill(a2):
     close(y, packed(q, k, v, ([2, 5], [2, 5])))
     a2._npu_flash_attention_unpad(q, k, v, torch.tensor([2, 5]), 0.25, 4, 2, y)
     close(y, packed(q, k, v, ([2, 5], [2, 5]), causal=False))
+    a2._npu_flash_attention_unpad_v2(q, k, v, torch.tensor([7]), 0.25, 4, 2, kernel_type=2, out=y)
+    close(y, packed(q, k, v, ([7], [7]), causal=False))
     rows = [t.flatten(1)[None] for t in (q, k, v)]
-    y = a2.npu_prompt_flash_attention(
-        *rows, atten_mask=CAUSAL[:7, :7], num_heads=4, num_key_value_heads=2, scale_value=0.25
-    )
+    options = {"num_heads": 4, "num_key_value_heads": 2, "scale_value": 0.25}
+    y = a2.npu_incre_flash_attention(rows[0][:, :1], *rows[1:], actual_seq_lengths=[5], **options)
+    close(y, packed(q[:1], k[:5], v[:5], ([1], [5])).flatten(1)[None])
+    y = a2.npu_prompt_flash_attention(*rows, atten_mask=CAUSAL[:7, :7], **options)
     close(y, packed(q, k, v, ([7], [7])).flatten(1)[None])
 
 
@@ -224,9 +227,10 @@ def test_caches_are_written_and_read_back(a2):
         a2.npu_scatter_pa_cache(k, slots, key_cache=torch.zeros_like(caches[0])), expected[0]
     )
     outs = [torch.empty(4, 2, 16).half() for _ in range(2)]
-    a2.npu_gather_pa_kv_cache(
-        *caches, torch.tensor([[1], [0]]).int(), torch.tensor([3, 1]).int(), *outs
-    )
+    pages = torch.tensor([[1], [0]]).int(), torch.tensor([3, 1]).int()
+    copies = a2.npu_gather_pa_kv_cache_functional(*caches, *pages, *outs)
+    a2.npu_gather_pa_kv_cache(*caches, *pages, *outs)
+    assert_close(list(copies), outs)
     assert_close(outs, [t.flatten(0, 1)[[4, 5, 6, 0]] for t in expected])
     places = torch.stack([slots // 4, slots % 4], 1)
     for update in (a2.npu_scatter_nd_update, a2.npu_scatter_nd_update_):

@@ -3,7 +3,9 @@
 import csv
 import re
 from collections import Counter
+from functools import reduce
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,23 +22,38 @@ NAMES = [name for name in dir(torch_npu) if re.match("_?npu_", name)]
 
 
 @pytest.mark.skipif(not USAGE.exists(), reason="the counts of uses are in ../shared")
-def test_most_uses_are_covered():
-    uses = Counter()
+@pytest.mark.parametrize(("pattern", "share"), [("", 0.88), (r"\._?npu_\w+$", 0.85)])
+def test_most_uses_are_covered(pattern, share):
+    uses, modules = Counter(), SimpleNamespace(torch=torch, torch_npu=torch_npu)
     for row in csv.DictReader(USAGE.read_text().splitlines()):
-        if found := re.search(r"\.(_?npu_\w+)$", row["name"]):
-            uses[found[1]] += int(row["total"])
-    covered = sum(uses[name] for name in NAMES)
-    print(f"{covered} of {uses.total()} uses")
-    assert covered >= 0.85 * uses.total()
+        if re.search(pattern, row["name"]):
+            found = reduce(
+                lambda at, part: getattr(at, part, None), row["name"].split("."), modules
+            )
+            uses[found is not None] += int(row["total"])
+    print(f"{uses[True]} of {uses.total()} uses")
+    assert uses[True] >= share * uses.total()
 
 
 def test_each_is_tested_documented_and_under_torch_ops():
     tests = "".join(path.read_text() for path in (ROOT / "tests/frontends").rglob("test_*.py"))
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     for name in NAMES:
-        assert re.search(rf"\.{name}\b", tests), name
+        assert re.search(rf'[."]{name}\b', tests), name
         assert f"`{name}`" in docs, name
         assert getattr(torch.ops.npu, name).default is getattr(torch_npu, name)
+
+
+def test_adamw_steps_as_pytorch_does(a2):
+    weight = torch.nn.Parameter(torch.randn(40))
+    states = weight.detach().clone(), torch.zeros(40), torch.zeros(40)
+    optimizer = torch.optim.AdamW([weight], 0.1, (0.8, 0.9), 0.05, 0.3)
+    for step in range(3):
+        weight.grad = torch.randn(40)
+        optimizer.step()
+        settings = 0.8**step, 0.9**step, 0.1, 0.3, 0.8, 0.9, 0.05
+        a2.npu_apply_adam_w(*settings, weight.grad, None, False, False, out=states)
+    torch.testing.assert_close(states[0], weight.detach())
 
 
 def test_refusals_name_the_cause(a2):

@@ -222,7 +222,9 @@ def test_grouped_matmul_of_lists_and_along_the_inner_axis(a2):
     ):
         close(got, (x.float() @ w.float()).relu())
     x, dy, total = halves(9, 16), halves(9, 8), torch.ones(2, 16, 8)
+    copy = a2.npu_grouped_matmul_add(total, x, dy, torch.tensor([4, 9]))
     a2.npu_grouped_matmul_add_(total, x, dy, torch.tensor([4, 9]))
+    assert torch.equal(copy, total)
     close(total, 1 + torch.stack([x[:4].T @ dy[:4], x[4:].T @ dy[4:]]))
 
 
