@@ -1,6 +1,7 @@
 """Run op-plugin's tests, unmodified, on the npu device, and count what passes.
 
     python conformance/op_plugin.py OP_PLUGIN PYTORCH ['test_custom_ops/test_npu_swiglu*']...
+    python conformance/op_plugin.py OP_PLUGIN PYTORCH 'test_custom_ops/test_*' --offered
 
 OP_PLUGIN and PYTORCH are checkouts of Ascend/op-plugin and Ascend/pytorch. A file that cannot be
 imported fails all its tests. So does one that dies or runs out of time, for those it has left.
@@ -148,6 +149,17 @@ def declared_tests(path):
     ]
 
 
+def tests_offered_ops(path):
+    """Whether a file calls `npu_*` functions, all of which npusim offers, and on one card."""
+    import torch_npu
+
+    text = path.read_text()
+    names = set(re.findall(r"(?:torch_npu|ops\.npu)\.(_?npu_\w+)\s*[(.]", text))
+    names -= {"npu_format_cast", "npu_dtype_cast"}
+    is_offered = names and all(hasattr(torch_npu, name) for name in names)
+    return is_offered and "torch.distributed" not in text
+
+
 def outcomes_of(path, arguments):
     """For each test of a file: passed, skipped, or why it failed."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "outcomes").open("w+") as output:
@@ -193,6 +205,7 @@ def main():
     parser.add_argument(
         "patterns", nargs="*", default=["test_base_ops/test_*"], help="files under test/, with *"
     )
+    parser.add_argument("--offered", action="store_true", help="only files of offered npu_* ops")
     parser.add_argument("--product", default="a2")
     parser.add_argument("--limit", type=int, default=300, help="seconds for each file")
     parser.add_argument("--test-limit", type=int, default=60, help="seconds of CPU for each test")
@@ -212,6 +225,7 @@ def main():
     warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True
     load_helpers(arguments.pytorch.resolve())
+    paths = set(filter(tests_offered_ops, paths)) if arguments.offered else paths
     kept = arguments.results
     results = json.loads(kept.read_text()) if kept and kept.exists() else {}
     files = sorted(str(path.relative_to(tests)) for path in paths)

@@ -15,7 +15,7 @@ from npusim.frontends.pytorch.torch_npu import (
 from npusim.frontends.pytorch.torch_npu.fused_functions import declared_function
 from npusim.ops.registry import all_ops
 
-_WRITTEN = {
+_functions = {
     name: function
     for module in (attention_functions, casts, composites, formats, older_ops)
     for name, function in vars(module).items()
@@ -24,8 +24,10 @@ _WRITTEN = {
 
 
 def offer() -> dict[str, Callable[..., Any]]:
-    functions = {op.npu: declared_function(op) for op in all_ops().values() if op.npu} | _WRITTEN
-    for name, function in functions.items():
+    for op in all_ops().values():
+        if op.npu and op.npu not in _functions:
+            _functions[op.npu] = declared_function(op)
+    for name, function in _functions.items():
         vars(function)["default"] = function
         setattr(torch.ops.npu, name, function)
-    return functions
+    return _functions
