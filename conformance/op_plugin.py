@@ -51,6 +51,10 @@ def load_helpers(pytorch):
     for owner, name in ((torch_npu, "torch_npu.utils"), (torch_npu.npu, "torch_npu.npu.utils")):
         owner.utils = sys.modules[name] = vars(owner).get("utils") or ModuleType(name)
         vars(owner.utils).update(versions)
+    # Some tests read this switch back through a private function.
+    torch_npu._C = vars(torch_npu).get("_C") or SimpleNamespace()
+    words, config = (b"disable", b"enable"), torch.npu.config
+    torch_npu._C._npu_getOption = lambda _: words[config.allow_internal_format]
     for name in ("common_utils", "testcase", "decorator", "common_distributed"):
         path = pytorch / "torch_npu" / "testing" / f"{name}.py"
         spec = importlib.util.spec_from_file_location(f"torch_npu.testing.{name}", path)

@@ -34,7 +34,8 @@ def require_accepted(plan: Plan, op: str, arguments: Mapping[str, Any]) -> None:
     product, short = plan.product, op.removeprefix("aclnn")
     dtypes: dict[str, DType] = {}
     for name, value in arguments.items():
-        if name == "dtype" and value is not None:
+        # That of aclnnQuantize may be a format such as int4, which the op checks itself.
+        if name == "dtype" and value is not None and op != "aclnnQuantize":
             dtypes[name] = dt.dtype_of(value)
             require_taken(product, op, name, dtypes[name])
         for place, tensor in _tensors(name, value):

@@ -128,10 +128,20 @@ def _rms_norm(x: Tensor, shape: list[int], weight: Tensor | None = None, eps: An
     return torch.ops.aten._fused_rms_norm.default._op_dk(composite, x, shape, weight, eps)[0]
 
 
+def _one_hot(x: Tensor, classes: int = -1) -> Tensor:
+    """The device also takes int32, and then gives it."""
+    wide, key = x.long() if x.dtype is torch.int32 else x, torch._C.DispatchKey
+    result: Tensor = torch.ops.aten.one_hot.default._op_dk(
+        key.CompositeImplicitAutograd, wide, classes
+    )
+    return result.to(x.dtype)
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "_native_multi_head_attention": _attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
     "matmul_backward": _matmul_backward,
+    "one_hot": _one_hot,
     "renorm": _renorm,
     "rms_norm": _rms_norm,
     "_add_relu.Tensor": _add_relu,

@@ -19,7 +19,7 @@ from npusim.frontends.pytorch.translation import aten, find_overload, other_form
 from npusim.ops.registry import Op, all_ops
 
 _CPU, _META = torch.device("cpu"), torch.device("meta")
-_ROUNDED_ON_THE_WAY = ("convolution", "grid_sampler", "binary_cross_entropy", "nll_loss")
+_ROUNDED_ON_THE_WAY = ("conv", "grid_sampler", "binary_cross_entropy", "nll_loss")
 
 
 def run(operands: Operands) -> Any:
@@ -243,6 +243,8 @@ def _placed_on(device: Device, value: torch.Tensor) -> torch.Tensor:
     """A contiguous npu tensor like a CPU or meta one, made in no simulated time."""
     if value.layout is not torch.strided:
         raise lacking("sparse tensors")
+    if value.is_quantized:
+        raise lacking("tensors with a quantizer")
     tensor = allocate(device, value.dtype, value.shape, row_major(tuple(value.shape)))
     if not value.is_meta:
         host_view(tensor).copy_(value)

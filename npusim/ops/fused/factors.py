@@ -124,7 +124,7 @@ def by_element(scale: Array, shape: Shape, inner_axis: int, sizes: Shape = (0, 0
         count = scale.shape[axis]
         even, spare = divmod(shape[axis], count)
         size = size or (1 << even.bit_length() if spare else even)
-        require(ceil_div(shape[axis], size) == count, f"{count} blocks of {size} do not fit")
+        require(count in (1, ceil_div(shape[axis], size)), f"{count} blocks of {size} do not fit")
         scale = narrow.spread(scale, {axis: size}, shape) if count > 1 else scale
     return scale
 

@@ -325,3 +325,30 @@ def test_a_list_op_may_span_devices(device):
     assert norms == [(5, "cpu"), (10, "npu")]
     with pytest.raises(RuntimeError, match="same device"):
         torch._foreach_add_(targets, targets[::-1])
+
+
+def test_one_hot_keeps_int32(device):
+    classes = torch.tensor([2, 0])
+    assert_close(F.one_hot(classes.int().npu()).cpu(), F.one_hot(classes).int())
+
+
+def test_softmax_widens_halves(device):
+    x, grad = torch.randn(3, 8).half().requires_grad_(), torch.randn(3, 8)
+    found, expected = torch._softmax(x.npu(), 1, True).cpu(), x.float().softmax(1)
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(y, x, grad) for y in (found, expected)))
+
+
+@pytest.mark.filterwarnings("ignore:torch.quantize_per_tensor")
+def test_a_quantizer_is_lacking(device):
+    with pytest.raises(NotImplementedError, match="npusim has no tensors with a quantizer"):
+        torch.quantize_per_tensor(torch.ones(2).npu(), 0.1, 0, torch.qint8)
+
+
+def test_a_format_changes_in_place(device):
+    from npusim.frontends.pytorch import torch_npu
+
+    x = torch.eye(16).npu()
+    assert torch_npu.npu_format_cast_(x, 29) is x and torch.equal(x.cpu(), torch.eye(16))
+    torch_npu.npu_format_cast_(x, torch.ones_like(x))
+    assert torch_npu.get_npu_format(x) == 29 and x.cpu().sum() == 256

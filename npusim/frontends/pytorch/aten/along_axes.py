@@ -33,13 +33,16 @@ def _variance(
 
 
 def _softmax(name: str, launch: Launcher, self: Tensor, dim: int, half_to_float: bool) -> Any:
-    return NotImplemented if half_to_float else launch.attempt(name, self, dim)
+    wide = launch("aclnnCast", self, dt.FLOAT32) if half_to_float else self
+    return launch.attempt(name, wide, dim)
 
 
 def _softmax_backward(
     name: str, launch: Launcher, grad: Tensor, output: Tensor, dim: int, input_dtype: DType
 ) -> Any:
-    return launch.attempt(name, grad, output, dim) if input_dtype is grad.dtype else NotImplemented
+    if input_dtype is grad.dtype:
+        return launch.attempt(name, grad, output, dim)
+    return launch("aclnnCast", launch(name, grad, output, dim), input_dtype)
 
 
 def _share(translation: Translation, *names: str) -> None:

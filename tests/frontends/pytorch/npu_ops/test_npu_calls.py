@@ -89,6 +89,13 @@ def test_unknown_groups_are_equal_and_a_stored_trace_replays(tmp_path):
     assert [call.op for call in again.calls] == [call.op for call in device.trace.calls]
 
 
+def test_a_repeated_call_has_its_own_operands_and_results():
+    with Device():
+        rows = [torch.tensor([[1.0, top]]).npu() for top in (2, 0, 3)]
+        results = [torch_npu.npu_top_k_top_p(x, None, torch.ones(1).int().npu()) for x in rows]
+    assert [y.tolist() for y in results] == [[[-np.inf, 2]], [[1, -np.inf]], [[-np.inf, 3]]]
+
+
 def test_numpy_gets_the_values_too():
     x = np.array([[1, 4, 2, 3]], np.float32)
     with Device():

@@ -234,3 +234,13 @@ def test_transposing_matmul(a2):
     close(a2.npu_transpose_batchmatmul(x, w, perm_x1=[1, 0, 2]), expected)
     got = a2.npu_transpose_batchmatmul(x, w, perm_x1=[1, 0, 2], batch_split_factor=2)
     close(got, expected.reshape(5, 2, 64).transpose(0, 1))
+
+
+def test_4_bit_weights_with_scales_by_group_and_by_token(a2):
+    x, w = torch.randint(-9, 9, (2, 512)).char(), torch.randint(-8, 8, (512, 16)).half()
+    packed = a2.npu_quantize(w, torch.ones(1), None, torch.quint4x2, -1, False)
+    by_group, by_token = torch.tensor([[0.5], [0.25]]).repeat(1, 16), torch.tensor([[0.5], [2]])
+    weights = w * by_group.repeat_interleave(256, 0)
+    options = {"pertoken_scale": by_token, "output_dtype": torch.half, "group_sizes": [0, 0, 256]}
+    got = a2.npu_quant_matmul(x, packed, by_group, offset=8 * weights.sum(0), **options)
+    close(got, x.float() @ weights * by_token)
