@@ -84,7 +84,7 @@ def npu_format_cast_(self: Tensor, src: int | Tensor, **dtypes: Any) -> Tensor:
 
 
 def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: Any) -> Tensor:
-    tensor = torch.empty(size, **{"device": "npu"} | options)
+    tensor = torch.empty(size, device=options.pop("device", None) or "npu", **options)
     block_of(tensor)
     return _labelled(tensor, _format_for(tensor, acl_format))
 

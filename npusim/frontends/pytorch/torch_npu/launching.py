@@ -1,5 +1,6 @@
 """From the call of an `npu_*` function to that of its op, and back."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,6 +46,8 @@ def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
                 given[name] = format_name(value)
             elif isinstance(value, Tensor) and parameters[name].annotation in _LISTS:
                 given[name] = _listed(op, name, value, given)
+            elif isinstance(value, list | tuple) and parameters[name].annotation in _LISTS:
+                given[name] = list(map(operator.index, value))
         tensors = tensors_in(list(given.values()))
         if any(tensor.device.type != "npu" for tensor in tensors):
             raise RuntimeError(

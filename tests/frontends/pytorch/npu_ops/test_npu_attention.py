@@ -125,7 +125,9 @@ def test_prefill(a2):
     close(y, packed(q, k, v, ([7], [7]), causal=False))
     rows = [t.flatten(1)[None] for t in (q, k, v)]
     options = {"num_heads": 4, "num_key_value_heads": 2, "scale_value": 0.25}
-    y = a2.npu_incre_flash_attention(rows[0][:, :1], *rows[1:], actual_seq_lengths=[5], **options)
+    y = a2.npu_incre_flash_attention(
+        rows[0][:, :1], *rows[1:], actual_seq_lengths=[torch.tensor(5)], **options
+    )
     close(y, packed(q[:1], k[:5], v[:5], ([1], [5])).flatten(1)[None])
     y = a2.npu_prompt_flash_attention(*rows, atten_mask=CAUSAL[:7, :7], **options)
     close(y, packed(q, k, v, ([7], [7])).flatten(1)[None])
