@@ -61,7 +61,8 @@ def npu_fusion_attention(
 ) -> tuple[Any, ...]:
     """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset, size."""
     placed = signature(_train).bind(query, key, value, head_num, input_layout, *rest, **options)
-    given = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob} | placed.arguments
+    given: dict[str, Any] = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob}
+    given |= placed.arguments
     drops = given["keep_prob"] < 1
     if drops and not given.get("seed") and given.get("dropout_mask") is None:
         given["seed"], given["offset"] = _next_stream()
@@ -129,6 +130,23 @@ def npu_prompt_flash_attention(
     return result
 
 
+def npu_incre_flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *,
+    actual_seq_lengths: Any = None,
+    scale_value: float = 1.0,
+    **kwargs: Any,
+) -> Tensor:
+    """One query of each sequence, so the lengths are those of the keys."""
+    lacking = dict.fromkeys(("padding_mask",))
+    given = without_unmodelled("npu_incre_flash_attention", kwargs, lacking)
+    given |= {"actual_seq_lengths_kv": actual_seq_lengths, "scale": scale_value}
+    result: Tensor = _infer(query, key, value, **given)[0]
+    return result
+
+
 def _npu_paged_attention(
     query: Tensor,
     key_cache: Tensor,
@@ -184,6 +202,13 @@ def _npu_flash_attention_unpad(
         scale=float(scale_value),
         out=[out],
     )
+
+
+def _npu_flash_attention_unpad_v2(*args: Any, kernel_type: int | None = 0, **kwargs: Any) -> None:
+    """Type 2 is a faster exponential on the chip, and is timed here as the usual one."""
+    if kernel_type not in (None, 0, 2):
+        raise RuntimeError(f"kernel_type is {kernel_type}; use 0 or 2")
+    _npu_flash_attention_unpad(*args, **kwargs)
 
 
 def _no_workspace(query: Tensor, *args: Any, **kwargs: Any) -> Tensor:

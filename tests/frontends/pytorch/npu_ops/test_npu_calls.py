@@ -3,7 +3,9 @@
 import csv
 import re
 from collections import Counter
+from functools import reduce
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,23 +22,38 @@ NAMES = [name for name in dir(torch_npu) if re.match("_?npu_", name)]
 
 
 @pytest.mark.skipif(not USAGE.exists(), reason="the counts of uses are in ../shared")
-def test_most_uses_are_covered():
-    uses = Counter()
+@pytest.mark.parametrize(("pattern", "share"), [("", 0.88), (r"\._?npu_\w+$", 0.85)])
+def test_most_uses_are_covered(pattern, share):
+    uses, modules = Counter(), SimpleNamespace(torch=torch, torch_npu=torch_npu)
     for row in csv.DictReader(USAGE.read_text().splitlines()):
-        if found := re.search(r"\.(_?npu_\w+)$", row["name"]):
-            uses[found[1]] += int(row["total"])
-    covered = sum(uses[name] for name in NAMES)
-    print(f"{covered} of {uses.total()} uses")
-    assert covered >= 0.85 * uses.total()
+        if re.search(pattern, row["name"]):
+            found = reduce(
+                lambda at, part: getattr(at, part, None), row["name"].split("."), modules
+            )
+            uses[found is not None] += int(row["total"])
+    print(f"{uses[True]} of {uses.total()} uses")
+    assert uses[True] >= share * uses.total()
 
 
 def test_each_is_tested_documented_and_under_torch_ops():
     tests = "".join(path.read_text() for path in (ROOT / "tests/frontends").rglob("test_*.py"))
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     for name in NAMES:
-        assert re.search(rf"\.{name}\b", tests), name
+        assert re.search(rf'[."]{name}\b', tests), name
         assert f"`{name}`" in docs, name
         assert getattr(torch.ops.npu, name).default is getattr(torch_npu, name)
+
+
+def test_adamw_steps_as_pytorch_does(a2):
+    weight = torch.nn.Parameter(torch.randn(40))
+    states = weight.detach().clone(), torch.zeros(40), torch.zeros(40)
+    optimizer = torch.optim.AdamW([weight], 0.1, (0.8, 0.9), 0.05, 0.3)
+    for step in range(3):
+        weight.grad = torch.randn(40)
+        optimizer.step()
+        settings = 0.8**step, 0.9**step, 0.1, 0.3, 0.8, 0.9, 0.05
+        a2.npu_apply_adam_w(*settings, weight.grad, None, False, False, out=states)
+    torch.testing.assert_close(states[0], weight.detach())
 
 
 def test_refusals_name_the_cause(a2):
@@ -70,6 +87,13 @@ def test_unknown_groups_are_equal_and_a_stored_trace_replays(tmp_path):
     device.trace.save(tmp_path / "run.trace")
     again = replay(npusim.load_trace(tmp_path / "run.trace").calls, device.product)
     assert [call.op for call in again.calls] == [call.op for call in device.trace.calls]
+
+
+def test_a_repeated_call_has_its_own_operands_and_results():
+    with Device():
+        rows = [torch.tensor([[1.0, top]]).npu() for top in (2, 0, 3)]
+        results = [torch_npu.npu_top_k_top_p(x, None, torch.ones(1).int().npu()) for x in rows]
+    assert [y.tolist() for y in results] == [[[-np.inf, 2]], [[1, -np.inf]], [[-np.inf, 3]]]
 
 
 def test_numpy_gets_the_values_too():
