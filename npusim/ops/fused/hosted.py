@@ -38,8 +38,7 @@ def hosted(plan: Plan, results: Sequence[Tensor], compute: Callable[[Read], Any]
                     shaped = np.reshape(value, result.shape) if np.ndim(value) else value
                     array(result)[...] = shaped
 
-    # `compute` holds this call's addresses, so, as after a warning, the plan is not used again.
-    plan.values, plan.has_warned = "host", True
+    plan.values = "host"
     given = Hosted(results)
     given.supply = supply
     return given

@@ -97,7 +97,7 @@ class _TracingCore(Core):
         if type(address) is Index:
             # Alike transfers cost alike, so they must lie alike on the lines of memory.
             int(combine(np.gcd, address, gcd(view.pitch_bytes, self.product.transfers.line_bytes)))
-            address += 0
+            address = address + 0
         if type(address) is Index:
             return Moving(work.at(0), address)
         return work.at(address) if view.space is Space.GM else work
