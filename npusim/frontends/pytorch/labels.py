@@ -32,11 +32,11 @@ def _nearness(filename: str) -> int:
 
 
 def _path(root: torch.nn.Module, module: torch.nn.Module) -> str:
+    """Empty for one that is no part of `root`, such as a function wrapped as a module."""
     paths = _paths.get(root)
     if paths is None or id(module) not in paths:
-        name = type(root).__name__
-        found = {id(m): path for path, m in root.named_modules(prefix=name)}
-        found.setdefault(id(module), f"{name}.{type(module).__name__}")
+        found = {id(m): path for path, m in root.named_modules(prefix=type(root).__name__)}
+        found.setdefault(id(module), "")
         paths = _paths[root] = (paths or {}) | found
     return paths[id(module)]
 
@@ -58,9 +58,9 @@ def _place(frame: FrameType | None) -> _Place:
     # Speed trick: a module's callers stand still while it runs, so its frame keeps their place.
     names = frame.f_locals
     if (place := names.get(_KEPT)) is None:
-        root, _, *line = _place(frame.f_back)
+        root, caller, *line = _place(frame.f_back)
         root = names["self"] if root is None else root
-        place = names[_KEPT] = root, _path(root, names["self"]), *line
+        place = names[_KEPT] = root, _path(root, names["self"]) or caller, *line
     return place if place[2] > best else (place[0], place[1], best, source)
 
 
