@@ -39,7 +39,8 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
         except NpusimError as error:
             cause = f"call {index} ({call.op}) cannot run on {product.name}: {error}"
             raise InputError(cause) from None
-        device.trace.calls[-1] = replace(again, region=call.region, hazards=call.hazards)
+        kept = device.trace.calls if again.is_listed else device.trace.copies
+        kept[-1] = replace(again, region=call.region, hazards=call.hazards)
         marks[call.number] = timeline.mark(call.stream)
     return device.trace
 

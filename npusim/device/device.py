@@ -111,11 +111,6 @@ class Device:
         finally:
             self.stream = outer
 
-    @property
-    def clock_us(self) -> float:
-        """When all that is queued on the current stream will have run."""
-        return self.timeline.mark(self.stream).time_us
-
     @locked
     def synchronize(self, stream: int | None = None) -> None:
         """The host waits for a stream, or for all."""
@@ -301,14 +296,18 @@ class Device:
             workspace=tuple([(tensor.address, tensor.size_bytes) for tensor in plan.temporaries]),
             prepared=tuple(self._prepared),
             region=current_region.get(),
-            hazards=hazards,
+            hazards=hazards if plan.is_listed else (),
+            is_listed=plan.is_listed,
             **placed,
         )
         self._prepared.clear()
         self._own.call, self._own.repeat = call, None
         if not self._is_rehearsing:
-            self.trace.calls.append(call)
-            self._warn_of(call.all_hazards)
+            self.trace.add(call)
+            if plan.is_listed:
+                self._warn_of(call.all_hazards)
+            else:
+                self.report(hazards)
         return call
 
     @locked
@@ -324,7 +323,7 @@ class Device:
         self._warn_of(hazards)
 
     def _warn_of(self, hazards: Sequence[Hazard]) -> None:
-        for hazard in hazards if self.warns_of_hazards else ():
+        for hazard in hazards if self.warns_of_hazards or not self.trace.calls else ():
             if hazard.message not in self._warned:
                 self._warned.add(hazard.message)
                 warnings.warn(hazard.message, HazardWarning, stacklevel=2)

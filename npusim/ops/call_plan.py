@@ -42,6 +42,7 @@ class Plan:
     # The caller's tensors, which `output` hands out in order before it makes any.
     reserved: list[Tensor] = field(default_factory=list)
     has_warned: bool = False
+    is_listed: bool = True
 
     def output(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """A contiguous tensor that outlives the call."""

@@ -23,14 +23,20 @@ def device_to_host(plan: Plan, source: Tensor) -> list[Tensor]:
     return []
 
 
-@op("MemcpyDeviceToDevice")
-def device_to_device(plan: Plan, target: Tensor, source: Tensor) -> Tensor:
-    plan.launch("MemcpyDeviceToDevice", [source], [target])
-    return target
+@op("aclrtMemcpy")
+def runtime_copy(plan: Plan, target: Tensor | None, source: Tensor | None) -> list[Tensor]:
+    """None stands for the host's memory."""
+    plan.is_listed = False
+    sides = ("Device" if end else "Host" for end in (source, target))
+    plan.launch(
+        "Memcpy{}To{}".format(*sides), [source] if source else [], [target] if target else []
+    )
+    return [target] if target else []
 
 
-@op("Memset")
-def memset(plan: Plan, target: Tensor) -> Tensor:
+@op("aclrtMemset")
+def runtime_fill(plan: Plan, target: Tensor) -> Tensor:
+    plan.is_listed = False
     plan.launch("Memset", [], [target])
     return target
 

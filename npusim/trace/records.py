@@ -141,6 +141,8 @@ class Call:
     slowed_us: float = 0.0
     # Between it and the work of other streams, or of the host.
     hazards: tuple[Hazard, ...] = ()
+    # The runtime's copies and fills take time, but are no rows of `ops`.
+    is_listed: bool = True
 
     @property
     def duration_us(self) -> float:

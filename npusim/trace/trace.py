@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, get_args
 
 from npusim.base.files import PathLike
@@ -29,7 +30,23 @@ class Trace:
     ) -> None:
         self.product = product
         self.timing_only = timing_only
-        self.calls = calls or []
+        self.calls: list[Call] = []
+        # The copies and fills of `npusim.acl` and of C programs.
+        self.copies: list[Call] = []
+        for call in calls or ():
+            self.add(call)
+
+    def add(self, call: Call) -> None:
+        (self.calls if call.is_listed else self.copies).append(call)
+
+    @property
+    def queued(self) -> list[Call]:
+        """The calls and the copies, in the order in which the host made them."""
+        return (
+            sorted(self.calls + self.copies, key=attrgetter("number"))
+            if self.copies
+            else self.calls
+        )
 
     @property
     def total_us(self) -> float:
@@ -43,7 +60,7 @@ class Trace:
     @property
     def elapsed(self) -> Elapsed:
         """With the host's time and the overlap of streams, where `total_us` is a plain sum."""
-        return elapsed(self.calls, self.product.host.spread)
+        return elapsed(self.queued, self.product.host.spread)
 
     @property
     def elapsed_us(self) -> float:
@@ -58,7 +75,7 @@ class Trace:
         """
         calls = [
             call
-            for call in self.calls
+            for call in self.queued
             if _within(call.region, region, "/")
             and _within(call.module, module, ".")
             and (op is None or _matches(call.op, op))
@@ -104,7 +121,7 @@ class Trace:
         }
 
     def save(self, path: PathLike) -> None:
-        storage.write_trace(path, self.product, self.timing_only, self.calls)
+        storage.write_trace(path, self.product, self.timing_only, self.queued)
 
     def time_by_op(self) -> "pd.DataFrame":
         """Calls, time and bound of each op, the costliest first."""
@@ -136,7 +153,7 @@ class Trace:
 
     def on(self, product: PathLike | Product, overrides: Overrides = ()) -> "Trace":
         """A timing-only trace of the same calls on another product."""
-        return analysis.replay.replay(self.calls, load_product(product, overrides))
+        return analysis.replay.replay(self.queued, load_product(product, overrides))
 
     def explain(self, call: int | str | None = None) -> "analysis.explain.Explanation":
         """What bounds a call, and what would help."""

@@ -72,4 +72,4 @@ def test_warming_fills_l2_and_a_host_write_empties_it():
     device.write(x, values)
     device.launch(kernel)
     assert list(device.trace.ops["hbm_read_bytes"]) == [4096, 0, 4096]
-    assert device.clock_us == pytest.approx(device.trace.ops["duration_us"].sum())
+    assert device.trace.total_us == pytest.approx(device.trace.ops["duration_us"].sum())

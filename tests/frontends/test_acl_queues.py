@@ -58,7 +58,8 @@ def test_an_event_orders_only_the_work_before_it(device, streams, create_tensor,
     assert (copy_out(address, 1), kinds(device)) == ([1], [])
     negate(y, streams[1])
     assert kinds(device) == ["write-after-write"]
-    assert acl.aclrtEventElapsedTime(start, end) == (device.trace.calls[0].duration_us / 1000, 0)
+    expected_ms = (6.7 + device.trace.calls[0].duration_us) / 1000
+    assert acl.aclrtEventElapsedTime(start, end) == (pytest.approx(expected_ms), 0)
     assert [acl.aclrtDestroyEvent(each) for each in (end, end, None)] == [0, 107000, 100000]
 
 
@@ -79,3 +80,17 @@ def test_a_copy_to_the_host_must_be_waited_for(device, streams, create_tensor):
             acl.aclrtSynchronizeStream(stream)
         acl.aclrtDestroyStream(stream)
     assert kinds(device) == ["read-after-write"]
+
+
+def test_a_copy_takes_link_time_but_no_row(device, streams, tmp_path):
+    values, address = np.zeros(25_000_000, np.uint8), acl.aclrtMalloc(25_000_000)[0]
+    arguments = address, values.size, values, values.size, acl.ACL_MEMCPY_HOST_TO_DEVICE
+    acl.aclrtMemcpy(*arguments)
+    # The dispatch, the link's latency, and 25 MB at 25 GB/s.
+    assert device.timeline.host.now_us == pytest.approx(6.7 + 10 + 1000)
+    acl.aclrtMemcpyAsync(*arguments, streams[0])
+    assert device.timeline.host.now_us == pytest.approx(2 * 6.7 + 1010)
+    device.trace.save(tmp_path / "run.trace")
+    stored = load_trace(tmp_path / "run.trace")
+    assert stored.elapsed_us == stored.on("a2").elapsed_us == pytest.approx(2 * 1016.7)
+    assert stored.ops.empty

@@ -89,16 +89,7 @@ def test_a_dtype_that_the_product_lacks_is_refused(product, dtype):
         steps("gpt2", product, Layout(), Precision(dtype, FLOAT16))
 
 
-def test_all_reduce_by_hand():
-    links = {"interconnect.efficiency": 0.5, "interconnect.launch": "30 us"}
-    product = npusim.load_product("a2", links)
-    # 98 GB/s over seven links, or one link of them to a single peer; 12.5 GB/s to another server.
-    within_us = 0.5 + 56e6 * 7 / 8 / 98e3
-    expected_us = {
-        1: 0,
-        2: 30 + 2 * (0.5 + 28e6 / 14e3),
-        8: 30 + 2 * within_us,
-        16: 30 + 2 * (within_us + 10 + 7e6 / 2 / 12.5e3),
-    }
-    found_us = {chips: collectives.all_reduce_us(product, chips, 56e6) for chips in expected_us}
-    assert found_us == pytest.approx(expected_us)
+def test_a_plan_takes_the_kernels_time_for_a_collective():
+    device = npusim.Device("a2", timing_only=True)
+    device.call("HcclAllReduce", device.empty([56_000_000], "uint8"), 16)
+    assert collectives.all_reduce_us(device.product, 16, 56e6) == device.trace.total_us

@@ -131,15 +131,16 @@ def test_a_pcie_card_never_gets_the_links_of_a_server(name, gib, tmp_path):
 @pytest.mark.parametrize(
     ("cards", "expected_us"),
     [
-        (2, 1.5 + 4e6 / 53e3),
-        (4, 1.5 + 6e6 / 159e3),
-        (8, 1.5 + 6e6 / 159e3 + 3 + 1e6 / 32e3),
+        (2, 3.5 + 4e7 / 53e3),
+        (4, 3 * 3.5 + 6e7 / 159e3),
+        (8, 3 * 3.5 + 6e7 / 159e3 + 4 * 2 + 3 + 1e7 / 32e3),
     ],
 )
 def test_atlas_350_cards_form_meshes_of_four_on_pcie(cards, expected_us):
-    card = load_product("950pr_957c", {"interconnect.efficiency": 1})
-    links_us = all_gather_us(card, cards, 8e6) - card.interconnect.launch_us
-    assert links_us == pytest.approx(expected_us)
+    card = load_product(
+        "950pr_957c", {"interconnect.efficiency": 1, "collectives.ring_step": "2 us"}
+    )
+    assert all_gather_us(card, cards, 8e7) == pytest.approx(expected_us)
 
 
 def test_a_plan_has_the_memory_of_the_card_and_may_span_its_meshes():

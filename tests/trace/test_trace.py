@@ -31,9 +31,9 @@ def stored(trace, tmp_path):
     return tmp_path / "run.trace"
 
 
-def test_calls_run_back_to_back_and_count_their_bytes(trace):
+def test_calls_start_as_the_host_queues_them_and_count_their_bytes(trace):
     ops = trace.ops
-    assert list(ops["start_us"]) == [0, ops["duration_us"][0]]
+    assert list(ops["start_us"]) == [6.7, 13.4]
     assert list(ops["read_bytes"]) == [4 * 4096, 4 * 1000]
     assert list(ops["written_bytes"]) == [2 * 4096, 2 * 1000]
     assert list(ops["block_dim"]) == [2, 1]

@@ -138,9 +138,8 @@ def _copy(
         warnings.warn(message, NpusimWarning, stacklevel=4)
     else:
         _store(target, device.read(source), count_bytes)
-    if ends := [end for end in (target, source) if isinstance(end, Tensor)]:
-        sides = ("Device" if isinstance(end, Tensor) else "Host" for end in (source, target))
-        queues.submit(stream, "Memcpy{}To{}".format(*sides), *ends)
+    if any(ends := [end if isinstance(end, Tensor) else None for end in (target, source)]):
+        queues.submit(stream, "aclrtMemcpy", *ends)
 
 
 def _fill(
@@ -156,7 +155,7 @@ def _fill(
     target = _region("devPtr", pointer, count_bytes, None)
     _store(target, np.array(int(value) & 0xFF, np.uint8), count_bytes)
     if isinstance(target, Tensor):
-        queues.submit(stream, "Memset", target)
+        queues.submit(stream, "aclrtMemset", target)
 
 
 @returns_status

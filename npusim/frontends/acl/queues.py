@@ -81,7 +81,7 @@ def submit(stream: aclrtStream | None, op: str, /, *args: Any, **kwargs: Any) ->
         result = device.call(op, *args, source=current_state().source, **kwargs)
         if stream is None:
             device.synchronize(HOST_STREAM)
-        elif op == "MemcpyDeviceToHost":
+        elif op == "aclrtMemcpy" and not result:
             stream.download = device.last_call
     return result
 

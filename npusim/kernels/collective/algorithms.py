@@ -115,8 +115,8 @@ def all_to_all(product: Product, ranks: int, size_bytes: float) -> Hops:
     return _direct(product, ranks, size_bytes / ranks, start_us)
 
 
-def dispatch(product: Product, ranks: int, size_bytes: float) -> Hops:
-    """The chips first tell one another how many tokens each expert gets."""
+def route(product: Product, ranks: int, size_bytes: float) -> Hops:
+    """Tokens to their experts, or back. The chips first tell one another what is coming."""
     return all_to_all(product, ranks, 0) + all_to_all(product, ranks, size_bytes)
 
 

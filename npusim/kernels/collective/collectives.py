@@ -55,6 +55,5 @@ def point_to_point(build: Builder, x: Tensor, *, rank: int = 0, peer: int = 1) -
 def route_tokens(build: Builder, tokens: Tensor, *, top_k: int, ranks: int) -> None:
     """Each of this rank's tokens goes to its experts, or comes back from them."""
     _check(ranks)
-    algorithm = algorithms.dispatch if "Dispatch" in build.name else algorithms.all_to_all
-    _add(build, tokens, algorithm(build.product, ranks, top_k * tokens.size_bytes))
+    _add(build, tokens, algorithms.route(build.product, ranks, top_k * tokens.size_bytes))
     build.note("Tokens are taken to spread evenly over the ranks, and to move unquantised.")

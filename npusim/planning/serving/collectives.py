@@ -16,8 +16,7 @@ def all_gather_us(product: Product, chips: int, gathered_bytes: float) -> float:
 
 def routing_us(product: Product, chips: int, size_bytes: float) -> float:
     """To dispatch tokens to their experts, and to combine the results."""
-    steps = (algorithms.dispatch, algorithms.all_to_all) if chips > 1 else ()
-    return sum(duration_us(step(product, chips, size_bytes)) for step in steps)
+    return 2 * duration_us(algorithms.route(product, chips, size_bytes)) if chips > 1 else 0.0
 
 
 def send_us(product: Product, size_bytes: float, first: int, second: int) -> float:

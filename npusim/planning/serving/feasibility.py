@@ -6,7 +6,6 @@ from itertools import product
 
 from npusim.base.tensor import ceil_div
 from npusim.base.units import format_bytes
-from npusim.planning.serving.collectives import chips_per_server
 from npusim.planning.serving.parallelism import Deployment, Layout
 from npusim.planning.serving.plans import Shortfall, size_of
 
@@ -19,7 +18,7 @@ def layouts(base: Deployment) -> Iterator[Deployment]:
     found = [
         Layout(tp, pp, ep)
         for tp, pp, ep in product(_POWERS, _STAGES, _POWERS)
-        if tp <= chips_per_server(base.product) and (ep == 1 or ep >= tp)
+        if tp <= base.product.interconnect.chips_per_server and (ep == 1 or ep >= tp)
     ]
     for layout in sorted(found, key=lambda each: (each.chips, each.pp, each.ranks, -each.ep)):
         if not layout.misfit(base.model):
