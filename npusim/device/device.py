@@ -75,7 +75,8 @@ class Device:
         self.engine = Engine(self.product, shortcuts, settle_l2)
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)
-        self.timeline = Timeline(self.product, beside.timeline.host if beside else HostClock())
+        host = beside.timeline.host if beside else HostClock()
+        self.timeline: Timeline = Timeline(self.product, host)
         self.warns_of_hazards, self._is_rehearsing = True, False
         self._races = Races(self.memory, self.timeline)
         self._warned: set[str] = set()

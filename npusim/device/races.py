@@ -50,7 +50,8 @@ class Races:
 
     def add(self, stream: int, work: Work) -> tuple[Hazard, ...]:
         """Each hazard is given once for its two places."""
-        timeline, found = self._timeline, []
+        timeline = self._timeline
+        found: list[Hazard] = []
         for other in self._unsorted:
             if other != stream:
                 known = max(

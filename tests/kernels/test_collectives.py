@@ -65,7 +65,7 @@ def test_values_are_those_of_ranks_that_hold_the_same():
     [("Dispatch", (132, 139, 153)), ("Combine", (126, 135, 151))],
 )
 def test_expert_routing_is_near_the_published_times(op, measured_us):
-    """The low-latency kernels of sgl-kernel-npu on 8, 16 and 32 dies. No constant is fitted to them."""
+    """The low-latency kernels of sgl-kernel-npu on 8, 16 and 32 dies, which are in no fit."""
     op, size_bytes = f"aclnnMoeDistribute{op}V2", 128 * 7168 * 2
     found_us = [time_us("a3", op, size_bytes, 8, ranks, overrides=()) for ranks in (8, 16, 32)]
     assert found_us == pytest.approx(measured_us, rel=0.2)

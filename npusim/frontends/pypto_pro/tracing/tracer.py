@@ -1,5 +1,6 @@
 """Tracing a launch: a pass over the body for each group of blocks that do alike."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from math import gcd, prod
@@ -97,7 +98,7 @@ class _TracingCore(Core):
         if type(address) is Index:
             # Alike transfers cost alike, so they must lie alike on the lines of memory.
             int(combine(np.gcd, address, gcd(view.pitch_bytes, self.product.transfers.line_bytes)))
-            address = address + 0
+            address = combine(operator.add, address, 0)
         if type(address) is Index:
             return Moving(work.at(0), address)
         return work.at(address) if view.space is Space.GM else work
