@@ -69,12 +69,12 @@ class Recorder:
         def expire(*_):
             pytest.fail(f"takes over {self.limit_s} s", pytrace=False)
 
-        signal.signal(signal.SIGALRM, expire)
-        signal.alarm(self.limit_s)
+        signal.signal(signal.SIGPROF, expire)
+        signal.setitimer(signal.ITIMER_PROF, self.limit_s)
         try:
             return (yield)
         finally:
-            signal.alarm(0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call):
@@ -162,7 +162,7 @@ def main():
     parser.add_argument("checkout", type=Path, help="a checkout of the vendor's pypto repository")
     parser.add_argument("patterns", nargs="*", help="only these files, such as 'docs/*'")
     parser.add_argument("--jobs", type=int, default=2, help="processes (default 2)")
-    parser.add_argument("--limit", type=int, default=600, help="seconds per case (default 600)")
+    parser.add_argument("--limit", type=int, default=600, help="CPU seconds a case (default 600)")
     parser.add_argument("--at-least", type=int, default=0, help="fail if fewer functions pass")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()

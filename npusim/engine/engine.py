@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from math import gcd
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,6 +18,7 @@ from npusim.engine.l2 import L2Cache
 from npusim.engine.launch import Launch, Shortcuts
 from npusim.engine.link import cross_link
 from npusim.engine.memory import BlockMemory, DeviceMemory, Operands
+from npusim.engine.relaunch import Relaunches
 from npusim.engine.summary import summarise
 from npusim.engine.tape import Order, Tape
 from npusim.engine.traffic import Footprint, LiveTraffic, SettledTraffic, Traffic
@@ -66,6 +67,7 @@ class Engine:
         self._launched: WeakKeyDictionary[Program, tuple[_Known, Footprint]] = WeakKeyDictionary()
         self._tapes: dict[Program, Tape] = {}
         self._taped = 0
+        self._relaunches = Relaunches(operands)
 
     def run(
         self, program: Program, with_data: bool = True, moves: Mapping[int, int] = {}
@@ -89,6 +91,20 @@ class Engine:
         known, footprint = self._launched.get(program) or self._learn(program)
         before = self.l2.copy() if known.demand.needs_timing or program.traced else None
         settled = SettledTraffic(self.l2, footprint, moves)
+        launch = partial(self._launch, program, with_data, moves, known, before, settled)
+        if program.traced and with_data:
+            return self._relaunches.run(program.traced, settled.outcome, launch)
+        return launch()
+
+    def _launch(
+        self,
+        program: Program,
+        with_data: bool,
+        moves: Mapping[int, int],
+        known: _Known,
+        before: L2Cache | None,
+        settled: SettledTraffic,
+    ) -> KernelRun:
         traffic: Traffic = settled
         if before and settled.needs_timing:
             traffic = LiveTraffic(before.copy(), moves)

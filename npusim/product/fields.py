@@ -165,7 +165,7 @@ class Interconnect(Section):
 
 
 class Collectives(Section):
-    """How the library of collectives uses the links. docs/cards.md describes each field."""
+    """How the library of collectives uses the links. docs/collectives.md describes each field."""
 
     peer_us: Time
     exchange_launch_us: Time

@@ -142,3 +142,13 @@ def test_a_kernel_that_reads_its_bounds_from_data_names_the_line():
     assert x[:, 0].tolist() == [4, 2, 2, 1]
     line = kernel.inlined.__code__.co_firstlineno + 6
     assert f"test_tracing.py:{line} " in device.trace.calls[0].notes[0]
+
+
+def test_a_relaunch_gives_the_values_of_its_own_inputs(monkeypatch):
+    monkeypatch.setattr("npusim.engine.relaunch._LEAST_INSTRUCTIONS", 1)
+    kernel = make_kernel(2, 2, True, "square", None)
+    with npusim.Device("950"):
+        for value in (2, 2, 2, 2, 3, 3):
+            y = np.zeros((40, WIDTH), np.float32)
+            kernel[None, 4](np.full_like(y, value), y)
+            assert (y == value**2).all()
