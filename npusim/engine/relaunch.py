@@ -1,4 +1,4 @@
-"""Speed trick: a timing loop launches a long kernel again on the same bytes, for the same result."""
+"""Speed trick: a timing loop launches a long kernel again and again on the same bytes."""
 
 import hashlib
 from collections.abc import Callable, Hashable

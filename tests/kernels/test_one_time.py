@@ -38,7 +38,7 @@ _INDEXING = """
     split_qkv_rmsnorm_rope_kernel
 """
 # These are no kernels of the vendor's, so no profile lists them.
-_NOT_LISTED = "Generic MemcpyHostToDevice MemcpyDeviceToHost"
+_NOT_LISTED = "Generic MemcpyHostToDevice MemcpyDeviceToHost MemcpyDeviceToDevice Memset"
 
 
 def timed(calls):
@@ -113,6 +113,8 @@ def test_every_kernel_has_a_case():
     # An op that is given its scalar in a tensor launches the kernel that ends in "Scalar".
     excused = {name for name in names if name.endswith("ScalarAndTensor")}
     excused.update(_INDEXING.split())
+    # test_collectives.py has the cases of these.
+    excused.update(k.name for k in all_kernels().values() if k.kernel_class == "collective")
     excused |= {*_PROFILE_ONLY.split(), *_NOT_LISTED.split()}
     assert names - {case.kernel for case in CASES} == excused
 

@@ -221,7 +221,9 @@ def test_events_tell_simulated_time(device):
         x.add_(1)
         end.record()
     torch.npu.synchronize()
-    assert start.elapsed_time(end) == pytest.approx(device.trace.calls[-1].duration_us / 1000)
+    assert start.elapsed_time(end) == pytest.approx(
+        (6.7 + device.trace.calls[-1].duration_us) / 1000
+    )
     assert torch.npu.get_device_name(0) == "Ascend910B2"
     assert torch.npu.get_device_properties("npu:0").total_memory == 64 << 30
 
@@ -259,3 +261,20 @@ except npusim.NpusimError as error: print(error)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "npusim[torch]" in run.stdout
+
+
+def test_streams_need_an_event_and_a_read_makes_the_host_wait():
+    with npusim.Device("a2", timing_only=True) as device:
+        x, side = torch.empty(1 << 26, device="npu"), torch.npu.Stream()
+        y = x + 1
+        side.wait_stream(torch.npu.current_stream())
+        with torch.npu.stream(side):
+            z = y * 2
+        torch.ones(4).to("npu", non_blocking=True)
+        assert device.timeline.host.now_us == pytest.approx(3 * 6.7)
+        assert not device.trace.hazards
+        with pytest.warns(UserWarning, match="read-after-write"):
+            z + 1
+        torch.ones(4).npu()
+    assert [call.stream for call in device.trace.calls] == [0, 1, 0, 0, 0]
+    assert device.timeline.host.now_us == device.trace.calls[-1].end_us
