@@ -327,7 +327,9 @@ class Device:
         for hazard in hazards if self.warns_of_hazards or not self.trace.calls else ():
             if hazard.message not in self._warned:
                 self._warned.add(hazard.message)
-                warnings.warn(hazard.message, HazardWarning, stacklevel=2)
+                file, _, line = (hazard.sources or ("npusim:0",))[-1].rpartition(":")
+                place = (file, int(line)) if line.isdigit() else (file or line, 0)
+                warnings.warn_explicit(hazard.message, HazardWarning, *place)
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:

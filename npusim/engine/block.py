@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from npusim.engine.hazards import History
+from npusim.engine.hazards import History, IssueOrder
 from npusim.engine.memory import BlockMemory
 from npusim.engine.pipe import Flag, PipeRunner
 from npusim.engine.skipping import LoopState
@@ -81,6 +81,7 @@ class Issuer:
         # For each core's scalar unit: when it is free, and its work since it last issued any.
         self._free_us, self._owed_us = [0.0] * _CORES, [0.0] * _CORES
         self._loops_us = 0.0
+        self._order, self._count = IssueOrder(block.index), 0
 
     def advance(self) -> None:
         if self._scalar is not None:
@@ -103,7 +104,10 @@ class Issuer:
                 owed_us += self._loops_us
                 self._owed_us[core] = self._loops_us = 0.0
                 self._free_us[core] = free_us = max(self._free_us[core], now_us) + owed_us
-                runner.issued.append((free_us, owed_us))
+                self._count += 1
+                runner.issued.append((free_us, owed_us, self._order, self._count))
+                if instruction.source and block.is_checked:
+                    self._order.positions[instruction.source].append(self._count)
             runner.push(instruction)
             if runner.is_scalar:
                 self._scalar, runner.on_progress = runner, self.advance

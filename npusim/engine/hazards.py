@@ -4,6 +4,8 @@ Each pipe carries a vector clock: for every other pipe, how many of its instruct
 have landed. Flags pass clocks on. What is found so does not depend on this run's timing.
 """
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -18,6 +20,22 @@ VectorClock = dict[int, int]
 _MAX_HAZARDS = 100
 
 
+class IssueOrder:
+    """The places in one stream at which each line of the source was issued."""
+
+    def __init__(self, block: int) -> None:
+        self.block = block
+        self.positions: defaultdict[str, list[int]] = defaultdict(list)
+
+    def has_looped(self, first: "Access", second: "Access") -> bool:
+        """Whether the stream went back in the source between the two."""
+        own, later = self.positions[first.source], self.positions[second.source]
+        if not (first.source and second.source):
+            return False
+        is_repeated = bisect_right(own, second.position) > bisect_right(own, first.position)
+        return is_repeated or later[0] < own[0]
+
+
 @dataclass(slots=True)
 class Access:
     track: int
@@ -25,6 +43,9 @@ class Access:
     name: str
     source: str
     atomic: bool
+    # The stream that issued it, and its place there.
+    issuer: "IssueOrder"
+    position: int
 
 
 class History:
@@ -81,7 +102,9 @@ class HazardChecker:
         for other in neighbours:
             if other in writes:
                 for at, earlier in writes[other].items():
-                    unordered = at != track and clock.get(at, 0) < earlier.serial
+                    unordered = clock.get(at, 0) < earlier.serial and (
+                        at != track or (write and self._is_loose(earlier, access))
+                    )
                     if unordered and not (earlier.atomic and access.atomic):
                         self._report(view, self._views[other], earlier, True, access, write)
             if write and other in reads:
@@ -94,6 +117,10 @@ class HazardChecker:
             reads.pop(number, None)
         else:
             (writes if write else reads).setdefault(number, {})[track] = access
+
+    def _is_loose(self, earlier: Access, access: Access) -> bool:
+        """Whether two writes of one pipe may land in either order."""
+        return earlier is not access and self._tracks[access.track][1] in self._program.loose_pipes
 
     def _register(self, view: Tensor, access: Access) -> list[int]:
         if view.space is not Space.GM:
@@ -141,18 +168,24 @@ class HazardChecker:
     def _report(
         self, view: Tensor, other: Tensor, first: Access, wrote: bool, second: Access, writes: bool
     ) -> None:
+        # The source says which should come first; a race may have run them the other way.
+        if _place_in_source(first, second) > _place_in_source(second, first):
+            first, wrote, second, writes = second, writes, first, wrote
         (core_a, pipe_a), (core_b, pipe_b) = self._tracks[first.track], self._tracks[second.track]
         # One report for each pair of places, however many cores and iterations repeat it.
-        key = frozenset([(pipe_a, first.name, first.source), (pipe_b, second.name, second.source)])
+        places = (pipe_a, first.name, first.source), (pipe_b, second.name, second.source)
+        key = places if core_a == core_b else frozenset(places)
         if (key, view.space) in self.hazards or len(self.hazards) >= _MAX_HAZARDS:
             return
         low, high = shared_bytes(view, other) or view.span
         kind = f"{'write' if writes else 'read'}-after-{'write' if wrote else 'read'}"
-        fix = (
-            f"Set a flag on {pipe_a} and wait for it on {pipe_b} between them."
-            if core_a == core_b
-            else "Order the two cores with a cross-core flag, or give each its own bytes."
-        )
+        fix = f"Set a flag on {pipe_a} and wait for it on {pipe_b} between them."
+        if core_a != core_b:
+            fix = "Order the two cores with a cross-core flag, or give each its own bytes."
+        elif pipe_a == pipe_b:
+            fix = f"Put bar_{pipe_a.lower()} between them, as its transfers may land in any order."
+        if first.issuer is second.issuer and first.issuer.has_looped(first, second):
+            fix = f"The second is in a later iteration than the first. {fix}"
         place = f"{low} to {high} of {view.space.upper()}"
         if view.space is Space.GM and (name := self._program.operand_names.get(view.origin)):
             low, high = low - view.origin, high - view.origin
@@ -165,3 +198,14 @@ class HazardChecker:
         self.hazards[key, view.space] = Hazard(
             kind, message, view.space.upper(), low, high, sources
         )
+
+
+def _place_in_source(access: Access, other: Access) -> int:
+    """The cores of one block have a stream each, and only their lines to compare."""
+    if access.issuer is other.issuer:
+        return access.position
+    file, _, line = access.source.rpartition(":")
+    is_comparable = access.issuer.block == other.issuer.block and other.source.startswith(
+        f"{file}:"
+    )
+    return int(line) if is_comparable and line.isdigit() else 0

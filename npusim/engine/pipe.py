@@ -4,7 +4,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from npusim.engine.clock import Action
-from npusim.engine.hazards import Access, VectorClock
+from npusim.engine.hazards import Access, IssueOrder, VectorClock
 from npusim.engine.pricing import Price
 from npusim.program import Compute, Copy, Deferred, Instruction, SetFlag, WaitFlag, Work
 from npusim.program.pipes import Pipe, pipes_of
@@ -36,8 +36,9 @@ class PipeRunner:
         # A bare token in the queue is order that the scalar pipe passes on by issuing later.
         self.queue: deque[Instruction | Token] = deque()
         self.retired, self._has_missed = 0, False
-        # For each queued instruction that does work: when it is issued, and what issuing it took.
-        self.issued: deque[tuple[float, float]] = deque()
+        # For each queued instruction that does work: when it is issued, what issuing it took, and
+        # its stream with its place there.
+        self.issued: deque[tuple[float, float, IssueOrder, int]] = deque()
         # Set while an instruction runs or waits, or `advance` is already due.
         self.occupied = False
         # Called once the queue has moved, for an issuer that waits on it.
@@ -151,7 +152,9 @@ class PipeRunner:
 
     def _check(self, work: Work) -> None:
         atomic, reads, writes = type(work) is Copy and work.atomic, work.reads, work.writes
-        access = Access(self.track, self._serial, self._price.name, work.source, atomic)
+        access = Access(
+            self.track, self._serial, self._price.name, work.source, atomic, *self.issued[0][2:]
+        )
         check, history = self.launch.checker.check, self.block.history
         for view in reads:
             check(view, False, access, self._clock, history)

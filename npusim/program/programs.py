@@ -103,6 +103,8 @@ class Program:
     operand_names: Mapping[int, str] = field(default_factory=dict)
     traced: Traced | None = None
     hops: Sequence[Hop] = ()
+    # The pipes on which two writes to the same bytes need a sync, as they do between pipes.
+    loose_pipes: Collection[str] = ()
 
     @cached_property
     def block_dim(self) -> int:
