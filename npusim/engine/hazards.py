@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from math import inf
 
 from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space, Tensor
@@ -17,7 +18,7 @@ from npusim.program import Program
 from npusim.trace.records import Hazard
 
 VectorClock = dict[int, int]
-_MAX_HAZARDS = 100
+_MAX_HAZARDS, _RECENT = 100, 32
 
 
 class IssueOrder:
@@ -49,11 +50,15 @@ class Access:
 
 
 class History:
-    """The latest accesses to each view of some memories, by view number."""
+    """The latest accesses of each pipe to each view of some memories, by view number.
+
+    A pipe that nothing holds back runs far ahead, so its last access alone would name the wrong
+    iteration.
+    """
 
     def __init__(self) -> None:
-        self.writes: dict[int, dict[int, Access]] = {}
-        self.reads: dict[int, dict[int, Access]] = {}
+        self.writes: dict[int, dict[int, list[Access]]] = {}
+        self.reads: dict[int, dict[int, list[Access]]] = {}
 
 
 def operands_overlap(program: Program) -> bool:
@@ -71,6 +76,7 @@ def operands_overlap(program: Program) -> bool:
 class HazardChecker:
     def __init__(self, product: Product, program: Program, tracks: list[tuple[str, str]]) -> None:
         self.hazards: dict[Hashable, Hazard] = {}
+        self._distances: dict[Hashable, int] = {}
         self._unwritten: dict[Hashable, Hazard] = {}
         self._product = product
         self._program = program
@@ -100,23 +106,25 @@ class HazardChecker:
         neighbours = self._neighbours.get(view) or self._register(view, access)
         track, writes, reads = access.track, history.writes, history.reads
         for other in neighbours:
-            if other in writes:
-                for at, earlier in writes[other].items():
-                    unordered = clock.get(at, 0) < earlier.serial and (
-                        at != track or (write and self._is_loose(earlier, access))
-                    )
-                    if unordered and not (earlier.atomic and access.atomic):
-                        self._report(view, self._views[other], earlier, True, access, write)
-            if write and other in reads:
-                for at, earlier in reads[other].items():
-                    if at != track and clock.get(at, 0) < earlier.serial:
-                        self._report(view, self._views[other], earlier, False, access, write)
+            for wrote, held in ((True, writes), (False, reads)) if write else ((True, writes),):
+                for at, recent in held[other].items() if other in held else ():
+                    landed, last = clock.get(at, 0), recent[-1]
+                    if landed >= last.serial or (last.atomic and access.atomic):
+                        continue
+                    if at != track or (wrote and write and self._is_loose(last, access)):
+                        unordered = (each for each in reversed(recent) if each.serial > landed)
+                        earlier = min(unordered, key=lambda each: _apart(each, access))
+                        self._report(view, self._views[other], earlier, wrote, access, write)
         number = neighbours[0]
-        if write and not access.atomic:
-            writes[number] = {track: access}
+        if write and history is self._gm and not access.atomic:
+            # Too many cores may take turns at these bytes to remember them all.
+            writes[number] = {track: [access]}
             reads.pop(number, None)
         else:
-            (writes if write else reads).setdefault(number, {})[track] = access
+            recent = (writes if write else reads).setdefault(number, {}).setdefault(track, [])
+            recent.append(access)
+            if len(recent) > 2 * _RECENT:
+                del recent[:_RECENT]
 
     def _is_loose(self, earlier: Access, access: Access) -> bool:
         """Whether two writes of one pipe may land in either order."""
@@ -139,10 +147,13 @@ class HazardChecker:
         return neighbours
 
     def found(self) -> tuple[Hazard, ...]:
-        """A read that wins a race meets unwritten bytes too; the race is the cause to report."""
+        """A read that wins a race meets unwritten bytes too; the race is the cause to report.
+
+        Near pairs come first, as mending one often mends those that span it.
+        """
         raced = {hazard.memory for hazard in self.hazards.values()}
         return (
-            *self.hazards.values(),
+            *(self.hazards[key] for key in sorted(self.hazards, key=self._distances.__getitem__)),
             *(h for h in self._unwritten.values() if h.memory not in raced),
         )
 
@@ -174,12 +185,17 @@ class HazardChecker:
         (core_a, pipe_a), (core_b, pipe_b) = self._tracks[first.track], self._tracks[second.track]
         # One report for each pair of places, however many cores and iterations repeat it.
         places = (pipe_a, first.name, first.source), (pipe_b, second.name, second.source)
-        key = places if core_a == core_b else frozenset(places)
-        if (key, view.space) in self.hazards or len(self.hazards) >= _MAX_HAZARDS:
+        is_one_stream = first.issuer is second.issuer and core_a == core_b
+        # One sync before the second orders all that the first's pipe did, so the nearest is named.
+        key = (pipe_a, places[1]) if is_one_stream else frozenset(places), view.space
+        distance = _apart(first, second)
+        if distance >= self._distances.get(key, inf if len(self.hazards) < _MAX_HAZARDS else -1):
             return
+        self._distances[key] = distance
         low, high = shared_bytes(view, other) or view.span
         kind = f"{'write' if writes else 'read'}-after-{'write' if wrote else 'read'}"
         fix = f"Set a flag on {pipe_a} and wait for it on {pipe_b} between them."
+        fix += " Put both just before the second." * bool(second.source)
         if core_a != core_b:
             fix = "Order the two cores with a cross-core flag, or give each its own bytes."
         elif pipe_a == pipe_b:
@@ -195,9 +211,11 @@ class HazardChecker:
             f"no sync orders {self._describe(first)} and {self._describe(second)}. {fix}"
         )
         sources = tuple(access.source for access in (first, second) if access.source)
-        self.hazards[key, view.space] = Hazard(
-            kind, message, view.space.upper(), low, high, sources
-        )
+        self.hazards[key] = Hazard(kind, message, view.space.upper(), low, high, sources)
+
+
+def _apart(a: Access, b: Access) -> int:
+    return abs(a.position - b.position) if a.issuer is b.issuer else 0
 
 
 def _place_in_source(access: Access, other: Access) -> int:
