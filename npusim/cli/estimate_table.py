@@ -11,6 +11,11 @@ from npusim.base.units import format_interval
 from npusim.cli.output import console, plain, table
 from npusim.frontends.profile.documents import UNMEASURED_NOTE, Document, interval_of
 
+_ELAPSED_BASES = {
+    "start times": "with the measured gaps and overlap",
+    "host cost": "with the host's cost for each row",
+}
+
 
 def print_estimates(documents: Sequence[Document]) -> None:
     every = range(len(documents[0]["ops"]))
@@ -35,6 +40,9 @@ def print_estimates(documents: Sequence[Document]) -> None:
         lines.append(f"Total on {document['product']}: {document['total_us']:,.1f} us ({shares})")
         interval = format_interval(document["total_low_us"], document["total_high_us"])
         lines.append(f"  80% interval: {interval} us")
+        interval = format_interval(document["elapsed_low_us"], document["elapsed_high_us"])
+        basis = _ELAPSED_BASES[document["elapsed_basis"]]
+        lines.append(f"  Elapsed, {basis}: {document['elapsed_us']:,.1f} us ({interval})")
     if not all(_is_calibrated(documents, n) for n in computed):
         lines.append("\n* No measurement stands behind this op on that product.")
     lines.append("")

@@ -18,9 +18,9 @@ import numpy as np
 
 import npusim
 from docs.op_support import sample_arguments
-from npusim.analysis.kernel_details import write_kernel_details
 from npusim.base.tensor import Tensor
 from npusim.frontends.profile import estimate_rows, read_profile
+from npusim.frontends.profile.writers.kernel_details import write_kernel_details
 from npusim.frontends.pytorch import activate
 from npusim.ops.registry import all_ops
 

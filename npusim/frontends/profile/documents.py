@@ -7,6 +7,7 @@ from typing import Any, get_args
 from npusim.base.units import format_bytes
 from npusim.frontends.profile import residency
 from npusim.frontends.profile.estimating import Estimate
+from npusim.frontends.profile.schedules import schedule_of
 from npusim.product import Product
 from npusim.trace.intervals import interval_us
 from npusim.trace.records import Basis
@@ -28,23 +29,35 @@ def document_of(
     entries, total_us = [], 0.0
     by_basis_us = dict.fromkeys(get_args(Basis), 0.0)
     for index, estimate in enumerate(estimates):
-        entry = _entry(product, estimate, source[1][index] if source else None, total_us)
+        entry = _entry(product, estimate, source[1][index] if source else None)
         entries.append(entry)
         total_us += entry["duration_us"] * entry["count"]
         by_basis_us[entry["basis"]] += entry["duration_us"] * entry["count"]
     low_us, high_us = interval_of(entries)
-    notes = [residency.NOTE] if any(e.row.cache is None for e in estimates) else []
+    rows = [estimate.row for estimate in estimates]
+    schedule = schedule_of(rows, [entry["duration_us"] for entry in entries], product)
+    for entry, place_us in zip(entries, schedule.places_us, strict=True):
+        _place(entry, *place_us)
+    idle_us, spread = schedule.idle_us, schedule.idle_spread
+    device_us = schedule.elapsed_us - idle_us
+    notes = [residency.NOTE] if any(row.cache is None for row in rows) else []
     if source:
         notes.append(
             f"Each measured time is scaled by its simulated ratio to {source[0].name}. "
             f"Evidence for that product: {source[0].evidence}"
         )
+    notes.append(schedule.note)
     return {
         "product": product.name,
         **({"from": source[0].name} if source else {}),
         "total_us": total_us,
         "total_low_us": low_us,
         "total_high_us": high_us,
+        "elapsed_us": schedule.elapsed_us,
+        "elapsed_low_us": idle_us / spread + device_us * low_us / (total_us or 1),
+        "elapsed_high_us": idle_us * spread + device_us * high_us / (total_us or 1),
+        "elapsed_basis": schedule.basis,
+        "device_us": device_us,
         "compute_us": by_basis_us["modelled"] + by_basis_us["generic"],
         "carried_us": by_basis_us["carried"],
         "basis_share": {basis: time_us / (total_us or 1) for basis, time_us in by_basis_us.items()},
@@ -65,12 +78,10 @@ def interval_of(entries: Iterable[Document]) -> tuple[float, float]:
     )
 
 
-def _entry(
-    product: Product, estimate: Estimate, on_source: Estimate | None, start_us: float
-) -> Document:
+def _entry(product: Product, estimate: Estimate, on_source: Estimate | None) -> Document:
     row, call = estimate.row, estimate.call
     entry = call_entry(call, product.clock_mhz) if call else _carried(estimate)
-    entry |= {"op": row.type, "name": row.name, "line": row.line, "start_us": start_us}
+    entry |= {"op": row.type, "name": row.name, "line": row.line, "stream": row.stream}
     entry["count"] = row.count
     notes, scale, kept_error = entry["notes"], 1.0, 1.0
     notes += row.notes
@@ -91,14 +102,19 @@ def _entry(
             _set_interval(entry, call.duration_us, kept_error)
     entry["cycles"] = round(entry["duration_us"] * product.clock_mhz)
     for kernel in entry["kernels"]:
-        kernel["start_us"] = start_us
         simulated_us = kernel["duration_us"]
         kernel["duration_us"] *= scale
         kernel["launch_us"] *= scale
         _set_interval(kernel, simulated_us, kept_error)
         kernel["cycles"] = round(kernel["duration_us"] * product.clock_mhz)
-        start_us += kernel["duration_us"]
     return entry
+
+
+def _place(entry: Document, start_us: float, end_us: float, host_us: float) -> None:
+    entry |= {"start_us": start_us, "end_us": end_us, "host_us": host_us}
+    for kernel in entry["kernels"]:
+        kernel["start_us"] = start_us
+        start_us += kernel["duration_us"]
 
 
 def _kept_error(simulated_us: float, on_source_us: float) -> float:
@@ -124,6 +140,7 @@ def _carried(estimate: Estimate) -> Document:
         "values": "host",
         "pipe_busy": {},
         **dict.fromkeys(COUNTS, 0),
+        "region": "",
         "module": "",
         "source": "",
         "notes": [] if is_timed else ["The row has no duration to carry, and counts as 0."],

@@ -12,6 +12,8 @@ _COLLECTIVE = re.compile(
     r"hcom|hccl|(aclnn)?(MoeDistribute(Dispatch|Combine)|DispatchFFNCombine)", re.IGNORECASE
 )
 _COLLECTIVE_TASKS = ("HCCL", "COMMUNICATION", "CCU", "DPU")
+# What the name of a collective may tell, if npusim wrote it: `hcom_allReduce__ranks8_5_1`.
+GROUP_ATTRIBUTES = ("ranks", "rank", "peer")
 
 
 class Operand(NamedTuple):
@@ -53,6 +55,9 @@ class Row:
     context: int | None = None
     # What had to be assumed to read the row.
     notes: tuple[str, ...] = ()
+    # Since the first row's start, if every row has one. A row that names no stream is on stream 0.
+    start_us: float | None = None
+    stream: int = 0
 
     @property
     def is_collective(self) -> bool:

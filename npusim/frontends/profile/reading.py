@@ -13,26 +13,30 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
 from npusim.base import dtypes as dt
-from npusim.base.columns import durations_us, numbers
+from npusim.base.columns import Column, Floats, durations_us, numbers, times_us
 from npusim.base.csvfile import Table, column_key, is_total, read_table, with_units
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.base.limits import MAX_DIMENSIONS, MAX_PROFILE_ELEMENTS
-from npusim.frontends.profile.profile_row import Operand, Row
+from npusim.frontends.profile.profile_row import GROUP_ATTRIBUTES, Operand, Row
 
 _PIPES = {"V": "vec", "S": "scalar", "MTE2": "mte2", "MTE3": "mte3"}
 _TIMES = {
     "duration": with_units("duration", "taskduration"),
     **{pipe: with_units(f"aiv{key}time", f"{key}time") for pipe, key in _PIPES.items()},
 }
+_STARTS = with_units("starttime", "taskstarttime")
 # Each field's column, by the keys that it has in any version of the files.
 _COLUMNS = {
     "name": ("name", "opname"),
     "type": ("type", "optype", "op"),
     "task": ("acceleratorcore", "tasktype"),
     "hf32": ("hf32eligible",),
-    "start": tuple(with_units("starttime", "taskstarttime")),
+    "start": tuple(_STARTS),
+    "stream": ("streamid",),
     **{
         f"{side}_{part}": tuple(side + key for key in keys)
         for side in ("input", "output")
@@ -51,6 +55,7 @@ _MISSING = ("", "N/A", "NULL")
 _OMITTED = ("DT_UNDEFINED", "UNDEFINED", "NULL", "N/A", "")
 # A spreadsheet takes such a name for a formula, so an export puts an apostrophe before it.
 _ESCAPED = re.compile(r"^'(?=[=+\-@])")
+_GROUP = re.compile(rf"({'|'.join(GROUP_ATTRIBUTES)})(\d{{1,9}})")
 _CUT_NOTE = "The last row is cut off, and its last cell is left out."
 _TWICE_NOTE = "The profiler listed this collective twice; it counts once."
 _HOW_TO_RECORD = (
@@ -149,8 +154,19 @@ def _values(
     units_us = {field: table.unit_us(keys) or unit_us for field, keys in _TIMES.items()}
     read = {field: durations_us(columns[field], unit, beside) for field, unit in units_us.items()}
     read["count"] = numbers(columns["count"], beside)
+    read["start"] = _starts_us(columns["start"], table.unit_us(_STARTS))
     rows = zip(*(values.tolist() for values in read.values()), strict=True)
     return [dict(zip(read, row, strict=True)) for row in rows]
+
+
+def _starts_us(column: Column, unit_us: float | None) -> Floats:
+    """All or none. The rows can be estimated without them, so bad ones are no error."""
+    if column.cells and all(column.cells):
+        with suppress(InputError):
+            starts_us = times_us(column, unit_us, None)
+            if starts_us.any() or len(starts_us) == 1:
+                return starts_us
+    return np.full(len(column.cells), np.nan)
 
 
 def _is_task(fields: dict[str, str], cells: list[str]) -> bool:
@@ -172,7 +188,7 @@ def _fields(table: Table, positions: dict[str, int], cells: list[str]) -> dict[s
             positions = {
                 field: at + (quoted_at - shapes_at) * (at >= shapes_at)
                 for field, at in positions.items()
-                if field != "duration"
+                if field not in ("duration", "start", "stream")
             }
     fields = dict.fromkeys((*_COLUMNS, "note", "problem"), "")
     for field, at in positions.items():
@@ -196,6 +212,8 @@ def _row(line: int, fields: dict[str, str], values: dict[str, float], is_table: 
         notes += input_notes + output_notes
         attrs = _attrs(fields["attrs"]) if fields["attrs"] else {}
         attrs |= {"hf32": True} if fields["hf32"] == "YES" else {}
+        if fields["task"].upper() == "COMMUNICATION":
+            attrs = {key: int(n) for key, n in _GROUP.findall(fields["name"])} | attrs
     except InputError as error:
         problem = str(error)
     duration_us = values["duration"] if 0 <= values["duration"] < 1e15 else None
@@ -226,6 +244,8 @@ def _row(line: int, fields: dict[str, str], values: dict[str, float], is_table: 
         count=count,
         pipes_us={pipe: values[pipe] for pipe in _PIPES if 0 < values[pipe] < 1e15},
         notes=notes,
+        start_us=values["start"] if math.isfinite(values["start"]) else None,
+        stream=int(fields["stream"]) if re.fullmatch(r"\d{1,10}", fields["stream"]) else 0,
     )
 
 

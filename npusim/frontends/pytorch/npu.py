@@ -12,6 +12,7 @@ import npusim.device as _devices
 from npusim.base.dtypes import BFLOAT16
 from npusim.frontends.lacking import lack_message, lacking_attribute
 from npusim.frontends.pytorch import amp as amp
+from npusim.frontends.pytorch.annotations import mstx as mstx
 from npusim.frontends.pytorch.metadata import check_index
 from npusim.frontends.pytorch.randomness import generator
 from npusim.frontends.pytorch.streams import Event as Event

@@ -11,7 +11,7 @@ import torch
 
 from npusim.frontends.lacking import lacking_attribute
 from npusim.frontends.pytorch import npu
-from npusim.frontends.pytorch.torch_npu import optim
+from npusim.frontends.pytorch.torch_npu import optim, profiler
 from npusim.frontends.pytorch.torch_npu.casts import (
     float4_e1m2fn_x2,
     float4_e2m1fn_x2,
@@ -33,6 +33,7 @@ from npusim.frontends.pytorch.torch_npu.offered import offer
 
 globals().update(offer())
 __all__ = ["Format", "empty_with_format", "get_npu_format", "hifloat8", "npu", "optim"]
+__all__ += ["profiler"]
 __all__ += [name for name in dir() if name.startswith(("npu_", "float", "int"))]
 __version__ = torch.__version__.partition("+")[0]
 
