@@ -61,20 +61,22 @@ def train(product, folder):
     return device.trace.select(region="ProfilerStep#*")
 
 
-def overall_us(workbook):
-    """The two durations in each row of the first sheet."""
+def sheet_rows(workbook, title, columns):
+    """The numbers in some columns of a sheet, by the text in the first of them."""
     with ZipFile(workbook) as parts:
-        strings, sheet = (
-            ElementTree.fromstring(parts.read(f"xl/{name}.xml"))
-            for name in ("sharedStrings", "worksheets/sheet1")
-        )
+
+        def part(name):
+            return ElementTree.fromstring(parts.read(f"xl/{name}.xml"))
+
+        titles = [each.get("name") for each in part("workbook").iterfind(".//{*}sheet")]
+        strings, sheet = part("sharedStrings"), part(f"worksheets/sheet{titles.index(title) + 1}")
     texts = ["".join(each.itertext()).strip() for each in strings]
     rows = {}
     for row in sheet.iterfind(".//{*}row"):
         cells = {cell.get("r")[0]: (cell.get("t"), cell.findtext("{*}v")) for cell in row}
-        name, *times = (cells.get(column, (None, None)) for column in "ABE")
+        name, *times = (cells.get(column, (None, None)) for column in columns)
         if name[0] == "s" and all(kind is None and value for kind, value in times):
-            rows.setdefault(texts[int(name[1])], [1000 * float(value) for _, value in times])
+            rows.setdefault(texts[int(name[1])], [float(value) for _, value in times])
     return rows
 
 
@@ -88,7 +90,9 @@ def checks(trace, folder, theirs_us):
     """The name, the trace's time, the time read back, and whether the two must agree."""
     calls, product = trace.calls, trace.product.name
     computing_us = busy_us([call for call in calls if call.kernels[0].unit != "link"])
+    rows_us = sum(call.end_us - call.start_us for call in calls)
     for name, time_us in {
+        "sum by operator": rows_us,
         "Computing Time": computing_us,
         "Uncovered Communication Time": busy_us(calls) - computing_us,
         "Free Time": trace.elapsed_us - busy_us(calls),
@@ -96,7 +100,6 @@ def checks(trace, folder, theirs_us):
     }.items():
         yield f"compare: {name}", time_us, theirs_us[name], True
     scaled = estimated(folder, "--product", product, "--from", product)
-    rows_us = sum(call.end_us - call.start_us for call in calls)
     yield "estimate --from: total, with slowing by other streams", rows_us, scaled["total_us"], True
     span_us = max(call.end_us for call in calls) - calls[0].start_us
     yield "estimate --from: elapsed, from the first kernel", span_us, scaled["elapsed_us"], True
@@ -117,10 +120,13 @@ def main():
         npusim_main(["export", str(stored), "--format", "ascend", "-o", str(folders[1])])
         command = [tool, "compare", "-bp", folders[0], "-d", folders[1], "-o", work / "result"]
         subprocess.run(command, check=True, stdout=sys.stderr)
-        overall = overall_us(next((work / "result").glob("*.xlsx")))
+        workbook = next((work / "result").glob("*.xlsx"))
+        overall_ms = sheet_rows(workbook, "OverallMetrics", "ABE")
+        by_op_ms = sheet_rows(workbook, "OperatorCompareStatistic", "BCE")
         for at, (trace, folder) in enumerate(zip(traces, folders, strict=True)):
             print(f"{trace.product.name}, {len(trace.calls)} calls: the trace's us, and those read")
-            theirs_us = {name: times_us[at] for name, times_us in overall.items()}
+            theirs_us = {name: 1000 * times_ms[at] for name, times_ms in overall_ms.items()}
+            theirs_us["sum by operator"] = 1000 * sum(each[at] for each in by_op_ms.values())
             for name, own_us, read_us, must_agree in checks(trace, folder, theirs_us):
                 is_wrong = must_agree and abs(own_us - read_us) > TOLERANCE_US
                 is_right &= not is_wrong

@@ -1,6 +1,7 @@
 import csv
 import json
 from collections import Counter
+from decimal import Decimal
 from itertools import pairwise
 
 import pytest
@@ -109,9 +110,24 @@ def test_the_host_has_its_calls_inside_their_regions(trace, folder):
     }
     dispatch_us = trace.product.host.dispatch_us
     assert host["ProfilerStep#4"]["dur"] == pytest.approx(2 * dispatch_us, abs=2e-3)
-    assert host["forward"]["ts"] == host["aclnnMatmul"]["ts"]
+    start, end = (
+        {name: Decimal(e["ts"]) + Decimal(str(e["dur"])) * at for name, e in host.items()}
+        for at in (0, 1)
+    )
+    assert end["HcclAllReduce"] < start["forward"] < start["aclnnMatmul"]
+    assert end["aclnnMatmul"] <= end["forward"] <= end["ProfilerStep#4"]
     kinds = [each["args"]["Task Type"] for each in slices_of(folder, "Ascend Hardware")]
     assert kinds == ["PCIE_DMA_SQE", "AI_CORE", "AI_VECTOR_CORE"]
+
+
+def test_a_graph_is_one_call_of_the_host(tmp_path):
+    device = npusim.Device("a2", timing_only=True)
+    with device.as_graph():
+        for _ in range(3):
+            device.call("aclnnAbs", device.empty([8], "float16"))
+    writer.write_folder(device.trace, tmp_path)
+    assert [each["name"] for each in slices_of(tmp_path, "Python")] == ["graph replay"]
+    assert len(rows_of(tmp_path)) == 3
 
 
 @pytest.mark.parametrize(

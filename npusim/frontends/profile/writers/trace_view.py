@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from npusim.base.files import PathLike, replacing
@@ -30,15 +30,19 @@ def write_trace_view(path: PathLike, trace: Trace, settings: Settings) -> None:
 
 def _events(trace: Trace, settings: Settings) -> Iterator[Event]:
     calls = trace.queued
+    # The host queues a graph with its first call.
+    heads = list(accumulate(calls, lambda head, call: head if call.dispatch == "within" else call))
     if settings.with_host:
         yield from _process(_HOST, "Python", "CPU")
         yield from _thread(_HOST_TRACK, "Thread 1")
-        yield from _regions(calls, 0)
-        for call in calls:
-            yield _host_slice(call.op, [call], _host_arguments(call, settings))
-    if not (settings.with_device and calls):
-        return
-    tasks, label = tasks_of(calls), f"NPU {settings.device_id}"
+        yield from _host_slices(list(dict.fromkeys(heads)), 0, settings)
+    if settings.with_device and calls:
+        links = dict(zip(calls, heads, strict=True)) if settings.with_host else {}
+        yield from _device_events(trace, links, f"NPU {settings.device_id}")
+
+
+def _device_events(trace: Trace, heads: dict[Call, Call], label: str) -> Iterator[Event]:
+    tasks = tasks_of(calls := trace.queued)
     yield from _process(_HARDWARE, "Ascend Hardware", label)
     for stream in sorted({task.call.stream for task in tasks if task.kind != "collective"}):
         yield from _thread((_HARDWARE, stream), f"Stream {stream}")
@@ -54,7 +58,7 @@ def _events(trace: Trace, settings: Settings) -> Iterator[Event]:
         track = _HARDWARE, task.call.stream
         if task.kind == "collective":
             track = _COMMUNICATION, threads[task.call.stream, task.group]
-        yield from _task(task, track, settings.with_host)
+        yield from _task(task, track, heads.get(task.call))
     yield from _process(_OVERLAP, "Overlap Analysis", label)
     # It spans the trace's elapsed time, which begins with the host.
     end_us = max(call.end_us for call in calls)
@@ -64,7 +68,7 @@ def _events(trace: Trace, settings: Settings) -> Iterator[Event]:
         yield from (_slice(name, (_OVERLAP, thread), *span, {}) for span in slices)
 
 
-def _task(task: Task, track: _Track, with_host: bool) -> Iterator[Event]:
+def _task(task: Task, track: _Track, head: Call | None) -> Iterator[Event]:
     name, kind = task.name, task.core
     if task.kind == "copy":
         name, kind = "MEMCPY_ASYNC", "PCIE_DMA_SQE" if "Host" in task.type else "SDMA_SQE"
@@ -73,19 +77,30 @@ def _task(task: Task, track: _Track, with_host: bool) -> Iterator[Event]:
     if task.peers_ns:
         plane = track[0], track[1] + 1
         yield _slice("Notify_Wait", plane, task.start_ns, task.start_ns + task.peers_ns, {})
-    if with_host:
+    if head:
         flow = {"cat": "async_npu", "bp": "e", "id": task.number}
-        yield _event("s", "torch_to_npu", _HOST_TRACK, in_ns(task.call.issued_us)) | flow
+        issued_ns = in_ns(head.issued_us) + len(_regions(head))
+        yield _event("s", "torch_to_npu", _HOST_TRACK, issued_ns) | flow
         yield _event("f", "torch_to_npu", track, task.start_ns) | flow
 
 
-def _regions(calls: Sequence[Call], depth: int) -> Iterator[Event]:
+def _regions(call: Call) -> list[str]:
+    return call.region.split("/") if call.region else []
+
+
+def _host_slices(calls: Sequence[Call], depth: int, settings: Settings) -> Iterator[Event]:
     """A region lasts for as long as the host queues its calls."""
-    for names, group in groupby(calls, lambda call: call.region.split("/")[depth : depth + 1]):
-        if any(names):
-            inside = list(group)
-            yield _host_slice(names[0], inside, {})
-            yield from _regions(inside, depth + 1)
+    for names, group in groupby(calls, lambda call: _regions(call)[depth : depth + 1]):
+        inside = list(group)
+        if names:
+            yield _host_slice(names[0], inside, depth, {})
+            yield from _host_slices(inside, depth + 1, settings)
+            continue
+        for call in inside:
+            if call.dispatch == "eager":
+                yield _host_slice(call.op, [call], depth, _host_arguments(call, settings))
+            else:
+                yield _host_slice("graph replay", [call], depth, {})
 
 
 def _host_arguments(call: Call, settings: Settings) -> Event:
@@ -101,9 +116,14 @@ def _host_arguments(call: Call, settings: Settings) -> Event:
     return arguments
 
 
-def _host_slice(name: str, calls: Sequence[Call], arguments: Event) -> Event:
-    span = in_ns(calls[0].issued_us), in_ns(calls[-1].issued_us + calls[-1].host_us)
-    return _slice(name, _HOST_TRACK, *span, arguments) | {"cat": "cpu_op"}
+def _host_slice(name: str, calls: Sequence[Call], depth: int, arguments: Event) -> Event:
+    """The vendor's tools nest slices that touch, and give a kernel to all that start with its call.
+
+    So each slice is inset by a nanosecond for each level.
+    """
+    start_ns = in_ns(calls[0].issued_us) + depth
+    end_ns = max(start_ns, in_ns(calls[-1].issued_us + calls[-1].host_us) - 1)
+    return _slice(name, _HOST_TRACK, start_ns, end_ns, arguments) | {"cat": "cpu_op"}
 
 
 def _slice(name: str, track: _Track, start_ns: int, end_ns: int, arguments: Event) -> Event:
