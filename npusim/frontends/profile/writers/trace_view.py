@@ -30,8 +30,7 @@ def write_trace_view(path: PathLike, trace: Trace, settings: Settings) -> None:
 
 def _events(trace: Trace, settings: Settings) -> Iterator[Event]:
     calls = trace.queued
-    # The host queues a graph with its first call.
-    heads = list(accumulate(calls, lambda head, call: head if call.dispatch == "within" else call))
+    heads = list(accumulate(calls, _head))
     if settings.with_host:
         yield from _process(_HOST, "Python", "CPU")
         yield from _thread(_HOST_TRACK, "Thread 1")
@@ -39,6 +38,11 @@ def _events(trace: Trace, settings: Settings) -> Iterator[Event]:
     if settings.with_device and calls:
         links = dict(zip(calls, heads, strict=True)) if settings.with_host else {}
         yield from _device_events(trace, links, f"NPU {settings.device_id}")
+
+
+def _head(earlier: Call, call: Call) -> Call:
+    """The call with which the host queued this one: itself, or the first of its graph."""
+    return earlier if call.dispatch == "within" else call
 
 
 def _device_events(trace: Trace, heads: dict[Call, Call], label: str) -> Iterator[Event]:
