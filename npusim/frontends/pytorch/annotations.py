@@ -1,7 +1,4 @@
-"""`record_function` and `torch.npu.mstx`, whose ranges label calls as `npusim.region` does.
-
-Unlike a region, such a range may end before one that began inside it.
-"""
+"""`record_function` and `torch.npu.mstx`, whose ranges label calls as `npusim.region` does."""
 
 from collections import defaultdict
 from contextlib import ContextDecorator
@@ -11,23 +8,8 @@ from typing import Any, Self
 
 from torch.autograd.profiler import record_function
 
-from npusim.device.regions import current_region
+from npusim.device.regions import close_range, open_range
 from npusim.frontends.pytorch.wrapping import wrap
-
-
-def open_range(name: str) -> None:
-    if name:
-        outer = current_region.get()
-        current_region.set(f"{outer}/{name}" if outer else name)
-
-
-def close_range(name: str, following: str = "") -> None:
-    """Take the innermost range of that name out of the label. `following` takes its place."""
-    outer, found, inner = f"/{current_region.get()}/".rpartition(f"/{name}/")
-    if name and found:
-        current_region.set("/".join(filter(None, (outer[1:], following, inner[:-1]))))
-    else:
-        open_range(following)
 
 
 def install() -> None:

@@ -111,10 +111,11 @@ def test_record_function_labels_calls_with_no_profiler(chip, x):
     assert set(regions(chip)) == {"train/a/b", "Optimizer.step#SGD.step"}
 
 
-def test_a_step_may_end_inside_a_range(chip, x):
+@pytest.mark.parametrize("outer", [record_function, npusim.region])
+def test_a_step_may_end_inside_a_range(chip, x, outer):
     with p.profile(schedule=p.schedule(wait=0, active=5)) as prof:
         for _ in range(2):
-            with record_function("loop"):
+            with outer("loop"):
                 x.abs()
                 prof.step()
     x.abs()

@@ -15,13 +15,13 @@ import torch
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.device import Device, current_device
+from npusim.device.regions import close_range
 from npusim.frontends.lacking import lacking_attribute
 from npusim.frontends.profile.writers.folder import OUTPUT, write_folder
 from npusim.frontends.profile.writers.settings import Settings
 from npusim.frontends.profile.writers.tasks import STEP_PREFIX
 from npusim.frontends.profile.writers.trace_view import write_trace_view
 from npusim.frontends.pytorch import npu
-from npusim.frontends.pytorch.annotations import close_range
 from npusim.frontends.pytorch.torch_npu.profiler.experimental_config import (
     AiCMetrics,
     ProfilerLevel,
