@@ -2,7 +2,7 @@
 version: 2
 extends: a2-fitted.yaml
 family: a3
-line: Atlas A3, one die
+line: Atlas A3, one die of two
 
 interconnect:
   chips_per_card: 2

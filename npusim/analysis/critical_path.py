@@ -31,7 +31,7 @@ def critical_path(call: Call, product: Product) -> Iterator[Stretch]:
     """Stretches that add up to the call's duration."""
     for kernel in call.kernels:
         if kernel.unit == "link":
-            yield Stretch("link", "", kernel.duration_us)
+            yield Stretch(kernel.bound, "", kernel.duration_us)
             continue
         yield Stretch("launch", "", kernel.launch_us + kernel.startup_us)
         core_us = kernel.duration_us - kernel.launch_us - kernel.startup_us

@@ -2,39 +2,29 @@
 
 from collections import Counter
 
-from npusim.analysis import markup, tables
-from npusim.analysis.calls import note_lines
-from npusim.base.units import format_bytes, format_interval
+from npusim.analysis import markup
+from npusim.analysis.overview import Overview
+from npusim.base.units import format_bytes
 from npusim.product import Product
 from npusim.product.fields import L2, Hbm
 from npusim.trace import Trace
 
-_SHOWN_OPS, _SHOWN_REMARKS = 10, 5
+_SHOWN_HAZARDS = 5
 
 
 def trace_html(trace: Trace) -> str:
-    title = markup.heading(f"Trace on {trace.product}{', timing only' * trace.timing_only}")
-    if not trace.calls:
+    view = Overview(trace)
+    title = markup.heading(f"Trace on {view.title}")
+    if not trace.queued:
         return markup.block(title, markup.paragraph("Nothing ran on the device."))
-    ops, count = tables.time_by_op(trace), len(trace.calls)
-    rows = [
-        (op, f"{row.calls:,}", f"{row.time_us:,.2f}", f"{row.share:.1%}", row.bound, row.basis)
-        for op, row in ops.head(_SHOWN_OPS).iterrows()
-    ]
-    if len(ops) > _SHOWN_OPS:
-        rest = ops.iloc[_SHOWN_OPS:]
-        calls, time_us, share = (rest[name].sum() for name in ("calls", "time_us", "share"))
-        rows.append((f"{len(rest)} more", f"{calls:,}", f"{time_us:,.2f}", f"{share:.1%}", "", ""))
     hazards = dict.fromkeys(f"Hazard in {h['op']}: {h['message']}" for h in trace.hazards)
-    notes = note_lines((call.op, note) for call in trace.calls for note in call.notes)
     return markup.block(
         title,
-        markup.paragraph(f"{trace.total_us:,.2f} µs in {count:,} call{'s' * (count != 1)}."),
-        markup.paragraph(f"80% interval: {format_interval(*trace.interval_us)} µs."),
-        markup.table(("op", ">calls", ">time (µs)", ">share", "bound", "basis"), rows),
+        markup.facts(view.answer().items()),
+        *(markup.table(*table) for table in (view.regions(), view.ops(), view.modules()) if table.rows),
         markup.bullets(_shortened(list(hazards))),
         markup.paragraph(f"Evidence: {trace.product.evidence}"),
-        markup.bullets(_shortened(notes)),
+        markup.bullets(view.notes()),
     )
 
 
@@ -63,5 +53,5 @@ def product_html(product: Product) -> str:
 
 
 def _shortened(texts: list[str]) -> list[str]:
-    extra = len(texts) - _SHOWN_REMARKS
-    return [*texts[:_SHOWN_REMARKS], f"and {extra:,} more"] if extra > 0 else texts
+    extra = len(texts) - _SHOWN_HAZARDS
+    return [*texts[:_SHOWN_HAZARDS], f"and {extra:,} more"] if extra > 0 else texts

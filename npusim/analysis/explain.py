@@ -4,39 +4,14 @@ from dataclasses import dataclass
 
 from npusim.analysis import markup
 from npusim.analysis.calls import find_call
+from npusim.analysis.causes import CAUSES
 from npusim.analysis.critical_path import critical_path, totals_us
-from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes
+from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes, suggestions_html
 from npusim.base.errors import NpusimError
+from npusim.base.units import format_time
 from npusim.trace import Trace
+from npusim.trace.records import Call
 
-# Each cause: its name in a sentence, and what to try in the program.
-_CAUSES = {
-    "launch": ("kernel launch", "Fuse it with its neighbours, or give each call more work."),
-    "hbm": (
-        "HBM bandwidth",
-        "Move fewer bytes: use a narrower dtype, or fuse ops that share data.",
-    ),
-    "l2": ("L2 bandwidth", "Move fewer bytes: reuse a tile while it is in the core's buffers."),
-    "dma": (
-        "the cores' own transfer pipes",
-        "Keep every core busy, move long contiguous rows, and double buffer to overlap transfers.",
-    ),
-    "latency": (
-        "the latency of transfers",
-        "Use larger tiles, and double buffer so that one tile loads while another is worked on.",
-    ),
-    "vector": (
-        "vector arithmetic",
-        "Keep every core busy, and use fewer instructions or a narrower dtype.",
-    ),
-    "cube": (
-        "cube arithmetic",
-        "Keep every core busy, or use a dtype that the cube multiplies faster.",
-    ),
-    "scalar": ("scalar work", "Replace loops over elements with vector instructions."),
-    "aicpu": ("the AI CPU", "Use a dtype that the vector cores support."),
-    "link": ("the link to the host", "Keep tensors on the device, or copy them in fewer calls."),
-}
 _MOST_SOURCES = 3
 _OWN_KERNEL = "No gain is simulated, as a trace does not hold a user's own kernel: edit and rerun."
 
@@ -61,18 +36,13 @@ class Explanation:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        headers = ("What would help", ">Time (µs)", ">Saves", "Change")
-        rows = [
-            (s.description, f"{s.duration_us:.2f}", f"{s.gain:.0%}", s.change)
-            for s in self.suggestions
-        ]
         paragraphs = map(markup.paragraph, self.text.splitlines())
-        return markup.block(*paragraphs, markup.table(headers, rows) if rows else "")
+        return markup.block(*paragraphs, suggestions_html(self.suggestions))
 
 
 def explain(trace: Trace, call: int | str | None = None) -> Explanation:
-    """Explain a call: by its index, the longest of an op's name, or the longest of all."""
-    index = find_call(trace.calls, call)
+    """Explain a call: by its index, the longest of an op's name, or the longest after set-up."""
+    index = find_call(trace, call)
     found = trace.calls[index]
     title = f"{found.op} (call {index})"
     path = list(critical_path(found, trace.product))
@@ -82,15 +52,16 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
         return Explanation(index, found.op, 0.0, "none", text, {}, {}, ())
 
     cause, duration_us = next(iter(path_us)), found.duration_us
-    name, advice = _CAUSES[cause]
-    shares = _shares({_CAUSES[c][0]: time_us for c, time_us in path_us.items()}, duration_us)
+    name, advice = CAUSES[cause]
+    shares = _shares({CAUSES[c].name: time_us for c, time_us in path_us.items()}, duration_us)
     lines = [
-        f"{title} takes {duration_us:.2f} µs on {trace.product.name}, and is bound by {name}.",
+        f"{title} takes {format_time(duration_us)} on {trace.product}, and is bound by {name}.",
         f"Its critical path: {shares}.",
     ]
     if len(found.kernels) > 1:
         kernels_us = totals_us((kernel.name, kernel.duration_us) for kernel in found.kernels)
         lines.append(f"It runs {len(found.kernels)} kernels: {_shares(kernels_us, duration_us)}.")
+    lines += _surroundings(found)
     moving_us = sum(path_us.get(name, 0.0) for name in ("hbm", "l2", "dma"))
     if moving_us >= 0.1 * duration_us and is_unaligned(found, trace.product):
         line_bytes = trace.product.transfers.line_bytes
@@ -111,6 +82,18 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
     return Explanation(index, found.op, duration_us, cause, text, path_us, sources_us, changes)
 
 
+def _surroundings(call: Call) -> list[str]:
+    """What it costs beyond its own kernels."""
+    lines = []
+    if call.peers_us >= 0.01 * call.duration_us:
+        lines.append(f"It first waits {format_time(call.peers_us)} for other ranks.")
+    if call.slowed_us >= 0.01 * call.duration_us:
+        lines.append(f"The work of other streams adds {format_time(call.slowed_us)} to it.")
+    if call.host_us > call.duration_us:
+        lines.append(f"The host takes longer than that to queue it: {format_time(call.host_us)}.")
+    return lines
+
+
 def _simulated(
     trace: Trace, index: int, path_us: dict[str, float]
 ) -> tuple[list[Suggestion], list[str]]:
@@ -121,9 +104,8 @@ def _simulated(
     if not suggestions:
         return [], ["None of the changes that were simulated saves 1% of its time."]
     if abs(baseline_us / trace.calls[index].duration_us - 1) > 0.01:
-        return suggestions, [
-            f"Run again from the trace it takes {baseline_us:.2f} µs, and gains are against that."
-        ]
+        again = f"Run again from the trace it takes {format_time(baseline_us)}"
+        return suggestions, [f"{again}, and gains are against that."]
     return suggestions, []
 
 

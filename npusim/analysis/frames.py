@@ -7,7 +7,7 @@ import pandas as pd
 
 from npusim.base.dtypes import Array
 from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
-from npusim.trace.summaries import COUNTS, call_entry, kernel_entry, timed_kernels
+from npusim.trace.summaries import COUNTS, call_entry, kernel_entry, stretch, stretched_kernels, timed_kernels
 
 _PIPES = ("S", "MTE2", "V", "MTE3", "MTE1", "M", "FIX")
 _TIMING = ("start_us", "duration_us", "cycles", "block_dim", "bound")
@@ -25,23 +25,25 @@ def ops_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
     rows = [_with_busy(call_entry(c, clock_mhz)) | {"kernels": len(c.kernels)} for c in calls]
     columns = ["op", *_TIMING, "basis", "values", "kernels", *COUNTS, *_BUSY]
     columns += ["module", "source", "low_us", "high_us", "calibrated"]
+    columns += ["stream", "region", "end_us", "host_us", "peers_us"]
     return pd.DataFrame(rows, columns=columns).rename_axis("call")
 
 
 def kernels_frame(calls: list[Call], clock_mhz: float) -> pd.DataFrame:
     rows = [
-        _with_busy(kernel_entry(kernel, start_us, clock_mhz)) | {"call": index, "op": call.op}
+        _with_busy(kernel_entry(kernel, start_us, clock_mhz))
+        | {"call": index, "op": call.op, "stream": call.stream, "region": call.region}
+        | {"end_us": start_us + kernel.duration_us * stretch(call)}
         for index, call in enumerate(calls)
         for start_us, kernel in timed_kernels(call)
     ]
     columns = ["call", "op", "name", "unit", *_TIMING, "launch_us", "tiles", *COUNTS, *_BUSY]
-    return pd.DataFrame(rows, columns=[*columns, "sampled", "low_us", "high_us"]).rename_axis(
-        "kernel"
-    )
+    columns += ["sampled", "low_us", "high_us", "stream", "region", "end_us"]
+    return pd.DataFrame(rows, columns=columns).rename_axis("kernel")
 
 
 def instructions_frame(calls: list[Call]) -> pd.DataFrame:
-    launches = [(n, *timed) for n, call in enumerate(calls) for timed in timed_kernels(call)]
+    launches = [(n, *timed) for n, call in enumerate(calls) for timed in stretched_kernels(call)]
     runs = [kernel for _, _, kernel in launches]
     counts = np.array([len(run.instructions) for run in runs], int)
     rows = np.concatenate([np.empty(0, INSTRUCTION_FIELDS), *(run.instructions for run in runs)])

@@ -19,8 +19,13 @@ _SPARE_ADDRESS = 1 << 62
 _CARRIED = "A trace does not hold a user's own kernel, so its time is kept as it was."
 
 
-def replay(calls: Iterable[Call], product: Product) -> Trace:
-    """Each call runs with its own `tiling`, at the addresses that it had."""
+def replay(
+    calls: Iterable[Call], product: Product, is_same: Callable[[Call], bool] = lambda _: False
+) -> Trace:
+    """Each call runs with its own `tiling`, at the addresses that it had.
+
+    One that `is_same` keeps its kernels, and is only queued anew.
+    """
     device, spare = Device(product, timing_only=True), Arena(_SPARE_ADDRESS)
     device.warns_of_hazards, timeline = False, device.timeline
     marks: dict[int, Mark] = {}
@@ -35,7 +40,7 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
             timeline.hold(call.stream, timeline.ready_us(call.stream) + call.peers_us)
         device.stream, timeline.dispatch = call.stream, call.dispatch
         try:
-            again = _again(device, call, spare)
+            again = _again(device, call, spare, is_same(call))
         except NpusimError as error:
             cause = f"call {index} ({call.op}) cannot run on {product.name}: {error}"
             raise InputError(cause) from None
@@ -45,10 +50,13 @@ def replay(calls: Iterable[Call], product: Product) -> Trace:
     return device.trace
 
 
-def _again(device: Device, call: Call, spare: Arena) -> Call:
+def _again(device: Device, call: Call, spare: Arena, is_same: bool) -> Call:
     outputs = _allocator(((t.address, t.size_bytes) for t in call.outputs), spare)
     workspace = _allocator(call.workspace, spare)
     plan = Plan(device.product, outputs, workspace, Tiling(**call.tiling), device.built)
+    if is_same:
+        plan.is_listed = call.is_listed
+        return device.record(call.op, plan, call.kernels, None, call.module, call.source)
     if call.arguments is None:
         plan.basis, plan.values, plan.notes = "carried", call.values, [*call.notes, _CARRIED]
         return device.record(call.op, plan, call.kernels, None, call.module, call.source)

@@ -1,22 +1,33 @@
-"""Changes that might speed up a call, each tried by simulating it."""
+"""Changes that might speed up a call or a whole run, each tried by simulating it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isclose
 from typing import Any
 
+from npusim.analysis import markup
+from npusim.analysis.critical_path import totals_us
+from npusim.analysis.overview import time_parts_us
 from npusim.analysis.replay import replay
 from npusim.base.errors import NpusimError
 from npusim.base.tensor import Tensor, bursts, ceil_div
+from npusim.base.units import format_time
 from npusim.kernels.spec import Tiling
 from npusim.product import Product, load_product
 from npusim.trace import Trace
+from npusim.trace.groups import launches
 from npusim.trace.records import Call
 
 _LEAST_GAIN = 0.01
+# A cause with less of the time than this is not worth a simulation.
+_LEAST_SHARE = 0.05
+# Changes that simulate every kernel of a run again are tried for only this many of its bounds.
+_MOST_BOUNDS = 2
+_GRAPH = "Replaying the calls as a graph, with a new one after each wait of the host"
 # Numbers of earlier calls to replay to warm L2. The first that gives the same traffic is used.
 _LEAD_INS = (0, 2, 8, 32, 128, 512)
 _FINEST_LINE_BYTES = 32
+_HOST_COSTS = ("dispatch", "model_dispatch", "kernel", "graph")
 
 _Change = tuple[str, dict[str, Any], Tiling | None]
 
@@ -37,13 +48,82 @@ class Suggestion:
     @property
     def change(self) -> str:
         """The change as a user would write it."""
+        if self.description == _GRAPH:
+            return "torch.npu.graph"
         if self.tiling is None:
             return " ".join(f"--set {k}={v}" for k, v in self.overrides.items())
         return f"tiling=Tiling({', '.join(f'{k}={v}' for k, v in self.tiling.chosen().items())})"
 
     def __str__(self) -> str:
-        result = f"{self.duration_us:.2f} µs, {self.gain:.0%} less"
+        result = f"{format_time(self.duration_us)}, {self.gain:.0%} less"
         return f"{self.description}: {result} ({self.change})"
+
+
+def suggestions_html(suggestions: Sequence[Suggestion]) -> str:
+    rows = [
+        (s.description, format_time(s.duration_us), f"{s.gain:.0%}", s.change) for s in suggestions
+    ]
+    return markup.table(("What would help", ">Time", ">Saves", "Change"), rows) if rows else ""
+
+
+def suggest_for_run(trace: Trace) -> list[Suggestion]:
+    """The changes that shorten the elapsed time, best first."""
+    product, calls, time_us = trace.product, trace.queued, trace.elapsed_us
+    parts_us, found = time_parts_us(trace), []
+    baselines_us: dict[Callable[[Call], bool], float] = {}
+
+    def attempt(
+        description: str,
+        overrides: dict[str, Any],
+        is_same: Callable[[Call], bool],
+        changed: Sequence[Call] = calls,
+    ) -> None:
+        try:
+            if is_same not in baselines_us:
+                baselines_us[is_same] = _elapsed_us(trace, calls, {}, is_same)
+            gain = 1 - _elapsed_us(trace, changed, overrides, is_same) / baselines_us[is_same]
+        except NpusimError:
+            # Such as an old trace with a call that is now refused.
+            return
+        if gain >= _LEAST_GAIN:
+            found.append(Suggestion(description, time_us * (1 - gain), gain, overrides))
+
+    if parts_us["host"] >= _LEAST_SHARE * time_us > 0:
+        attempt(_GRAPH, {}, lambda _: True, _as_graphs(calls))
+    links = {"interconnect": parts_us["collectives"], "link": parts_us["copies"]}
+    for description, overrides, _ in _products(calls, product, links, time_us):
+        attempt(description, overrides, _takes_cores)
+    runs = launches(filter(_takes_cores, calls)).items()
+    bounds_us = totals_us((run.bound, count * run.duration_us) for run, count in runs)
+    # Faster kernels would only leave the device idle for longer.
+    bounds = list(bounds_us.items())[: _MOST_BOUNDS * (trace.elapsed.limit == "device")]
+    for description, overrides, _ in _products(calls, product, dict(bounds), time_us):
+        attempt(description, overrides, _is_own)
+    return sorted(found, key=lambda suggestion: suggestion.duration_us)
+
+
+def _takes_cores(call: Call) -> bool:
+    return all(kernel.unit != "link" for kernel in call.kernels)
+
+
+def _is_own(call: Call) -> bool:
+    return call.arguments is None
+
+
+def _elapsed_us(
+    trace: Trace, calls: Sequence[Call], overrides: dict[str, Any], is_same: Callable[[Call], bool]
+) -> float:
+    if not any(call.host_us for call in trace.queued):
+        # A trace that was stored without the host's time is compared without it.
+        overrides = overrides | {f"host.{cost}": "0us" for cost in _HOST_COSTS}
+    return replay(calls, load_product(trace.product, overrides), is_same).elapsed_us
+
+
+def _as_graphs(calls: Sequence[Call]) -> list[Call]:
+    return [
+        replace(call, dispatch="graph" if call.host_after or not position else "within")
+        for position, call in enumerate(calls)
+    ]
 
 
 def suggest_changes(
@@ -53,7 +133,8 @@ def suggest_changes(
     call, product = trace.calls[index], trace.product
     earlier, baseline_us = _lead_in(trace, index)
     found = []
-    for description, overrides, tiling in (*_tilings(call), *_products(call, product, path_us)):
+    changes = *_tilings(call), *_products([call], product, path_us, call.duration_us)
+    for description, overrides, tiling in changes:
         changed = call if tiling is None else replace(call, tiling=tiling.chosen())
         try:
             again = replay([*earlier, changed], load_product(product, overrides)).calls[-1]
@@ -115,9 +196,13 @@ def _tilings(call: Call) -> Iterator[_Change]:
         yield "A larger tile", {}, replace(own, tile_elements=1 << max(1, mean).bit_length())
 
 
-def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Iterator[_Change]:
+def _products(
+    calls: Sequence[Call], product: Product, path_us: Mapping[str, float], whole_us: float
+) -> Iterator[_Change]:
+    kernels = launches(calls)
+
     def matters(*causes: str) -> bool:
-        return sum(path_us.get(cause, 0.0) for cause in causes) >= 0.05 * call.duration_us
+        return sum(path_us.get(cause, 0.0) for cause in causes) >= _LEAST_SHARE * whole_us > 0
 
     def doubled(bytes_per_s: float) -> str:
         return f"{2 * bytes_per_s / 1e9:.6g}GB/s"
@@ -130,9 +215,16 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
     if matters("link"):
         rate = doubled(product.interconnect.host.bandwidth_bytes_per_s)
         changes["Twice the bandwidth to the host"] = {"interconnect.host.bandwidth": rate}
+    if matters("interconnect"):
+        links = {name: getattr(product.interconnect, name) for name in ("card", "server", "network")}
+        changes["Twice the bandwidth between chips"] = {
+            f"interconnect.{name}.bandwidth": doubled(link.bandwidth_bytes_per_s)
+            for name, link in links.items()
+            if link and link.bandwidth_bytes_per_s
+        } | {"collectives.pair_bandwidth": doubled(product.collectives.pair_bandwidth_bytes_per_s)}
     if matters("vector", "cube", "scalar", "dma", "latency"):
         changes["A clock a quarter faster"] = {"clock": f"{1.25 * product.clock_mhz:.6g}MHz"}
-        if any(kernel.block_dim > 1 for kernel in call.kernels):
+        if any(kernel.block_dim > 1 for kernel in kernels):
             vector, cube = 2 * product.vector.cores, 2 * product.cube.cores
             changes["Twice the cores"] = {"vector.cores": vector, "cube.cores": cube}
     if matters("aicpu"):
@@ -144,11 +236,11 @@ def _products(call: Call, product: Product, path_us: Mapping[str, float]) -> Ite
             "launch.fetch_rate": f"{2 * product.launch.fetch_rate_bytes_per_cycle:.6g}B/cycle",
             **{
                 f"kernels.{kernel.name}.prologue_cycles": round(own.prologue_cycles / 2)
-                for kernel in call.kernels
+                for kernel in kernels
                 if (own := product.kernels.get(kernel.name)) and own.prologue_cycles
             },
         }
-    if matters("hbm", "l2", "dma") and is_unaligned(call, product):
+    if matters("hbm", "l2", "dma") and len(calls) == 1 and is_unaligned(calls[0], product):
         description = "Finer memory lines, which suggests what aligned rows would save"
         changes[description] = {"transfers.line": f"{_FINEST_LINE_BYTES}B"}
     return ((description, overrides, None) for description, overrides in changes.items())

@@ -70,3 +70,21 @@ def format_interval(low_us: float, high_us: float) -> str:
     """Without the unit, and with no more digits than an error bar has."""
     digits = 0 if low_us >= 100 else 1 if low_us >= 1 else 2
     return f"{low_us:,.{digits}f} to {high_us:,.{digits}f}"
+
+
+def time_unit(time_us: float) -> tuple[str, float]:
+    """The unit that suits a time, and its worth in microseconds."""
+    # What would be rounded up to 1,000 takes the next unit.
+    return ("s", 1e6) if time_us >= 999_500 else ("ms", 1e3) if time_us >= 999.5 else ("µs", 1.0)
+
+
+def format_time(*times_us: float) -> str:
+    """A time, or the two ends of a range, to three digits and in the unit that suits the first."""
+    unit, unit_us = time_unit(times_us[0])
+    values = (time_us / unit_us for time_us in times_us)
+    texts = (f"{v:,.{0 if v >= 99.95 or not v else 1 if v >= 9.995 else 2}f}" for v in values)
+    return f"{' to '.join(texts)} {unit}"
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,36 +1,30 @@
-"""A trace for the terminal: a row per call, then the total, its evidence and notes."""
+"""A trace for the terminal: the answer, a row per call, then the evidence and notes."""
 
 from typing import Any
 
 from rich.table import Table
 
-from npusim.analysis.calls import note_lines
-from npusim.base.units import format_bytes, format_interval
+from npusim.analysis.overview import Overview
+from npusim.base.units import format_bytes, format_time
 from npusim.cli.output import console, plain, table
+from npusim.cli.time_table import print_answer, print_grounds, terminal_text
 from npusim.trace import Trace
 
 Entry = dict[str, Any]
 
 
 def print_trace(trace: Trace) -> None:
-    summary, out = trace.summary(), console()
-    out.print(plain(trace.product) + (", timing only" if trace.timing_only else ""), style="bold")
-    out.print(_calls_table(summary["ops"]))
-    shares = [f"{share:.0%} {basis}" for basis, share in summary["basis_share"].items() if share]
-    basis = f" ({', '.join(shares)})" if shares else ""
-    out.print(f"\nTotal: {summary['total_us']:,.2f} us{basis}", style="bold")
-    out.print(f"80% interval: {format_interval(*trace.interval_us)} us")
-    out.print(plain(f"Evidence: {summary['evidence']}"))
-    notes = ((entry["op"], note) for entry in summary["ops"] for note in entry["notes"])
-    for line in note_lines(notes):
-        out.print(plain(f"Note on {line}"))
+    summary, view, out = trace.summary(), Overview(trace), console()
+    print_answer(out, view)
+    out.print("", _calls_table(summary["ops"]))
+    print_grounds(out, view)
     for hazard in summary["hazards"]:
         where = f"call {hazard['call']} ({hazard['op']})"
         out.print(plain(f"Hazard in {where}: {hazard['message']}"), style="red")
 
 
 def _calls_table(entries: list[Entry]) -> Table:
-    rows = table(">#", "op", ">us", ">80% in", ">cores", ">moved", "bound", "busiest")
+    rows = table(">#", "op", ">time", ">80% in", ">cores", ">moved", "bound", "busiest")
     for index, entry in enumerate(entries):
         basis = "" if entry["basis"] == "modelled" else f" ({entry['basis']})"
         rows.add_row(str(index), plain(entry["op"] + basis), *_cells(entry))
@@ -43,8 +37,8 @@ def _cells(entry: Entry) -> list[str]:
     busy = entry["pipe_busy"]
     pipe = max(busy, key=busy.get, default=None)
     return [
-        f"{entry['duration_us']:,.2f}",
-        format_interval(entry["low_us"], entry["high_us"]),
+        terminal_text(format_time(entry["duration_us"])),
+        terminal_text(format_time(entry["low_us"], entry["high_us"])),
         str(entry["block_dim"]),
         format_bytes(entry["read_bytes"] + entry["written_bytes"]),
         plain(entry["bound"]),

@@ -376,4 +376,6 @@ class Product(Section):
         return analysis.display.product_html(self)
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.line})"
+        if self.chip and self.name != self.chip:
+            return f"{self.name} (based on {self.line})"
+        return f"{self.line} ({self.name})"

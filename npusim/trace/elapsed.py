@@ -1,6 +1,6 @@
 """What a stopwatch would show for some calls, and whether the host or the device decides it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from npusim.trace.records import Call, calls_interval_us
@@ -36,8 +36,12 @@ def elapsed(calls: Sequence[Call], host_spread: float) -> Elapsed:
 
 def busy_us(calls: Sequence[Call]) -> float:
     """For how long at least one of the calls was running."""
+    return covered_us((call.start_us, call.end_us) for call in calls)
+
+
+def covered_us(spans_us: Iterable[tuple[float, float]]) -> float:
     total_us = reached_us = 0.0
-    for start_us, end_us in sorted((call.start_us, call.end_us) for call in calls):
+    for start_us, end_us in sorted(spans_us):
         total_us += max(0.0, end_us - max(start_us, reached_us))
         reached_us = max(reached_us, end_us)
     return total_us

@@ -1,10 +1,11 @@
 """Calls and kernels as plain data: the entries of the JSON contract, and the rows of tables."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
-from npusim.trace.elapsed import Elapsed
+from npusim.trace.elapsed import Elapsed, elapsed
+from npusim.trace.groups import region_tree
 from npusim.trace.records import Call, KernelRun
 
 COUNTS = (
@@ -13,12 +14,31 @@ COUNTS = (
 )
 
 
+def stretch(call: Call) -> float:
+    """How many times as long other streams made it."""
+    return 1 + (call.slowed_us and call.slowed_us / call.duration_us)
+
+
 def timed_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
     """Each kernel of a call, with its start."""
-    start_us, pace = call.start_us, 1 + (call.slowed_us and call.slowed_us / call.duration_us)
+    start_us, pace = call.start_us, stretch(call)
     for kernel in call.kernels:
         yield start_us, kernel
         start_us += kernel.duration_us * pace
+
+
+def stretched_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
+    """The same, with what other streams added spread evenly over each kernel's instructions."""
+    factor = stretch(call)
+    for start_us, run in timed_kernels(call):
+        if factor == 1:
+            yield start_us, run
+            continue
+        rows = run.instructions.copy()
+        for field in ("start_us", "end_us"):
+            rows[field] *= factor
+        duration_us, launch_us = run.duration_us * factor, run.launch_us * factor
+        yield start_us, replace(run, instructions=rows, duration_us=duration_us, launch_us=launch_us)
 
 
 def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[str, Any]:
@@ -65,6 +85,7 @@ def call_entry(call: Call, clock_mhz: float) -> dict[str, Any]:
         "stream": call.stream,
         "end_us": call.end_us,
         "host_us": call.host_us,
+        "peers_us": call.peers_us,
         "region": call.region,
         "module": call.module,
         "source": call.source,
@@ -82,6 +103,17 @@ def elapsed_entry(elapsed: Elapsed) -> dict[str, Any]:
         "host_us": elapsed.host_us,
         "limit": elapsed.limit,
     }
+
+
+def part_entry(calls: Sequence[Call], host_spread: float) -> dict[str, Any]:
+    return {"calls": sum(c.is_listed for c in calls), **elapsed_entry(elapsed(calls, host_spread))}
+
+
+def region_entries(
+    calls: Sequence[Call], host_spread: float, roll_up: bool = False
+) -> list[dict[str, Any]]:
+    regions = region_tree(calls, roll_up) if any(call.region for call in calls) else []
+    return [{"region": group.name, **part_entry(group.calls, host_spread)} for group in regions]
 
 
 def hazard_entries(calls: list[Call]) -> list[dict[str, Any]]:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from npusim.base.files import PathLike
 from npusim.base.lazy import LazyPackage
+from npusim.base.units import format_count, format_time
 from npusim.product import Overrides, Product, load_product
 from npusim.trace import storage, summaries
 from npusim.trace.elapsed import Elapsed, elapsed
 from npusim.trace.records import Basis, Call, calls_interval_us
+from npusim.trace.setup import split_setup
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,15 +69,17 @@ class Trace:
         return self.elapsed.time_us
 
     def select(
-        self, region: str | None = None, module: str | None = None, op: str | None = None
+        self, region: str | None = None, module: str | None = None, op: str | None = None, setup: bool | None = None,
     ) -> "Trace":
         """The calls that fit every pattern given, in which `*` stands for any text.
 
         A region or a module also takes those inside it, and needs no outer names.
+        `setup` is true for the set-up alone, and false for all the rest.
         """
+        part = self.queued if setup is None else split_setup(self.queued)[not setup]
         calls = [
             call
-            for call in self.queued
+            for call in part
             if _within(call.region, region, "/")
             and _within(call.module, module, ".")
             and (op is None or _matches(call.op, op))
@@ -107,12 +111,16 @@ class Trace:
         shares = dict.fromkeys(get_args(Basis), 0.0)
         for call in self.calls:
             shares[call.basis] += call.duration_us
+        (setup, work), spread = split_setup(self.queued), self.product.host.spread
         return {
             "product": self.product.name,
             "total_us": total_us,
             "total_low_us": low_us,
             "total_high_us": high_us,
             **summaries.elapsed_entry(self.elapsed),
+            "setup": summaries.part_entry(setup, spread),
+            "after_setup": summaries.part_entry(work, spread),
+            "regions": summaries.region_entries(self.queued, spread),
             "basis_share": {b: time_us / (total_us or 1) for b, time_us in shares.items()},
             "evidence": self.product.evidence,
             "timing_only": self.timing_only,
@@ -127,9 +135,16 @@ class Trace:
         """Calls, time and bound of each op, the costliest first."""
         return analysis.tables.time_by_op(self)
 
-    def time_by_module(self) -> "pd.DataFrame":
-        """The same for each PyTorch module."""
-        return analysis.tables.time_by_module(self)
+    def time_by_module(self, roll_up: bool = False) -> "pd.DataFrame":
+        """The same for the calls that each PyTorch module makes itself.
+
+        With `roll_up`, numbered layers count as one, and a module includes those inside it.
+        """
+        return analysis.tables.time_by_module(self, roll_up)
+
+    def time_by_region(self, roll_up: bool = False) -> "pd.DataFrame":
+        """Elapsed time of each region. With `roll_up`, names that differ by a last number join."""
+        return analysis.tables.time_by_region(self, roll_up)
 
     def time_by_source(self) -> "pd.DataFrame":
         """Time of each line that made calls, then of each line inside your own kernels."""
@@ -164,13 +179,14 @@ class Trace:
         call: int | str | None = None,
         cores: int | str | Sequence[str] | None = None,
         ax: "Axes | None" = None,
+        by: Literal["stream", "pipe"] | None = None,
     ) -> "Axes":
-        """Each core's pipes over time.
+        """A long run by host, stream and kernel, and a few calls by pipe, unless `by` says which.
 
         `call` zooms to an index of `ops`, or to the longest call of the op with that name.
         `cores` is how many of each kind to show, their names, or "all".
         """
-        return analysis.plots.plot_timeline(self, call, cores, ax)
+        return analysis.plots.plot_timeline(self, call, cores, ax, by)
 
     def plot_roofline(self, ax: "Axes | None" = None) -> "Axes":
         """Each kernel against the product's ceilings."""
@@ -198,7 +214,8 @@ class Trace:
         return analysis.display.trace_html(self)
 
     def __repr__(self) -> str:
-        return f"<Trace of {len(self.calls)} calls on {self.product.name}: {self.total_us:.1f} us>"
+        calls, time = format_count(len(self.calls), "call"), format_time(self.elapsed_us)
+        return f"<Trace of {calls} on {self.product}: {time}>"
 
 
 def _matches(text: str, pattern: str) -> bool:
