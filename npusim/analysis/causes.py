@@ -15,7 +15,9 @@ CAUSES = {
         "HBM bandwidth",
         "Move fewer bytes: use a narrower dtype, or fuse ops that share data.",
     ),
-    "l2": Cause("L2 bandwidth", "Move fewer bytes: reuse a tile while it is in the core's buffers."),
+    "l2": Cause(
+        "L2 bandwidth", "Move fewer bytes: reuse a tile while it is in the core's buffers."
+    ),
     "dma": Cause(
         "the cores' own transfer pipes",
         "Keep every core busy, move long contiguous rows, and double buffer to overlap transfers.",
@@ -34,7 +36,9 @@ CAUSES = {
     ),
     "scalar": Cause("scalar work", "Replace loops over elements with vector instructions."),
     "aicpu": Cause("the AI CPU", "Use a dtype that the vector cores support."),
-    "link": Cause("the link to the host", "Keep tensors on the device, or copy them in fewer calls."),
+    "link": Cause(
+        "the link to the host", "Keep tensors on the device, or copy them in fewer calls."
+    ),
     "interconnect": Cause(
         "the links between chips",
         "Send fewer bytes in fewer calls, or let it run beside kernels on another stream.",

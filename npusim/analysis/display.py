@@ -21,7 +21,11 @@ def trace_html(trace: Trace) -> str:
     return markup.block(
         title,
         markup.facts(view.answer().items()),
-        *(markup.table(*table) for table in (view.regions(), view.ops(), view.modules()) if table.rows),
+        *(
+            markup.table(*table)
+            for table in (view.regions(), view.ops(), view.modules())
+            if table.rows
+        ),
         markup.bullets(_shortened(list(hazards))),
         markup.paragraph(f"Evidence: {trace.product.evidence}"),
         markup.bullets(view.notes()),

@@ -7,7 +7,14 @@ import pandas as pd
 
 from npusim.base.dtypes import Array
 from npusim.trace.records import INSTRUCTION_FIELDS, Call, KernelRun
-from npusim.trace.summaries import COUNTS, call_entry, kernel_entry, stretch, stretched_kernels, timed_kernels
+from npusim.trace.summaries import (
+    COUNTS,
+    call_entry,
+    kernel_entry,
+    stretch,
+    stretched_kernels,
+    timed_kernels,
+)
 
 _PIPES = ("S", "MTE2", "V", "MTE3", "MTE1", "M", "FIX")
 _TIMING = ("start_us", "duration_us", "cycles", "block_dim", "bound")

@@ -4,19 +4,26 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from html import escape
 from importlib.metadata import version
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 from npusim.analysis.explain import explain
-from npusim.analysis.markup import facts, heading, paragraph, table
+from npusim.analysis.markup import bullets, facts, heading, paragraph, table
+from npusim.analysis.overview import PARTS, Overview, Table
+from npusim.analysis.plots.window import Window
+from npusim.analysis.suggestions import suggest_for_run, suggestions_html
 from npusim.base.files import PathLike, replacing
-from npusim.base.units import format_bytes, format_interval
+from npusim.base.units import format_bytes, format_time
 from npusim.trace import Trace
+from npusim.trace.groups import by_op, grouped
 
 _MAX_ROWS = 20
+_PART_COLOURS = dict(
+    zip(PARTS, ("#332288", "#882255", "#44AA99", "#CC6677", "#BBBBBB"), strict=True)
+)
 _BASES = {
     "modelled": "The op has its own tiling and instructions.",
     "generic": "The op has no model of its own, and is timed by its bytes alone.",
@@ -38,58 +45,88 @@ img { display: block; max-width: 100%; margin: 1rem 0 }
 table { display: block; overflow-x: auto; border-collapse: collapse; margin: .8rem 0 }
 th, td { padding: .2rem .7rem; border-bottom: 1px solid #e4e4e4; text-align: left;
   vertical-align: top }
+h1 { font-size: 1.3rem }
+.time { font-size: 1.15rem; margin: .4rem 0 }
+.time b { font-size: 2.4rem }
+.parts { display: flex; height: 1.4rem; margin-top: .8rem }
+.key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
+.hazard { color: #b00020; font-weight: bold }
+th, td[style$=right] { white-space: nowrap }
 summary { cursor: pointer }
 footer { margin-top: 2rem; color: #666 }
 </style>"""
 
 
 def write_report(trace: Trace, path: PathLike, top: int = 3) -> None:
-    """`top` is the number of ops to explain; each costs a few more simulations."""
-    title = escape(f"npusim report: {trace.product}")
+    """`top` is the number of ops to explain. With none, nothing is simulated again."""
+    view, title = Overview(trace), escape(f"npusim report: {trace.product}")
+    body = [paragraph("The trace holds no calls.")]
+    if trace.queued:
+        body = [*_answer(trace, view, top), *_times(trace, view), *_explanations(trace, view, top)]
     parts = [
         f"{_HEAD}\n<title>{title}</title>\n<h1>{title}</h1>",
-        *_summary(trace),
-        *_hazards(trace),
+        *body,
         *_plots(trace),
-        *_explanations(trace, top),
-        *_grounds(trace),
+        *_hazards(trace),
+        *_grounds(trace, view),
         f"<footer>Written by npusim {version('npusim')}.</footer>\n</html>\n",
     ]
     with replacing(path) as file:
         file.write("\n".join(parts).encode(errors="backslashreplace"))
 
 
-def _summary(trace: Trace) -> Iterator[str]:
-    yield "<h2>Summary</h2>"
-    if not trace.calls:
-        yield paragraph("The trace holds no calls.")
-        return
-    kernels = [kernel for call in trace.calls for kernel in call.kernels]
-    totals = {
-        "Device time": f"{trace.total_us:,.2f} µs",
-        "80% interval": f"{format_interval(*trace.interval_us)} µs",
-        "Calls": f"{len(trace.calls):,}",
-        "Kernels": f"{len(kernels):,}",
-        "Read from HBM": format_bytes(sum(k.hbm_read_bytes for k in kernels)),
-        "Written to HBM": format_bytes(sum(k.hbm_written_bytes for k in kernels)),
-        "Run": "timing only" if trace.timing_only else "with values",
-    }
-    yield facts(totals.items())
-    yield from _times("op", trace.time_by_op())
-    if any(call.module for call in trace.calls):
-        yield from _times("module", trace.time_by_module())
-    lines = trace.time_by_source()
-    if any(call.source for call in trace.calls):
-        yield from _times("source line", lines[lines["level"] == "call"])
-    if len(inner := lines[lines["level"] == "kernel"]):
-        yield from _times("kernel line", inner)
+def _answer(trace: Trace, view: Overview, top: int) -> Iterator[str]:
+    time_us, low_us, high_us, *_ = view.elapsed
+    interval = f"80% interval: {format_time(low_us, high_us)}"
+    yield f'<p class="time"><b>{format_time(time_us)}</b> elapsed ({interval})</p>'
+    lines = view.answer()
+    del lines["Elapsed"]
+    yield f'<p class="time">The limit is {escape(lines.pop("Limit"))}</p>'
+    if hazards := trace.hazards:
+        yield f'<p class="hazard">Hazards: {len(hazards):,}. They are listed below.</p>'
+    yield _parts_bar(view.parts_us)
+    yield facts(lines.items())
+    if top:
+        nothing = paragraph("None of the changes that were simulated saves 1% of the time.")
+        yield suggestions_html(suggest_for_run(view.work)) or nothing
+
+
+def _parts_bar(parts_us: dict[str, float]) -> str:
+    total_us, bar, keys = sum(parts_us.values()), "", []
+    for part, time_us in parts_us.items():
+        if time_us > 0.001 * total_us:
+            colour, share = f"background:{_PART_COLOURS[part]}", time_us / total_us
+            bar += f'<div style="width:{share:.2%};{colour}"></div>'
+            key = f'<span class="key" style="{colour}"></span>'
+            keys.append(f"{key}{format_time(time_us)} {PARTS[part]}")
+    return f'<div class="parts">{bar}</div><p>{" &ensp; ".join(keys)}</p>'
+
+
+def _times(trace: Trace, view: Overview) -> Iterator[str]:
+    yield "<h2>Where the time goes</h2>"
+    streams = min(4, len({call.stream for call in view.work.queued}))
+    height_inches = 2.4 + 0.8 * streams if Window.of(trace, None).is_long else 5
+    yield _picture("The run over time", trace.plot_timeline, height_inches)
+    yield from _section("region", view.regions)
+    yield _picture("The ops that take the most time", trace.plot_top_ops, 3.8)
+    yield from _section("module", view.modules)
+    yield from _section("op", view.ops)
+    yield from _section("source line", view.sources)
+    if inner := list(_section("kernel line", view.kernel_lines)):
+        yield from inner
         yield paragraph("Pipes overlap, so the shares of kernel lines do not add up to 100%.")
+    if view.setup.queued:
+        setup = table(*Overview(view.setup).ops(None))
+        yield _folded("Set-up, which is left out of all the above", setup)
 
 
-def _times(key: str, frame: pd.DataFrame) -> Iterator[str]:
-    rows = [(name, f"{row.time_us:,.2f}", f"{row.share:.1%}") for name, row in frame.iterrows()]
-    yield heading(f"Time by {key}", 3)
-    yield _long_table([key.capitalize(), ">Time (µs)", ">Share"], rows)
+def _section(key: str, rows: Callable[..., Table]) -> Iterator[str]:
+    """The costliest rows, with all of them a click away."""
+    first, every = rows(), rows(None)
+    if first.rows:
+        yield heading(f"Time by {key}", 3) + table(*first)
+    if every != first:
+        yield _folded(f"All {len(every.rows):,}", table(*every))
 
 
 def _hazards(trace: Trace) -> Iterator[str]:
@@ -104,37 +141,47 @@ def _hazards(trace: Trace) -> Iterator[str]:
 def _plots(trace: Trace) -> Iterator[str]:
     if not trace.calls:
         return
-    yield "<h2>Plots</h2>"
-    yield _picture("The ops that take the most time", trace.plot_top_ops, 3.5)
-    yield _picture("What each pipe does over time", trace.plot_timeline, 5.5)
+    yield "<h2>Use of the chip</h2>"
     yield _picture("The ops against the product's roofline", trace.plot_roofline, 5)
     yield _picture("HBM bandwidth over time", trace.plot_bandwidth, 3.2)
-    yield _picture("Use of the unified buffer over time", trace.plot_buffer_use, 3.2)
+    yield _picture("Use of the cores' buffers", trace.plot_buffer_use, 3.8)
+    kernels = [kernel for call in trace.select(setup=False).queued for kernel in call.kernels]
+    totals = {
+        "Kernels": f"{len(kernels):,}",
+        "Read from HBM": format_bytes(sum(k.hbm_read_bytes for k in kernels)),
+        "Written to HBM": format_bytes(sum(k.hbm_written_bytes for k in kernels)),
+    }
+    yield facts(totals.items())
 
 
-def _explanations(trace: Trace, top: int) -> Iterator[str]:
-    costliest = trace.time_by_op().head(top)["calls"]
-    if len(costliest):
-        yield "<h2>What limits the top ops</h2>"
-    for op, count in costliest.items():
-        explanation = explain(trace, str(op))
-        which = f", the longest of {count:,}" if count > 1 else ""
-        yield heading(f"{op} (call {explanation.call}{which})", 3)
+def _explanations(trace: Trace, view: Overview, top: int) -> Iterator[str]:
+    if not (costliest := by_op(view.work.calls)[:top]):
+        return
+    yield "<h2>What limits the top ops</h2>"
+    is_long = Window.of(trace, None).is_long
+    for group in costliest:
+        explanation = explain(trace, group.name)
+        which = f", the longest of {len(group.calls):,}" if len(group.calls) > 1 else ""
+        yield heading(f"{group.name} (call {explanation.call}{which})", 3)
         yield explanation._repr_html_()
+        # A short run's own timeline has shown the pipes.
+        if is_long and any(kernel.tracks for kernel in trace.calls[explanation.call].kernels):
+            pipes = partial(trace.plot_timeline, explanation.call, cores=1)
+            yield _picture("What each pipe does during the call", pipes, 3.2)
 
 
-def _grounds(trace: Trace) -> Iterator[str]:
+def _grounds(trace: Trace, view: Overview) -> Iterator[str]:
     yield "<h2>What the estimate rests on</h2>"
-    yield paragraph("Times are device times on one chip, without host and framework overhead.")
+    values = "computed no values" if trace.timing_only else "computed its values"
+    yield paragraph(f"Times are those of one chip and its host. The run {values}.")
     yield paragraph(f"Evidence: {trace.product.evidence}")
-    if trace.calls:
-        shares = trace.summary()["basis_share"]
-        rows = [(basis, f"{share:.1%}", _BASES[basis]) for basis, share in shares.items()]
-        yield table(["Basis", ">Share of time", "Meaning"], rows)
-    notes = dict.fromkeys((call.op, note) for call in trace.calls for note in call.notes)
-    if notes:
-        yield "<h3>What the ops assume</h3>"
-        yield _long_table(["Op", "Note"], list(notes))
+    yield bullets(view.notes())
+    if total_us := view.work.total_us:
+        bases = grouped(view.work.calls, lambda call: call.basis)
+        rows = [(g.name, f"{g.time_us / total_us:.1%}", _BASES[g.name]) for g in bases]
+        yield table(["Basis", ">Share of device time", "Meaning"], rows)
+    if notes := dict.fromkeys((call.op, note) for call in trace.queued for note in call.notes):
+        yield _folded("All that the ops assume", table(["Op", "Note"], list(notes)))
     yield "<h3>The product's numbers</h3>"
     marks, written = trace.product.marks, trace.product.written
     for kind in ("fitted", "assumed", "published"):

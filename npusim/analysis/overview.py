@@ -84,9 +84,13 @@ class Overview:
             hidden = max(0.0, 1 - self.parts_us["collectives"] / time_us)
             lines["Collectives"] = f"{format_time(time_us)}, {hidden:.0%} hidden behind kernels"
             if waits_us := sum(call.peers_us for call in self._calls):
-                lines["Collectives"] += f", after {format_time(waits_us)} of waiting for other ranks"
+                lines["Collectives"] += (
+                    f", after {format_time(waits_us)} of waiting for other ranks"
+                )
         if setup := self.setup.queued:
-            size = f"{format_time(self.setup.elapsed_us)} more in {format_count(len(setup), 'call')}"
+            size = (
+                f"{format_time(self.setup.elapsed_us)} more in {format_count(len(setup), 'call')}"
+            )
             lines["Set-up"] = f"{size}, led by {groups.by_op(setup)[0].name}"
         return lines
 
@@ -108,7 +112,7 @@ class Overview:
         if len(found) > _ROWS:
             found = groups.region_tree(self._calls, roll_up=True)
         rows = []
-        for group in _costliest(found, most):
+        for group in self._costliest(found, most):
             own = elapsed(group.calls, self.work.product.host.spread)
             name = _INDENT * group.depth + group.name.rpartition("/")[2]
             share = f"{own.time_us / (self.elapsed.time_us or 1):.1%}"
@@ -133,7 +137,7 @@ class Overview:
     def modules(self, most: int | None = _ROWS) -> Table:
         found = groups.module_tree(self._calls) if any(c.module for c in self._calls) else []
         rows = []
-        for group in _costliest(found, most):
+        for group in self._costliest(found, most):
             name = group.name.partition(".")[2] if group.depth else group.name
             rows.append((_INDENT * group.depth + name, *self._cells(group)))
         headers = ("module", *self._headers())
@@ -164,13 +168,17 @@ class Overview:
         for call in self._calls:
             for note in set(call.notes):
                 noted[note].append(call)
-        ranked = sorted((Group(*pair) for pair in noted.items()), key=lambda g: (-g.time_us, g.name))
+        ranked = sorted(
+            (Group(*pair) for pair in noted.items()), key=lambda g: (-g.time_us, g.name)
+        )
         shown = [g for g in ranked[:_NOTES] if g.time_us >= _LEAST_NOTED_SHARE * self._total_us]
         for group in shown:
             (line,) = note_lines((op.name, group.name) for op in groups.by_op(group.calls))
             lines.append(f"{self._share(group.time_us, False)} of device time, in {line}")
-        if rest := len(ranked) - len(shown):
-            lines.append(f"The JSON and the report have {format_count(rest, 'lesser note')}.")
+        if len(shown) < len(ranked):
+            lines.append(
+                "The JSON and the report also have the notes that bear on less of the time."
+            )
         return lines
 
     def _host_note(self) -> str:
@@ -183,20 +191,26 @@ class Overview:
 
     def _cells(self, group: Group) -> list[str]:
         host = [format_time(sum(c.host_us for c in group.calls))] * (self.elapsed.limit == "host")
-        return [f"{len(group.calls):,}", *host, format_time(group.time_us), self._share(group.time_us)]
+        return [
+            f"{len(group.calls):,}",
+            *host,
+            format_time(group.time_us),
+            self._share(group.time_us),
+        ]
 
     def _share(self, time_us: float, is_fine: bool = True) -> str:
         return f"{time_us / self._total_us:.{int(is_fine)}%}"
 
-
-def _costliest(tree: Sequence[Group], most: int | None) -> list[Group]:
-    """In their order. A group costs no less than its parts, so those that hold them are kept."""
-    kept = sorted(range(len(tree)), key=lambda at: -tree[at].time_us)[:most]
-    return [tree[at] for at in sorted(kept)]
+    def _costliest(self, tree: Sequence[Group], most: int | None) -> list[Group]:
+        """In their order. A group costs no less than its parts, so those that hold them stay."""
+        is_host = self.elapsed.limit == "host"
+        costs_us = [max(g.time_us, is_host * sum(c.host_us for c in g.calls)) for g in tree]
+        kept = sorted(range(len(tree)), key=lambda at: -costs_us[at])[:most]
+        return [tree[at] for at in sorted(kept)]
 
 
 def _with_rest(
     rows: Sequence[Sequence[str]], every: Sequence[Group], headers: Sequence[str]
 ) -> list[Sequence[str]]:
     rest = len(every) - len(rows)
-    return [*rows, *[(f"{rest:,} smaller", *[""] * (len(headers) - 1))] * bool(rest)]
+    return [*rows, *[(f"and {rest:,} smaller", *[""] * (len(headers) - 1))] * bool(rest)]

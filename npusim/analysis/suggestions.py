@@ -216,7 +216,9 @@ def _products(
         rate = doubled(product.interconnect.host.bandwidth_bytes_per_s)
         changes["Twice the bandwidth to the host"] = {"interconnect.host.bandwidth": rate}
     if matters("interconnect"):
-        links = {name: getattr(product.interconnect, name) for name in ("card", "server", "network")}
+        links = {
+            name: getattr(product.interconnect, name) for name in ("card", "server", "network")
+        }
         changes["Twice the bandwidth between chips"] = {
             f"interconnect.{name}.bandwidth": doubled(link.bandwidth_bytes_per_s)
             for name, link in links.items()

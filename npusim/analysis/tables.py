@@ -36,7 +36,9 @@ def time_by_source(trace: Trace) -> pd.DataFrame:
     """The lines that made calls, and then the lines inside users' kernels."""
     callers = grouped(trace.calls, lambda call: call.source or NO_SOURCE)
     rows = [(group.name, "call", "", len(group.calls), group.time_us) for group in callers]
-    rows += [(k.source, "kernel", k.instruction, k.times, k.time_us) for k in kernel_lines(trace.calls)]
+    rows += [
+        (k.source, "kernel", k.instruction, k.times, k.time_us) for k in kernel_lines(trace.calls)
+    ]
     columns = {"source": str, "level": str, "instruction": str, "count": int, "time_us": float}
     frame = _frame(rows, columns).set_index("source")
     return frame.assign(share=frame["time_us"] / (trace.total_us or 1))
@@ -122,7 +124,9 @@ def compare(trace: Trace, other: Trace) -> pd.DataFrame:
 
 def _time_by(trace: Trace, name: str, found: Iterable[Group]) -> pd.DataFrame:
     total_us = trace.total_us or 1
-    rows = [(g.name, len(g.calls), g.time_us, g.time_us / total_us, g.bound, g.basis) for g in found]
+    rows = [
+        (g.name, len(g.calls), g.time_us, g.time_us / total_us, g.bound, g.basis) for g in found
+    ]
     return _frame(rows, {name: str} | _TIME).set_index(name)
 
 

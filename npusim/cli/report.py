@@ -12,7 +12,7 @@ from npusim.trace import load_trace
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a file from `npusim run --trace`")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the page to write")
-    about = "how many ops to explain; each is simulated again (default: %(default)s)"
+    about = "how many ops to explain; with 0, nothing is simulated again (default: %(default)s)"
     parser.add_argument("--top", type=int, default=3, metavar="N", help=about)
 
 

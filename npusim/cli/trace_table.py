@@ -36,9 +36,12 @@ def _calls_table(entries: list[Entry]) -> Table:
 def _cells(entry: Entry) -> list[str]:
     busy = entry["pipe_busy"]
     pipe = max(busy, key=busy.get, default=None)
+    time = terminal_text(format_time(entry["duration_us"]))
+    interval = terminal_text(format_time(entry["low_us"], entry["high_us"]))
     return [
-        terminal_text(format_time(entry["duration_us"])),
-        terminal_text(format_time(entry["low_us"], entry["high_us"])),
+        time,
+        # The table is tight, so a unit is not said twice.
+        interval.removesuffix(f" {time.split()[-1]}"),
         str(entry["block_dim"]),
         format_bytes(entry["read_bytes"] + entry["written_bytes"]),
         plain(entry["bound"]),

@@ -38,7 +38,10 @@ def stretched_kernels(call: Call) -> Iterator[tuple[float, KernelRun]]:
         for field in ("start_us", "end_us"):
             rows[field] *= factor
         duration_us, launch_us = run.duration_us * factor, run.launch_us * factor
-        yield start_us, replace(run, instructions=rows, duration_us=duration_us, launch_us=launch_us)
+        yield (
+            start_us,
+            replace(run, instructions=rows, duration_us=duration_us, launch_us=launch_us),
+        )
 
 
 def kernel_entry(kernel: KernelRun, start_us: float, clock_mhz: float) -> dict[str, Any]:

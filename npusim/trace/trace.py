@@ -69,7 +69,11 @@ class Trace:
         return self.elapsed.time_us
 
     def select(
-        self, region: str | None = None, module: str | None = None, op: str | None = None, setup: bool | None = None,
+        self,
+        region: str | None = None,
+        module: str | None = None,
+        op: str | None = None,
+        setup: bool | None = None,
     ) -> "Trace":
         """The calls that fit every pattern given, in which `*` stands for any text.
 

@@ -4,12 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from npusim.analysis.plots import style
-from npusim.analysis.plots.style import LIGHT_GREY, SERIES_COLOURS, SMALL
-from npusim.analysis.tables import time_by_op
+from npusim.analysis.plots.style import GREY, LIGHT_GREY, SERIES_COLOURS, SMALL
+from npusim.analysis.plots.window import without_setup
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
+from npusim.base.units import format_time
 from npusim.product import Product
 from npusim.trace import Trace
+from npusim.trace.groups import by_op
 
 _STACKED_OPS = 6
 
@@ -17,21 +19,30 @@ _STACKED_OPS = 6
 def plot_top_ops(trace: Trace, count: int = 10, ax: Axes | None = None) -> Axes:
     if count < 1:
         raise InputError(f"count={count} shows nothing. Give 1 or more.")
-    every = time_by_op(trace)
-    ops = every.head(count)
+    work, notes = without_setup(trace)
+    every = by_op(work.queued)
+    ops, total_us = every[:count], sum(group.time_us for group in every)
+    times_us, rows = [group.time_us for group in ops], np.arange(len(ops))
     ax = style.axes(ax, max(2.4, 1.3 + 0.3 * len(ops)))
-    ax.set_xlabel("time (µs)")
-    notes = []
-    if len(every) > count:
-        share = ops["share"].sum()
-        notes.append(f"These {count} of {len(every)} ops take {share:.1%} of the time.")
-    style.set_title(ax, f"Top ops on {style.short(trace.product.name)}", notes)
-    if not trace.total_us:
+    if len(every) > count and total_us:
+        share = sum(times_us) / total_us
+        notes.insert(0, f"These {count} of {len(every)} ops take {share:.1%} of the device time.")
+    style.set_title(ax, f"Top ops on {style.product_name(trace.product)}", notes)
+    if not total_us:
+        style.set_time_axis(ax, 0)
         return style.say_empty(ax)
-    ax.barh(np.arange(len(ops)), ops["time_us"], 0.7, color=SERIES_COLOURS[0])
-    names = [f"{style.short(op)} ({calls:,})" for op, calls in ops["calls"].items()]
-    ends = [f"{row.share:.1%}, bound: {row.bound}" for _, row in ops.iterrows()]
-    _label_bars(ax, names, ops["time_us"].tolist(), ends)
+    lengths_us = times_us
+    if work.elapsed.limit == "host":
+        hosts_us = [sum(call.host_us for call in group.calls) for group in ops]
+        device = ax.barh(rows - 0.12, times_us, 0.5, color=SERIES_COLOURS[0])
+        host = ax.barh(rows + 0.25, hosts_us, 0.24, color=LIGHT_GREY)
+        style.set_legend(ax, {"on the device": device, "on the host,\n which is the limit": host})
+        lengths_us = list(map(max, times_us, hosts_us))
+    else:
+        ax.barh(rows, times_us, 0.7, color=SERIES_COLOURS[0])
+    names = [f"{style.short(group.name)} ({len(group.calls):,})" for group in ops]
+    ends = [f"{format_time(g.time_us)}, {g.time_us / total_us:.0%}, bound: {g.bound}" for g in ops]
+    _label_bars(ax, names, lengths_us, ends)
     ax.set_ylabel("op (calls)")
     return ax
 
@@ -41,16 +52,18 @@ def plot_products(
 ) -> Axes:
     """One bar for each trace. A product stands for this trace's calls, run on it."""
     traces = [trace, *(o if isinstance(o, Trace) else trace.on(o) for o in others)]
+    has_setup = any(one.select(setup=True).queued for one in traces)
+    traces = [one.select(setup=False) for one in traces]
     ax = style.axes(ax, max(2.8, 1.4 + 0.45 * len(traces)))
-    ax.set(xlabel="time (µs)", ylabel="product")
-    notes = []
+    notes = ["Bars are device time.", *["Set-up is left out."] * has_setup]
     if any(call.basis == "carried" for one in traces for call in one.calls):
         notes.append("Carried calls, such as your own kernels, keep the time that they had.")
     style.set_title(ax, "Time by product", notes)
-    totals_us = [one.total_us for one in traces]
+    totals_us = [one.elapsed_us for one in traces]
     if not any(totals_us):
+        style.set_time_axis(ax, 0)
         return style.say_empty(ax)
-    times_us = [time_by_op(one)["time_us"].to_dict() for one in traces]
+    times_us = [{group.name: group.time_us for group in by_op(one.queued)} for one in traces]
     ops = list(dict.fromkeys(op for own in times_us for op in own))
     ops.sort(key=lambda op: -sum(own.get(op, 0.0) for own in times_us))
     series = [
@@ -65,12 +78,14 @@ def plot_products(
         bars = ax.barh(rows, widths_us, 0.6, left=left_us, color=colour, edgecolor="white", lw=0.5)
         legend.append((label, bars))
         left_us = left_us + widths_us
-    names = [style.short(one.product.name) for one in traces]
+    marks = ax.vlines(totals_us, rows - 0.4, rows + 0.4, GREY, linewidth=2)
+    legend.insert(0, ("elapsed time", marks))
+    names = [style.product_name(one.product) for one in traces]
     names = [f"{n} ({row + 1})" if names.count(n) > 1 else n for row, n in enumerate(names)]
-    ends = [f"{total_us:,.1f} µs" for total_us in totals_us]
+    ends = [f"{format_time(total_us)} elapsed" for total_us in totals_us]
     for row in range(1, len(traces)) if totals_us[0] else ():
         ends[row] += f" ({totals_us[row] / totals_us[0]:.0%})"
-    _label_bars(ax, names, totals_us, ends)
+    _label_bars(ax, names, np.maximum(left_us, totals_us).tolist(), ends)
     style.set_legend(ax, legend)
     return ax
 
@@ -80,6 +95,5 @@ def _label_bars(ax: Axes, names: list[str], lengths: list[float], ends: list[str
     for row, (length, text) in enumerate(zip(lengths, ends, strict=True)):
         end = length, row
         ax.annotate(text, end, (4, 0), textcoords="offset points", va="center", fontsize=SMALL)
-    ax.set(xlim=(0, 1.3 * max(lengths)), ylim=(len(names) - 0.4, -0.6))
-    ax.ticklabel_format(axis="x", style="plain")
-    ax.locator_params(axis="x", nbins=6)
+    ax.set(xlim=(0, 1.45 * max(lengths)), ylim=(len(names) - 0.4, -0.6))
+    style.set_time_axis(ax, max(lengths))

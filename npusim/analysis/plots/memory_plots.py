@@ -4,16 +4,18 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from npusim.analysis.cores import skipped_spans
 from npusim.analysis.plots import style
 from npusim.analysis.plots.style import GREY, SERIES_COLOURS
-from npusim.analysis.plots.window import Bins, Window, skipped_spans
+from npusim.analysis.plots.window import Bins, Window
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Space
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_time
+from npusim.product import Product
 from npusim.trace import Trace
 from npusim.trace.records import KernelRun
 
-_RATE_BINS, _BUFFER_BINS = 200, 1000
+_RATE_BINS, _BUFFER_BINS, _KERNELS = 200, 1000, 8
 # Each line is thinner than the one beneath it, so that equal shares all show. UB is filled.
 _LINE_WIDTHS = {Space.UB: 0, Space.L1: 8, Space.L0A: 5.5, Space.L0B: 3, Space.L0C: 1}
 
@@ -46,12 +48,14 @@ def plot_bandwidth(trace: Trace, call: int | str | None = None, ax: Axes | None 
     }
     ax.set_ylim(0, 1.08 * max(peak, total.max()))
     style.set_legend(ax, legend)
-    style.add_notes(ax, ["What L2 serves is not counted.", *notes])
+    style.add_notes(ax, ["What L2 serves is not counted.", *notes, *window.notes])
     return ax
 
 
 def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None = None) -> Axes:
     window = Window.of(trace, call)
+    if window.is_long and any(run.buffer_bytes for run in window.launches):
+        return _plot_buffers_by_kernel(window, trace.product, ax)
     ax = window.time_axes(ax, 3.4, "Buffer use", "use of a core's buffer (%)")
     if not window.launches:
         return ax
@@ -79,7 +83,32 @@ def plot_buffer_use(trace: Trace, call: int | str | None = None, ax: Axes | None
             legend[f"{space.upper()}, {holds}"] = lines
     ax.set_ylim(0, 1.05 * highest)
     style.set_legend(ax, legend)
-    style.add_notes(ax, ["A kernel is drawn at the most that it holds, for its whole run."])
+    style.add_notes(
+        ax, ["A kernel is drawn at the most that it holds, for its whole run.", *window.notes]
+    )
+    return ax
+
+
+def _plot_buffers_by_kernel(window: Window, product: Product, ax: Axes | None) -> Axes:
+    """Over time, a long run's kernels would be too narrow to see."""
+    runs = [run for run in window.launches if run.buffer_bytes]
+    times_us = window.kernel_times_us()
+    names = [name for name in times_us if any(run.name == name for run in runs)][:_KERNELS]
+    ax = style.axes(ax, 1.6 + 0.35 * len(names))
+    legend: dict[str, Artist] = {}
+    for place, (space, colour) in enumerate(zip(_LINE_WIDTHS, SERIES_COLOURS, strict=False)):
+        held = [max(r.buffer_bytes.get(space, 0) for r in runs if r.name == name) for name in names]
+        if any(held):
+            holds, rows = product.capacity_bytes(space), np.arange(len(names)) + 0.17 * (place - 2)
+            bars = ax.barh(rows, 100 * np.array(held) / holds, 0.17, color=colour)
+            name = "unified" if space is Space.UB else space.upper()
+            legend[f"{name}, {format_bytes(holds)}"] = bars[0]
+    labels = [f"{style.short(name, 26)}, {format_time(times_us[name])}" for name in names]
+    ax.set_yticks(range(len(names)), labels, fontsize=style.SMALL + 1, parse_math=False)
+    ax.set(xlabel="use of a core's buffer (%)", xlim=(0, 100), ylim=(len(names) - 0.5, -0.5))
+    style.set_legend(ax, legend)
+    notes = ["The most that each of the costliest kernels holds.", *window.notes]
+    style.set_title(ax, f"Buffer use of {window.name}", notes)
     return ax
 
 

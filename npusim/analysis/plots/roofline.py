@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from npusim.analysis.plots import style
-from npusim.analysis.plots.style import GREY, PIPE_COLOURS, SERIES_COLOURS
+from npusim.analysis.plots.style import GREY, LIGHT_GREY, PIPE_COLOURS, SERIES_COLOURS
+from npusim.analysis.plots.window import without_setup
 from npusim.product import Product
 from npusim.trace import Trace
 from npusim.trace.records import KernelRun
@@ -17,6 +19,8 @@ _MARKERS = "osD^vP"
 
 def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
     ax, product = style.axes(ax, 4.8), trace.product
+    trace, notes = without_setup(trace)
+    runs_us: dict[tuple[str, KernelRun], float] = defaultdict(float)
     points: dict[str, dict[KernelRun, tuple[float, float]]] = defaultdict(dict)
     times_us: dict[str, float] = defaultdict(float)
     left_out_us = 0.0
@@ -26,6 +30,7 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
             if work and (moved_bytes := run.read_bytes + run.written_bytes):
                 points[call.op][run] = work / moved_bytes, work / run.duration_us / 1e6
                 times_us[call.op] += run.duration_us
+                runs_us[call.op, run] += run.duration_us
             else:
                 left_out_us += run.duration_us
     every = np.array([point for own in points.values() for point in own.values()]).reshape(-1, 2)
@@ -37,17 +42,21 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
         for op, marker, colour in zip(ranked, _MARKERS, SERIES_COLOURS, strict=False)
     ]
     if rest := ranked[len(series) :]:
-        series.append((f"{len(rest)} more", rest, ".", GREY))
+        series.append((f"{len(rest)} more", rest, "o", LIGHT_GREY))
     for label, ops, marker, colour in series:
         x, y = zip(*(point for op in ops for point in points[op].values()), strict=True)
-        look: dict[str, Any] = {"color": colour, "markeredgecolor": "white", "markersize": 8}
-        legend.append((label, ax.plot(x, y, marker, **look)[0]))
+        shares = np.array([runs_us[op, run] for op in ops for run in points[op]]) / trace.total_us
+        look: dict[str, Any] = {"color": colour, "marker": marker}
+        areas = 20 + 2000 * np.minimum(shares, 0.15)
+        ax.scatter(x, y, areas, edgecolor="white", lw=0.5, zorder=2 if ops is rest else 3, **look)
+        legend.append((f"{label}, {shares.sum():.0%}", Line2D([], [], linestyle="", **look)))
     style.set_legend(ax, legend)
-    notes = ["Each point is a kernel. One that L2 serves may lie above the HBM line."]
+    notes.insert(0, "A point is a kernel, and grows with its share of the time.")
+    notes.append("One that L2 serves may lie above the HBM line.")
     if left_out_us:
         share = f"{left_out_us / trace.total_us:.1%} of the time"
         notes.append(f"Kernels with no arithmetic or no traffic ({share}) are left out.")
-    title = f"Roofline of {style.short(product.name)}"
+    title = f"Roofline of {style.product_name(product)}"
     style.set_title(ax, title, notes if trace.calls else ["Nothing ran on the device."])
     return ax
 

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from npusim.base.units import time_unit
+from npusim.product import Product
 
 # Okabe and Ito's palette for colour-blind readers, in the order in which data flows.
 PIPE_COLOURS = {
@@ -39,6 +43,18 @@ def size_pt(ax: Axes) -> tuple[float, float]:
 def short(text: object, length: int = 36) -> str:
     line = " ".join(str(text).split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def product_name(product: Product) -> str:
+    return short(product, 44)
+
+
+def set_time_axis(ax: Axes, span_us: float) -> None:
+    """The data stay in microseconds, and the labels take the unit that suits the span."""
+    unit, unit_us = time_unit(span_us)
+    ax.set_xlabel(f"time ({unit})")
+    ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda time_us, _: f"{time_us / unit_us:,.12g}"))
 
 
 def set_title(ax: Axes, title: str, notes: Iterable[str] = ()) -> None:
