@@ -28,7 +28,7 @@ def trace_html(trace: Trace) -> str:
         ),
         markup.bullets(_shortened(list(hazards))),
         markup.paragraph(f"Evidence: {trace.product.evidence}"),
-        markup.bullets(view.notes()),
+        markup.bullets(view.notes("`trace.summary()` has the rest of the notes.")),
     )
 
 

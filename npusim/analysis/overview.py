@@ -65,6 +65,8 @@ class Overview:
         self.elapsed, self.parts_us = self.work.elapsed, time_parts_us(self.work)
         self._calls = self.work.queued
         self._ops = groups.by_op(self._calls)
+        has_modules = any(call.module for call in self._calls)
+        self._modules = groups.module_tree(self._calls) if has_modules else []
         self._total_us = sum(group.time_us for group in self._ops) or 1.0
 
     def answer(self) -> dict[str, str]:
@@ -82,25 +84,24 @@ class Overview:
         if spans_us := [(c.start_us, c.end_us) for c in self._calls if _part(c) == "collectives"]:
             time_us = covered_us(spans_us)
             hidden = max(0.0, 1 - self.parts_us["collectives"] / time_us)
-            lines["Collectives"] = f"{format_time(time_us)}, {hidden:.0%} hidden behind kernels"
-            if waits_us := sum(call.peers_us for call in self._calls):
-                lines["Collectives"] += (
-                    f", after {format_time(waits_us)} of waiting for other ranks"
-                )
+            text = f"{format_time(time_us)}, {hidden:.0%} hidden behind kernels"
+            waits_us = sum(call.peers_us for call in self._calls)
+            waits = f", and {format_time(waits_us)} of waiting for other ranks"
+            lines["Collectives"] = text + waits * (waits_us >= 0.01 * time_us)
         if setup := self.setup.queued:
-            size = (
-                f"{format_time(self.setup.elapsed_us)} more in {format_count(len(setup), 'call')}"
-            )
-            lines["Set-up"] = f"{size}, led by {groups.by_op(setup)[0].name}"
+            time, calls = format_time(self.setup.elapsed_us), format_count(len(setup), "call")
+            lines["Set-up"] = f"{time} more in {calls}, led by {groups.by_op(setup)[0].name}"
         return lines
 
     def _limit(self) -> str:
-        time_us = self.elapsed.time_us or 1.0
+        shares = {part: us / (self.elapsed.time_us or 1) for part, us in self.parts_us.items()}
         if self.elapsed.limit == "host":
-            queuing = f"It takes {format_time(self.elapsed.host_us)} to queue the calls"
-            return f"the host. {queuing}, and the device idles for {self.parts_us['host'] / time_us:.0%} of the time."
-        part = max(list(PARTS)[:-1], key=self.parts_us.__getitem__)
-        text = f"the device, which spends {self.parts_us[part] / time_us:.0%} of the time {PARTS[part]}."
+            text = f"the host. It takes {format_time(self.elapsed.host_us)} to queue the calls, "
+            text += f"and the device idles for {shares['host']:.0%} of the time."
+            most = [g for g in self._modules if 2 * g.host_us > self.elapsed.host_us and g.depth]
+            return text + (f" Most of that is in {_inner_name(most[-1])}." if most else "")
+        part = max(list(PARTS)[:-1], key=shares.__getitem__)
+        text = f"the device, which spends {shares[part]:.0%} of the time {PARTS[part]}."
         ops = groups.by_op(call for call in self._calls if _part(call) == part)
         if ops and (cause := CAUSES.get(ops[0].bound)):
             text += f" The costliest is {ops[0].name}, bound by {cause.name}."
@@ -135,11 +136,11 @@ class Overview:
         return Table(("op", *self._headers(), ">80% in", "bound"), rows)
 
     def modules(self, most: int | None = _ROWS) -> Table:
-        found = groups.module_tree(self._calls) if any(c.module for c in self._calls) else []
-        rows = []
-        for group in self._costliest(found, most):
-            name = group.name.partition(".")[2] if group.depth else group.name
-            rows.append((_INDENT * group.depth + name, *self._cells(group)))
+        found = self._modules
+        rows = [
+            (_INDENT * group.depth + _inner_name(group), *self._cells(group))
+            for group in self._costliest(found, most)
+        ]
         headers = ("module", *self._headers())
         return Table(headers, _with_rest(rows, found, headers))
 
@@ -157,40 +158,31 @@ class Overview:
         ]
         return Table(("kernel line", "instruction", ">per core", ">pipe busy"), rows)
 
-    def notes(self) -> list[str]:
-        """The few assumptions that bear on most of the time."""
+    def notes(self, pointer: str = "") -> list[str]:
+        """The few assumptions that bear on most of the time. `pointer` ends them if more exist."""
         lines = []
         if self.elapsed.limit == "host":
-            lines.append(self._host_note())
+            mean = format_time(self.elapsed.host_us / len(self._calls))
+            lines.append(f"The product's host takes {mean} for the mean call; yours may differ.")
         elif self._calls and not any(c.host_us or c.dispatch != "eager" for c in self._calls):
             lines.append("The trace holds no time of the host's, so it gives device time alone.")
         noted = defaultdict(list)
         for call in self._calls:
-            for note in set(call.notes):
+            for note in dict.fromkeys(call.notes):
                 noted[note].append(call)
-        ranked = sorted(
-            (Group(*pair) for pair in noted.items()), key=lambda g: (-g.time_us, g.name)
-        )
+        ranked = sorted((Group(*pair) for pair in noted.items()), key=lambda g: -g.time_us)
         shown = [g for g in ranked[:_NOTES] if g.time_us >= _LEAST_NOTED_SHARE * self._total_us]
         for group in shown:
             (line,) = note_lines((op.name, group.name) for op in groups.by_op(group.calls))
             lines.append(f"{self._share(group.time_us, False)} of device time, in {line}")
-        if len(shown) < len(ranked):
-            lines.append(
-                "The JSON and the report also have the notes that bear on less of the time."
-            )
-        return lines
-
-    def _host_note(self) -> str:
-        mean = format_time(self.elapsed.host_us / len(self._calls))
-        return f"The host takes {mean} for the mean call, by the product's `host` fields. Yours may differ."
+        return lines + [pointer] * bool(pointer and len(shown) < len(ranked))
 
     def _headers(self) -> list[str]:
         """The host's time is given where it is the limit."""
         return [">calls", *[">host"] * (self.elapsed.limit == "host"), ">device", ">share"]
 
     def _cells(self, group: Group) -> list[str]:
-        host = [format_time(sum(c.host_us for c in group.calls))] * (self.elapsed.limit == "host")
+        host = [format_time(group.host_us)] * (self.elapsed.limit == "host")
         return [
             f"{len(group.calls):,}",
             *host,
@@ -204,9 +196,14 @@ class Overview:
     def _costliest(self, tree: Sequence[Group], most: int | None) -> list[Group]:
         """In their order. A group costs no less than its parts, so those that hold them stay."""
         is_host = self.elapsed.limit == "host"
-        costs_us = [max(g.time_us, is_host * sum(c.host_us for c in g.calls)) for g in tree]
+        costs_us = [max(g.time_us, is_host * g.host_us) for g in tree]
         kept = sorted(range(len(tree)), key=lambda at: -costs_us[at])[:most]
         return [tree[at] for at in sorted(kept)]
+
+
+def _inner_name(module: Group) -> str:
+    """Without the class of the outermost module, which the row above it gives."""
+    return module.name.partition(".")[2] if module.depth else module.name
 
 
 def _with_rest(

@@ -23,7 +23,7 @@ _LEAST_GAIN = 0.01
 _LEAST_SHARE = 0.05
 # Changes that simulate every kernel of a run again are tried for only this many of its bounds.
 _MOST_BOUNDS = 2
-_GRAPH = "Replaying the calls as a graph, with a new one after each wait of the host"
+_GRAPH = "A graph in place of the calls between two waits of the host"
 # Numbers of earlier calls to replay to warm L2. The first that gives the same traffic is used.
 _LEAD_INS = (0, 2, 8, 32, 128, 512)
 _FINEST_LINE_BYTES = 32
@@ -89,7 +89,8 @@ def suggest_for_run(trace: Trace) -> list[Suggestion]:
             found.append(Suggestion(description, time_us * (1 - gain), gain, overrides))
 
     if parts_us["host"] >= _LEAST_SHARE * time_us > 0:
-        attempt(_GRAPH, {}, lambda _: True, _as_graphs(calls))
+        attempt(_GRAPH, {}, _is_any, _as_graphs(calls))
+        attempt("A host twice as fast", _host_costs(product, 0.5), _is_any)
     links = {"interconnect": parts_us["collectives"], "link": parts_us["copies"]}
     for description, overrides, _ in _products(calls, product, links, time_us):
         attempt(description, overrides, _takes_cores)
@@ -100,6 +101,15 @@ def suggest_for_run(trace: Trace) -> list[Suggestion]:
     for description, overrides, _ in _products(calls, product, dict(bounds), time_us):
         attempt(description, overrides, _is_own)
     return sorted(found, key=lambda suggestion: suggestion.duration_us)
+
+
+def _host_costs(product: Product, factor: float) -> dict[str, Any]:
+    costs_us = {name: getattr(product.host, f"{name}_us") for name in _HOST_COSTS}
+    return {f"host.{name}": f"{factor * cost_us:.6g}us" for name, cost_us in costs_us.items()}
+
+
+def _is_any(call: Call) -> bool:
+    return True
 
 
 def _takes_cores(call: Call) -> bool:
@@ -115,7 +125,7 @@ def _elapsed_us(
 ) -> float:
     if not any(call.host_us for call in trace.queued):
         # A trace that was stored without the host's time is compared without it.
-        overrides = overrides | {f"host.{cost}": "0us" for cost in _HOST_COSTS}
+        overrides = overrides | _host_costs(trace.product, 0)
     return replay(calls, load_product(trace.product, overrides), is_same).elapsed_us
 
 

@@ -41,7 +41,7 @@ def print_answer(out: Console, view: Overview) -> None:
 
 def print_grounds(out: Console, view: Overview) -> None:
     out.print(plain(f"\nEvidence: {view.work.product.evidence}"))
-    for note in view.notes():
+    for note in view.notes("The JSON and `npusim report` have the rest of the notes."):
         out.print(terminal_text(f"Note: {note}"))
 
 

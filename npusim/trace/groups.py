@@ -24,6 +24,10 @@ class Group:
         return sum((call.duration_us for call in self.calls), 0.0)
 
     @property
+    def host_us(self) -> float:
+        return sum((call.host_us for call in self.calls), 0.0)
+
+    @property
     def bound(self) -> str:
         """What bounds most of its time."""
         bounds_us: dict[str, float] = defaultdict(float)

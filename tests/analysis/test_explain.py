@@ -60,6 +60,18 @@ def test_the_cause_is_named_and_each_gain_is_what_a_run_gives(work, causes, chan
         assert suggestion.gain > 0
 
 
+def test_a_collective_is_bound_by_the_links_and_its_wait_is_told():
+    def work(device, _):
+        device.timeline.hold(0, 2000)
+        device.call("HcclAllReduce", device.empty([1 << 26], "float16"), 8)
+
+    found = explain(run(work))
+    assert found.cause == "interconnect" and "for other ranks" in found.text
+    (links,) = found.suggestions
+    assert links.duration_us == pytest.approx(run(work, links.overrides).total_us)
+    assert 0.4 < links.gain < 0.5
+
+
 def test_unaligned_rows_are_pointed_out():
     def cut(first, length):
         def work(device, _):

@@ -1,11 +1,12 @@
 import io
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from npusim import Device, NpusimError, load_product
+from npusim import Device, NpusimError, load_product, load_trace, region
 from npusim.analysis.plots.window import Bins, Window
 from npusim.frontends.pypto_pro import language as pl
 from npusim.trace import Trace
@@ -14,6 +15,7 @@ PLOTS = ["timeline", "roofline", "bandwidth", "buffer_use", "top_ops", "products
 TABLES = [
     "time_by_op",
     "time_by_module",
+    "time_by_region",
     "time_by_source",
     "pipe_utilisation",
     "stalls",
@@ -59,7 +61,39 @@ def link(sampled):
     return Trace(sampled.product, True, sampled.calls[:1])
 
 
-@pytest.mark.parametrize("kind", ["empty", "vector", "sampled", "link"])
+@pytest.fixture(scope="module")
+def streams():
+    device = Device("a3", timing_only=True)
+    x, y = (device.empty([1 << 22], "float16") for _ in range(2))
+    side = device.timeline.new_stream()
+    for step in range(3):
+        with region(f"step {step}"):
+            device.call("aclrtMemcpy", x, None)
+            device.timeline.hold(side, device.timeline.ready_us(side) + 50)
+            with device.on_stream(side):
+                device.call("HcclAllReduce", y, 2, out=y)
+            device.call("aclnnInplaceAdds", x, 1.0)
+    return device.trace
+
+
+@pytest.fixture
+def selection(streams):
+    return streams.select(op="Hccl*")
+
+
+@pytest.fixture
+def copies(streams):
+    return streams.select(op="aclrtMemcpy")
+
+
+@pytest.fixture
+def stored():
+    return load_trace(Path(__file__).parents[2] / "traces" / "pytorch-v1.trace")
+
+
+@pytest.mark.parametrize(
+    "kind", ["empty", "vector", "sampled", "link", "streams", "selection", "copies", "stored"]
+)
 def test_every_trace_has_every_table_and_plot(kind, request, vector):
     trace = request.getfixturevalue(kind)
     for name in TABLES:
@@ -144,17 +178,53 @@ def test_buffer_use_shows_only_heights_that_kernels_hold(vector):
 
 def test_the_timeline_zooms_and_says_when_it_is_a_sample(vector, sampled):
     ax = vector.plot_timeline("aclnnAdd", ["vector3"], new_axes())
-    assert ax.get_xlim() == pytest.approx((vector.calls[1].start_us, vector.total_us))
+    assert ax.get_xlim() == pytest.approx((vector.calls[1].start_us, vector.calls[1].end_us))
     assert ax.get_yticklabels()[-1].get_text() == "vector3 MTE3"
     assert "sample" not in words(ax)
     said = words(sampled.plot_timeline(-1, ax=new_axes()))
     assert "sample" in said and "skipped" in said
 
 
-@pytest.mark.parametrize("bad", [{"call": 2}, {"call": "Add"}, {"cores": "cube0"}, {"cores": 0}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"call": 2},
+        {"call": "Add"},
+        {"cores": "cube0"},
+        {"cores": 0},
+        {"by": "op"},
+        {"by": "stream", "cores": 1},
+    ],
+)
 def test_a_wrong_call_or_core_is_refused(vector, bad):
     with pytest.raises(NpusimError):
         vector.plot_timeline(**bad, ax=new_axes())
+
+
+def test_a_long_run_is_drawn_by_stream_with_the_time_of_each(streams):
+    ax = streams.plot_timeline(ax=new_axes())
+    rows = [label.get_text().partition("\n")[0] for label in ax.get_yticklabels()]
+    assert rows == ["region", "host", "stream 0", "stream 1"]
+    assert "step 2" in words(ax)
+    layers = (patch.get_data() for patch in ax.patches if hasattr(patch, "get_data"))
+    _, *areas_us = (((top - base) * np.diff(edges)).sum() for top, edges, base in layers)
+    calls = streams.queued
+    assert sum(areas_us) == pytest.approx(sum(c.end_us - c.start_us + c.peers_us for c in calls))
+
+
+def test_folded_cores_and_skipped_iterations_look_as_they_do_in_a_full_run():
+    def opacity(**options):
+        device = Device("a2", timing_only=True, overrides={"vector.cores": 4}, **options)
+        device.call("aclnnAdds", device.empty([1 << 23], "float16"), 1.0)
+        ax = device.trace.plot_timeline(cores="all", ax=new_axes())
+        rows = len(ax.get_yticklabels())
+        # For each pipe of each core, how busy each fifth of the run looks.
+        pixels = np.asarray(ax.images[0].get_array())[..., 3] / 255
+        return pixels.reshape(rows, -1, 5, pixels.shape[1] // 5).mean(axis=(1, 3)), words(ax)
+
+    (sample, said), (full, _) = opacity(), opacity(shortcuts=False)
+    assert "skipped" in said and full[-4:].max() > 0.5
+    np.testing.assert_allclose(sample, full, atol=0.06)
 
 
 def test_names_stay_text(vector):

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from npusim import Device
+from npusim import Device, Tiling, region
+from npusim.analysis import perfetto
 from npusim.analysis.perfetto import write_perfetto
 
 
@@ -33,10 +34,59 @@ def test_every_instruction_is_a_slice_and_none_overlap(tmp_path, timing_only):
     assert sorted(sizes) == sorted(
         device.trace.instructions.groupby(["core", "pipe"], observed=True).size()
     )
-    calls = tracks["call", 1, 1]
-    assert calls[0][0] == 0
-    assert sum(calls[-1]) == pytest.approx(device.trace.total_us, abs=1e-3)
+    assert tracks["host", 1, 1][0][0] == 0
+    assert sum(tracks["call", 1, 2][-1]) == pytest.approx(device.trace.elapsed_us, abs=1e-3)
     assert document["otherData"]["sampled"] is timing_only
+
+
+def slices_by_track(document):
+    events = document["traceEvents"]
+    names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    found = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            found[names[event["tid"]]].append(event)
+    return found
+
+
+def test_the_host_and_each_stream_have_tracks_with_copies_and_waits(tmp_path):
+    device = Device(timing_only=True)
+    x, y = (device.empty([1 << 24], "float32") for _ in range(2))
+    side = device.timeline.new_stream()
+    with region("work"):
+        device.call("aclnnInplaceAdds", x, 2.0, tiling=Tiling(cores=24))
+    with device.on_stream(side):
+        device.call("aclnnInplaceAdds", y, 2.0)
+        device.timeline.hold(side, device.timeline.ready_us(side) + 30)
+        device.call("HcclAllReduce", y, 2, out=y)
+    device.synchronize()
+    device.call("aclrtMemcpy", None, x)
+    found = slices_by_track(exported(device.trace, tmp_path))
+    names = {track: [event["name"] for event in events] for track, events in found.items()}
+    assert names["host"][2:] == ["HcclAllReduce", "waiting", "aclrtMemcpy"]
+    assert names["stream 0 regions"] == ["work"]
+    assert names["stream 0 calls"] == ["aclnnInplaceAdds", "aclrtMemcpy"]
+    beside, wait, _ = found["stream 1 calls"]
+    assert (wait["name"], wait["dur"]) == ("waiting for other ranks", pytest.approx(30, abs=2e-3))
+    slowed = device.trace.calls[1]
+    assert slowed.slowed_us > 0
+    assert beside["ts"] + beside["dur"] == pytest.approx(slowed.end_us, abs=2e-3)
+    last_us = max(event["ts"] + event["dur"] for event in found["MTE3"])
+    assert last_us == pytest.approx(slowed.end_us, rel=0.02)
+
+
+def test_a_long_run_has_the_instructions_of_equal_launches_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(perfetto, "_MOST_INSTRUCTIONS", 1)
+    device = Device(timing_only=True)
+    x = device.empty([64], "float32")
+    device.warm(x)
+    for _ in range(4):
+        device.call("aclnnInplaceAdds", x, 2.0)
+    document = exported(device.trace, tmp_path)
+    found = slices_by_track(document)
+    assert len(found["V"]) == len({call.kernels[0] for call in device.trace.calls}) < 4
+    assert len(found["stream 0 kernels"]) == 4
+    assert "only the first" in document["otherData"]["instructions"]
 
 
 def test_an_empty_trace_is_valid_json(tmp_path):

@@ -67,7 +67,7 @@ def test_the_vendors_example_runs_as_it_stands(tmp_path):
     (tmp_path / "s.py").write_text(textwrap.dedent(script))
     result = python("-m", "npusim", "exec", "s.py")
     assert (result.returncode, result.stdout) == (0, "npu:0 True True\n"), result.stderr
-    for text in ("ELEWISE_ADD", "100.0% modelled", "s.py:6"):
+    for text in ("ELEWISE_ADD", "Elapsed:", "100% modelled", "s.py:6"):
         assert text in result.stderr
 
 

@@ -43,7 +43,9 @@ def report(trace, folder, *options):
 
 def test_a_report_holds_everything_in_one_file(trace, tmp_path):
     page = report(trace, tmp_path, "--top", "1")
-    assert f"{trace.total_us:,.2f} µs" in page.texts
+    answer = page.texts[page.texts.index(f"{trace.elapsed_us:.1f} µs") :][:4]
+    assert "80% interval" in answer[1] and answer[3].startswith("The limit is the host")
+    assert "A host twice as fast" in page.texts
     assert f"Evidence: {trace.product.evidence}" in page.texts
     assert {note for call in trace.calls for note in call.notes} <= set(page.texts)
     assert set(trace.product.marks) <= set(page.texts)
@@ -78,7 +80,7 @@ def test_users_text_stays_text(trace, tmp_path):
     assert "script" not in page.tags
     for place in ("op", "module", "source", "inner", "note", "hazard", "line"):
         assert odd(place) in page.texts
-    assert f"npusim report: {odd('product')} (Atlas A2)" in page.texts
+    assert f"npusim report: {odd('product')} (based on Atlas A2)" in page.texts
 
 
 def test_an_empty_trace_still_says_what_it_would_rest_on(tmp_path):

@@ -31,18 +31,18 @@ def plot_top_ops(trace: Trace, count: int = 10, ax: Axes | None = None) -> Axes:
     if not total_us:
         style.set_time_axis(ax, 0)
         return style.say_empty(ax)
-    lengths_us = times_us
+    hosts_us, shift = [0.0], 0.0
     if work.elapsed.limit == "host":
-        hosts_us = [sum(call.host_us for call in group.calls) for group in ops]
-        device = ax.barh(rows - 0.12, times_us, 0.5, color=SERIES_COLOURS[0])
-        host = ax.barh(rows + 0.25, hosts_us, 0.24, color=LIGHT_GREY)
+        hosts_us = [group.host_us for group in ops]
+        device = ax.barh(rows + (shift := -0.14), times_us, 0.5, color=SERIES_COLOURS[0])
+        host = ax.barh(rows + 0.27, hosts_us, 0.24, color=LIGHT_GREY)
         style.set_legend(ax, {"on the device": device, "on the host,\n which is the limit": host})
-        lengths_us = list(map(max, times_us, hosts_us))
     else:
         ax.barh(rows, times_us, 0.7, color=SERIES_COLOURS[0])
     names = [f"{style.short(group.name)} ({len(group.calls):,})" for group in ops]
     ends = [f"{format_time(g.time_us)}, {g.time_us / total_us:.0%}, bound: {g.bound}" for g in ops]
-    _label_bars(ax, names, lengths_us, ends)
+    _label_bars(ax, names, times_us, ends, shift)
+    ax.set_xlim(right=max(ax.get_xlim()[1], 1.02 * max(hosts_us)))
     ax.set_ylabel("op (calls)")
     return ax
 
@@ -90,10 +90,12 @@ def plot_products(
     return ax
 
 
-def _label_bars(ax: Axes, names: list[str], lengths: list[float], ends: list[str]) -> None:
+def _label_bars(
+    ax: Axes, names: list[str], lengths: list[float], ends: list[str], shift: float = 0.0
+) -> None:
     ax.set_yticks(range(len(names)), names, fontsize=SMALL + 1, parse_math=False)
     for row, (length, text) in enumerate(zip(lengths, ends, strict=True)):
-        end = length, row
+        end = length, row + shift
         ax.annotate(text, end, (4, 0), textcoords="offset points", va="center", fontsize=SMALL)
     ax.set(xlim=(0, 1.45 * max(lengths)), ylim=(len(names) - 0.4, -0.6))
     style.set_time_axis(ax, max(lengths))

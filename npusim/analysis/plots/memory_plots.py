@@ -96,11 +96,18 @@ def _plot_buffers_by_kernel(window: Window, product: Product, ax: Axes | None) -
     names = [name for name in times_us if any(run.name == name for run in runs)][:_KERNELS]
     ax = style.axes(ax, 1.6 + 0.35 * len(names))
     legend: dict[str, Artist] = {}
-    for place, (space, colour) in enumerate(zip(_LINE_WIDTHS, SERIES_COLOURS, strict=False)):
-        held = [max(r.buffer_bytes.get(space, 0) for r in runs if r.name == name) for name in names]
-        if any(held):
-            holds, rows = product.capacity_bytes(space), np.arange(len(names)) + 0.17 * (place - 2)
-            bars = ax.barh(rows, 100 * np.array(held) / holds, 0.17, color=colour)
+    held = np.array(
+        [
+            [max(r.buffer_bytes.get(space, 0) for r in runs if r.name == name) for name in names]
+            for space in _LINE_WIDTHS
+        ]
+    )
+    # A kernel's bars lie side by side, about the middle of its row.
+    places = np.arange(len(names)) + 0.18 * ((held > 0).cumsum(0) - ((held > 0).sum(0) + 1) / 2)
+    for space, colour, sizes, rows in zip(_LINE_WIDTHS, SERIES_COLOURS, held, places, strict=False):
+        if sizes.any():
+            holds = product.capacity_bytes(space)
+            bars = ax.barh(rows, 100 * sizes / holds, 0.18, color=colour)
             name = "unified" if space is Space.UB else space.upper()
             legend[f"{name}, {format_bytes(holds)}"] = bars[0]
     labels = [f"{style.short(name, 26)}, {format_time(times_us[name])}" for name in names]

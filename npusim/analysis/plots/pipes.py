@@ -53,7 +53,7 @@ def plot_pipes(window: Window, cores: Cores = None, ax: Axes | None = None) -> A
     style.set_legend(ax, {", ".join(head[1:]): Patch(color=GREY)} | legend)
     notes = ["Paler is less busy."] if tracks else []
     if any(run.sampled for run in window.launches):
-        notes.append("A sample: cores that are alike are drawn from one of them.")
+        notes.append("A sample: one core is drawn for those that are alike.")
     if has_skips:
         notes.append("Even stretches are skipped iterations, filled in with their mean.")
     if len(shown) < len(every):
@@ -96,7 +96,9 @@ def _occupancy(window: Window, first: int, tracks: list[Track]) -> tuple[Array, 
     """For each row and bin, the share that was busy; and whether any iterations were skipped."""
     busy, has_skips = Bins(window, first + len(tracks), _BINS), False
     for run, origins_us in window.launches.items():
-        busy.add_span(origins_us, _HEAD.index("launch"), 0, run.launch_us)
+        # Until its first instruction, a kernel is still fetching its code.
+        first_us = run.instructions["start_us"].min() if len(run.instructions) else run.launch_us
+        busy.add_span(origins_us, _HEAD.index("launch"), 0, first_us)
         if run.unit == "link":
             busy.add_span(origins_us, _HEAD.index("link"), run.launch_us, run.duration_us)
         recorded, done = _recorded(run), run.instructions

@@ -1,7 +1,7 @@
 """A run by region, host, stream and kernel. A row is filled as high as it is busy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -19,6 +19,7 @@ from npusim.trace.groups import grouped, region_spans
 from npusim.trace.summaries import stretch, timed_kernels
 
 _BINS, _STREAMS, _LEVELS = 400, 8, 2
+_SMOOTHING = np.hanning(11)
 # In the height of a stream's row.
 _REGION_HEIGHT, _HOST_HEIGHT, _GAP = 0.3, 0.5, 0.1
 _OTHERS, _WAITS = "other kernels", "waiting for other ranks"
@@ -88,14 +89,19 @@ class _Rows:
         bottom = self.add(label, height)
         self.ax.axhspan(bottom, bottom + height, fill=False, edgecolor=LIGHT_GREY, linewidth=0.5)
         below: Array = np.full(_BINS, bottom)
+        layers = [(colour, spans) for colour, spans in layers if spans]
+        # Bins that beat against a model's layers would show a pattern that is not there.
+        is_dense = sum(len(spans) for _, spans in layers) > _BINS
         for colour, spans in layers:
-            if spans:
-                edges_us, shares = self._shares(spans)
-                above = below + height * shares
-                self.ax.stairs(above, edges_us, baseline=below, fill=True, color=colour, lw=0)
-                below = above
+            edges_us, shares = self._shares(spans)
+            if is_dense:
+                padded = np.pad(shares, len(_SMOOTHING) // 2, "symmetric")
+                shares = np.convolve(padded, _SMOOTHING / _SMOOTHING.sum(), "valid")
+            above = below + height * shares
+            self.ax.stairs(above, edges_us, baseline=below, fill=True, color=colour, lw=0)
+            below = above
 
-    def _shares(self, spans: Sequence[tuple[float, float]]) -> tuple[Array, Array]:
+    def _shares(self, spans: _Spans) -> tuple[Array, Array]:
         bins, ones = Bins(self._window, 1, _BINS), np.ones(len(spans), np.intp)
         starts_us, ends_us = np.array(spans).T
         bins.add(np.zeros(1), 0 * ones, starts_us, ends_us, ones)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
-from npusim.base.units import time_unit
+from npusim.base.units import format_time, time_unit
 from npusim.product import Product
 
 # Okabe and Ito's palette for colour-blind readers, in the order in which data flows.
@@ -49,12 +49,22 @@ def product_name(product: Product) -> str:
     return short(product, 44)
 
 
-def set_time_axis(ax: Axes, span_us: float) -> None:
-    """The data stay in microseconds, and the labels take the unit that suits the span."""
-    unit, unit_us = time_unit(span_us)
-    ax.set_xlabel(f"time ({unit})")
-    ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda time_us, _: f"{time_us / unit_us:,.12g}"))
+class _TicksFrom(MaxNLocator):
+    def __init__(self, origin: float) -> None:
+        super().__init__(7, steps=[1, 2, 5, 10])
+        self._origin = origin
+
+    def tick_values(self, vmin: float, vmax: float) -> list[float]:
+        ticks = super().tick_values(vmin - self._origin, vmax - self._origin)
+        return [tick + self._origin for tick in ticks]
+
+
+def set_time_axis(ax: Axes, span_us: float, start_us: float = 0.0) -> None:
+    """The data stay in microseconds. Labels suit the span, and count from a late start."""
+    (unit, unit_us), origin_us = time_unit(span_us), start_us * (start_us > span_us)
+    ax.set_xlabel(f"time ({unit})" + f" from {format_time(origin_us)}" * bool(origin_us))
+    ax.xaxis.set_major_locator(_TicksFrom(origin_us))
+    ax.xaxis.set_major_formatter(lambda us, _: f"{round(us - origin_us, 4) / unit_us + 0:,g}")
 
 
 def set_title(ax: Axes, title: str, notes: Iterable[str] = ()) -> None:

@@ -84,7 +84,7 @@ class Window:
         """Axes over this window, with their title. If nothing ran, they say so."""
         ax = style.axes(ax, height_in)
         ax.set_ylabel(y_label)
-        style.set_time_axis(ax, self.end_us - self.start_us)
+        style.set_time_axis(ax, self.end_us - self.start_us, self.start_us)
         style.set_title(ax, f"{subject} of {self.name}")
         if not self.launches:
             return style.say_empty(ax)
