@@ -21,9 +21,7 @@ class Elapsed(NamedTuple):
 def elapsed(calls: Sequence[Call], host_spread: float) -> Elapsed:
     """The time of other calls that lie between these is left out."""
     time_us = sum(map(_span_us, _unbroken(calls)))
-    # The host sets the pace for as long as calls start the moment that it has queued them.
-    paced_us = sum(c.host_us for c in calls if c.start_us <= c.issued_us + c.host_us + _ROUNDING_US)
-    paced_us = min(paced_us, time_us)
+    paced_us = min(_paced_us(calls), time_us)
     total_us, ends_us = sum(call.duration_us for call in calls), calls_interval_us(calls)
     low_us, high_us = (
         paced_us * host_factor + (time_us - paced_us) * end_us / (total_us or 1)
@@ -44,6 +42,24 @@ def covered_us(spans_us: Iterable[tuple[float, float]]) -> float:
     for start_us, end_us in sorted(spans_us):
         total_us += max(0.0, end_us - max(start_us, reached_us))
         reached_us = max(reached_us, end_us)
+    return total_us
+
+
+def _paced_us(calls: Sequence[Call]) -> float:
+    """For how long the host sets the pace, as calls start the moment that it has queued them."""
+    total_us = ahead_us = free_us = reached_us = 0.0
+    for call in calls:
+        if call.issued_us > free_us + _ROUNDING_US:
+            ahead_us = 0.0
+        free_us = call.issued_us + call.host_us
+        if call.start_us > free_us + _ROUNDING_US:
+            ahead_us += call.host_us
+        elif call.start_us >= reached_us:
+            # The device has caught up, so the host's lead since it last waited gained nothing.
+            total_us, ahead_us = total_us + ahead_us + call.host_us, 0.0
+        else:
+            total_us += call.host_us
+        reached_us = max(reached_us, call.end_us)
     return total_us
 
 

@@ -132,6 +132,17 @@ def test_a_graph_helps_a_run_that_the_host_limits():
     assert graph.duration_us == pytest.approx(2 * 15 + device.trace.total_us)
 
 
+def test_the_host_is_the_limit_if_the_device_keeps_catching_up(made):
+    # The host takes 10 us a call. Of every four, one takes 31 us and holds up the three after it.
+    starts_us, times_us = [10, 41, 42, 43], [31.0, 1.0, 1.0, 1.0]
+    calls = [
+        {"host_us": 10.0, "start_us": 40.0 * turn + start_us, "us": us}
+        for turn in range(10)
+        for start_us, us in zip(starts_us, times_us, strict=True)
+    ]
+    assert made(*calls).elapsed.limit == "host"
+
+
 @pytest.mark.parametrize(
     ("op", "argument", "field"),
     [("HcclAllReduce", 8, "interconnect.server.bandwidth"), ("aclnnAdds", 1.0, "hbm.bandwidth")],

@@ -79,14 +79,13 @@ def plot_products(
         legend.append((label, bars))
         left_us = left_us + widths_us
     marks = ax.vlines(totals_us, rows - 0.4, rows + 0.4, GREY, linewidth=2)
-    legend.insert(0, ("elapsed time", marks))
     names = [style.product_name(one.product) for one in traces]
     names = [f"{n} ({row + 1})" if names.count(n) > 1 else n for row, n in enumerate(names)]
     ends = [f"{format_time(total_us)} elapsed" for total_us in totals_us]
     for row in range(1, len(traces)) if totals_us[0] else ():
         ends[row] += f" ({totals_us[row] / totals_us[0]:.0%})"
     _label_bars(ax, names, np.maximum(left_us, totals_us).tolist(), ends)
-    style.set_legend(ax, legend)
+    style.set_legend(ax, [("elapsed time", marks), *legend])
     return ax
 
 
