@@ -87,8 +87,10 @@ def _answer(trace: Trace, view: Overview, top: int) -> Iterator[str]:
     yield _parts_bar(view.parts_us)
     yield facts(lines.items())
     if top:
-        nothing = paragraph("None of the changes that were simulated saves 1% of the time.")
+        nothing = paragraph("No change that could be simulated saves 1% of the time.")
         yield suggestions_html(suggest_for_run(view.work)) or nothing
+        if any(call.arguments is None for call in view.work.calls):
+            yield paragraph("Your own kernels keep their time here, as a trace does not hold them.")
 
 
 def _parts_bar(parts_us: dict[str, float]) -> str:

@@ -1,6 +1,7 @@
 """Changes that might speed up a call or a whole run, each tried by simulating it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import isclose
 from typing import Any
@@ -78,28 +79,27 @@ def suggest_for_run(trace: Trace) -> list[Suggestion]:
         is_same: Callable[[Call], bool],
         changed: Sequence[Call] = calls,
     ) -> None:
-        try:
-            if is_same not in baselines_us:
-                baselines_us[is_same] = _elapsed_us(trace, calls, {}, is_same)
-            gain = 1 - _elapsed_us(trace, changed, overrides, is_same) / baselines_us[is_same]
-        except NpusimError:
-            # Such as an old trace with a call that is now refused.
-            return
+        if is_same not in baselines_us:
+            baselines_us[is_same] = _elapsed_us(trace, calls, {}, is_same)
+        gain = 1 - _elapsed_us(trace, changed, overrides, is_same) / baselines_us[is_same]
         if gain >= _LEAST_GAIN:
             found.append(Suggestion(description, time_us * (1 - gain), gain, overrides))
 
     if parts_us["host"] >= _LEAST_SHARE * time_us > 0:
         attempt(_GRAPH, {}, _is_any, _as_graphs(calls))
         attempt("A host twice as fast", _host_costs(product, 0.5), _is_any)
+    # An old trace may hold a call that is now refused, and a change may not suit an op.
     links = {"interconnect": parts_us["collectives"], "link": parts_us["copies"]}
     for description, overrides, _ in _products(calls, product, links, time_us):
-        attempt(description, overrides, _takes_cores)
+        with suppress(NpusimError):
+            attempt(description, overrides, _takes_cores)
     runs = launches(filter(_takes_cores, calls)).items()
     bounds_us = totals_us((run.bound, count * run.duration_us) for run, count in runs)
     # Faster kernels would only leave the device idle for longer.
     bounds = list(bounds_us.items())[: _MOST_BOUNDS * (trace.elapsed.limit == "device")]
     for description, overrides, _ in _products(calls, product, dict(bounds), time_us):
-        attempt(description, overrides, _is_own)
+        with suppress(NpusimError):
+            attempt(description, overrides, _is_own)
     return sorted(found, key=lambda suggestion: suggestion.duration_us)
 
 

@@ -19,7 +19,8 @@ def _whole_bytes(text: object) -> int:
 
 
 def _time_or_zero(text: object) -> float:
-    return 0.0 if text == "0 us" else units.MICROSECONDS.parse(text)
+    is_zero = str(text).replace(" ", "") in {f"0{unit}" for unit in units.MICROSECONDS.units}
+    return 0.0 if is_zero else units.MICROSECONDS.parse(text)
 
 
 def one_of(*choices: str) -> AfterValidator:

@@ -109,7 +109,7 @@ def elapsed_entry(elapsed: Elapsed) -> dict[str, Any]:
 
 
 def part_entry(calls: Sequence[Call], host_spread: float) -> dict[str, Any]:
-    return {"calls": sum(c.is_listed for c in calls), **elapsed_entry(elapsed(calls, host_spread))}
+    return {"calls": len(calls), **elapsed_entry(elapsed(calls, host_spread))}
 
 
 def region_entries(

@@ -1,10 +1,11 @@
 """Set-up, roll-ups, the limit and what would help, against times worked out by hand."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from npusim import Device, load_product, region
+from npusim import Device, load_product, load_trace, region
 from npusim.analysis.overview import Overview, time_parts_us
 from npusim.analysis.suggestions import suggest_for_run
 from npusim.base.units import format_time
@@ -156,6 +157,12 @@ def test_what_helps_a_run_is_what_a_run_with_that_change_gives(op, argument, fie
     best = suggest_for_run(run())[0]
     assert field in best.overrides
     assert best.duration_us == pytest.approx(run(best.overrides).elapsed_us)
+
+
+def test_a_trace_without_the_hosts_time_says_so_and_still_gets_advice():
+    trace = load_trace(Path(__file__).parents[2] / "traces" / "elementwise-v1.trace")
+    assert "no time of the host" in Overview(trace).notes()[0]
+    assert any("launch.base" in found.overrides for found in suggest_for_run(trace))
 
 
 @pytest.mark.parametrize(

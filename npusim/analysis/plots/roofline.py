@@ -24,7 +24,8 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
     points: dict[str, dict[KernelRun, tuple[float, float]]] = defaultdict(dict)
     times_us: dict[str, float] = defaultdict(float)
     left_out_us = 0.0
-    for call in trace.calls:
+    total_us = sum(call.duration_us for call in trace.queued)
+    for call in trace.queued:
         for run in call.kernels:
             work = run.cube_flops or run.vector_operations
             if work and (moved_bytes := run.read_bytes + run.written_bytes):
@@ -45,7 +46,7 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
         series.append((f"{len(rest)} more", rest, "o", LIGHT_GREY))
     for label, ops, marker, colour in series:
         x, y = zip(*(point for op in ops for point in points[op].values()), strict=True)
-        shares = np.array([runs_us[op, run] for op in ops for run in points[op]]) / trace.total_us
+        shares = np.array([runs_us[op, run] for op in ops for run in points[op]]) / total_us
         look: dict[str, Any] = {"color": colour, "marker": marker}
         areas = 20 + 2000 * np.minimum(shares, 0.15)
         ax.scatter(x, y, areas, edgecolor="white", lw=0.5, zorder=2 if ops is rest else 3, **look)
@@ -54,10 +55,10 @@ def plot_roofline(trace: Trace, ax: Axes | None = None) -> Axes:
     notes.insert(0, "A point is a kernel, and grows with its share of the time.")
     notes.append("One that L2 serves may lie above the HBM line.")
     if left_out_us:
-        share = f"{left_out_us / trace.total_us:.1%} of the time"
+        share = f"{left_out_us / total_us:.1%} of the time"
         notes.append(f"Kernels with no arithmetic or no traffic ({share}) are left out.")
     title = f"Roofline of {style.product_name(product)}"
-    style.set_title(ax, title, notes if trace.calls else ["Nothing ran on the device."])
+    style.set_title(ax, title, notes if trace.queued else ["Nothing ran on the device."])
     return ax
 
 

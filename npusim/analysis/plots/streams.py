@@ -66,6 +66,8 @@ def plot_streams(window: Window, ax: Axes | None = None) -> Axes:
         legend[_WAITS] = Patch(color=_WAIT_COLOUR)
     style.set_legend(ax, legend)
     notes = ["A row is filled as high as it is busy, so white is idle.", *window.notes]
+    if queuing and queuing[-1][1] < window.start_us:
+        notes.append("The host ran ahead, and queued all these calls earlier.")
     if len(shown) < len(streams):
         notes.append(f"Showing the busiest {len(shown)} of {len(streams)} streams.")
     style.add_notes(ax, notes)
