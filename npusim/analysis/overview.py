@@ -96,10 +96,13 @@ class Overview:
     def _limit(self) -> str:
         shares = {part: us / (self.elapsed.time_us or 1) for part, us in self.parts_us.items()}
         if self.elapsed.limit == "host":
-            text = f"the host. It takes {format_time(self.elapsed.host_us)} to queue the calls, "
-            text += f"and the device idles for {shares['host']:.0%} of the time."
-            most = [g for g in self._modules if 2 * g.host_us > self.elapsed.host_us and g.depth]
-            return text + (f" Most of that is in {_inner_name(most[-1])}." if most else "")
+            host_us = self.elapsed.host_us
+            most = [g for g in self._modules if 2 * g.host_us > host_us and "." in g.name]
+            where = f", mostly in {_inner_name(most[-1])}" if most else ""
+            queuing = f"It takes {format_time(host_us)} to queue the calls{where}"
+            return (
+                f"the host. {queuing}, and the device idles for {shares['host']:.0%} of the time."
+            )
         part = max(list(PARTS)[:-1], key=shares.__getitem__)
         text = f"the device, which spends {shares[part]:.0%} of the time {PARTS[part]}."
         ops = groups.by_op(call for call in self._calls if _part(call) == part)

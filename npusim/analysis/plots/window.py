@@ -49,10 +49,8 @@ class Window:
                 notes.append("Calls that are not in this selection are blank too.")
         else:
             index, notes = find_call(trace, call), []
-            calls, name = (
-                [trace.calls[index]],
-                f"{short(trace.calls[index].op)} (call {index}) on {name}",
-            )
+            calls = [trace.calls[index]]
+            name = f"{short(calls[0].op)} (call {index}) on {name}"
         starts_us: dict[KernelRun, list[float]] = {}
         for start_us, run in (timed for one in calls for timed in stretched_kernels(one)):
             starts_us.setdefault(run, []).append(start_us)
