@@ -51,7 +51,7 @@ h1 { font-size: 1.3rem }
 .parts { display: flex; height: 1.4rem; margin-top: .8rem }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
 .hazard { color: #b00020; font-weight: bold }
-th, td[style$=right] { white-space: nowrap }
+.part, th, td[style$=right] { white-space: nowrap }
 summary { cursor: pointer }
 footer { margin-top: 2rem; color: #666 }
 </style>"""
@@ -100,7 +100,7 @@ def _parts_bar(parts_us: dict[str, float]) -> str:
             colour, share = f"background:{_PART_COLOURS[part]}", time_us / total_us
             bar += f'<div style="width:{share:.2%};{colour}"></div>'
             key = f'<span class="key" style="{colour}"></span>'
-            keys.append(f"{key}{format_time(time_us)} {PARTS[part]}")
+            keys.append(f'<span class="part">{key}{format_time(time_us)} {PARTS[part]}</span>')
     return f'<div class="parts">{bar}</div><p>{" &ensp; ".join(keys)}</p>'
 
 
