@@ -17,6 +17,7 @@ from npusim.engine.clock import Clock, SharedLink
 from npusim.engine.costs import Costs
 from npusim.engine.hazards import HazardChecker
 from npusim.engine.memory import BlockMemory
+from npusim.engine.outlining import Outliner
 from npusim.engine.pipe import Flag
 from npusim.engine.pricing import Pricer
 from npusim.engine.skipping import Skipper
@@ -77,6 +78,7 @@ class Launch:
         self.track_pipes: list[Pipe] = []
         self.labels: dict[tuple[str, str], int] = {}
         self.checker = HazardChecker(costs.product, program, self.tracks)
+        self.outliner = Outliner(program, costs.product.transfers.line_bytes)
         self.row_count = 0
         self._rows: list[tuple[float, ...]] = []
         self._chunks: list[Array] = []
@@ -94,7 +96,7 @@ class Launch:
                     members = group.blocks if fold else (index,)
                     self.blocks[index] = Block(self, members, shortcuts.checked in kinds)
                 block = self.blocks[index]
-                block.issuers.append(Issuer(block, group.stream(index)))
+                block.issuers.append(Issuer(block, self.outliner.tap(group, index)))
         self.running: list[Block] = []
         self._queued = deque(block for _, block in sorted(self.blocks.items()))
 

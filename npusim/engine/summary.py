@@ -105,4 +105,5 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
             product.constants("", "generic").spread if launch.on_aicpu else pricer.constants.spread
         ),
         calibrated=program.kernel in product.kernels and not launch.on_aicpu,
+        outline=launch.outliner.outline(),
     )

@@ -13,6 +13,17 @@ ALIGNMENT_BYTES = {Space.L0A: 512, Space.L0B: 512, Space.L0C: 64, Space.BIAS: 64
 BLOCK_BYTES = 32
 
 
+class TileGroup(NamedTuple):
+    """Tiles of `size_bytes` that are used in turn. `name` is best the line that made them."""
+
+    name: str
+    space: Space
+    size_bytes: int
+    addresses: tuple[int, ...]
+    # The locks of each tile, if it has any.
+    locks: tuple[tuple[int, ...], ...] = ()
+
+
 class Buffer(NamedTuple):
     """Room for `copies` tiles of `size_bytes` each."""
 
@@ -26,6 +37,11 @@ class Buffer(NamedTuple):
     def tile(self, shape: Shape, copy: int = 0, sub_core: int = 0) -> Tensor:
         address = self.address + copy * self.size_bytes
         return Tensor(address, self.dtype, shape, row_major(shape), self.space, address, sub_core)
+
+    @property
+    def group(self) -> TileGroup:
+        addresses = tuple(self.address + copy * self.size_bytes for copy in range(self.copies))
+        return TileGroup(self.name, self.space, self.size_bytes, addresses)
 
 
 class BufferAllocator:

@@ -189,6 +189,8 @@ class SetFlag:
     flag: Hashable
     shared: bool = False
     source: str = ""
+    # It stands for one turn at the lock of a tile.
+    is_lock: bool = False
 
 
 @dataclass(slots=True)
@@ -199,6 +201,8 @@ class WaitFlag:
     flag: Hashable
     shared: bool = False
     source: str = ""
+    # It stands for one turn at the lock of a tile.
+    is_lock: bool = False
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from npusim.base.tensor import Space, Tensor
-from npusim.program.buffers import Buffer
+from npusim.program.buffers import Buffer, TileGroup
 from npusim.program.instructions import Stream
 
 # A mixed block is a cube core with its vector cores; any other block is one core. A "link" kernel
@@ -105,6 +105,8 @@ class Program:
     hops: Sequence[Hop] = ()
     # The pipes on which two writes to the same bytes need a sync, as they do between pipes.
     loose_pipes: Collection[str] = ()
+    # Tiles that a user placed, for advice on tuning. The streams may add to it as they are read.
+    tile_groups: Collection[TileGroup] = ()
 
     @cached_property
     def block_dim(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
 from npusim.trace.intervals import interval_us
+from npusim.trace.outline import Outline
 
 Basis = Literal["modelled", "generic", "carried"]
 Values = Literal["schedule", "host"]
@@ -99,6 +100,8 @@ class KernelRun:
     spread: float = 2.0
     # Whether measurements of this very kernel stand behind it.
     calibrated: bool = False
+    # Of a user's own kernel: enough to time it again with a change.
+    outline: Outline | None = None
 
 
 @dataclass(frozen=True, eq=False)
