@@ -6,6 +6,7 @@ from npusim.analysis import markup
 from npusim.analysis.calls import find_call
 from npusim.analysis.critical_path import critical_path, totals_us
 from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes
+from npusim.analysis.tuning.advice import Advice, advise
 from npusim.base.errors import NpusimError
 from npusim.trace import Trace
 
@@ -38,7 +39,6 @@ _CAUSES = {
     "link": ("the link to the host", "Keep tensors on the device, or copy them in fewer calls."),
 }
 _MOST_SOURCES = 3
-_OWN_KERNEL = "No gain is simulated, as a trace does not hold a user's own kernel: edit and rerun."
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,14 @@ class Explanation:
     path_us: dict[str, float]
     sources_us: dict[str, float]
     suggestions: tuple[Suggestion, ...]
+    # For a user's own kernel: the changes made together, and the time of a repeat if it is longer.
+    together: Suggestion | None = None
+    steady_us: float | None = None
 
     def __str__(self) -> str:
         heading = ["What would help, each simulated alone:"] if self.suggestions else []
-        return "\n".join([self.text, *heading, *(f"  {s}" for s in self.suggestions)])
+        together = [str(self.together)] if self.together else []
+        return "\n".join([self.text, *heading, *(f"  {s}" for s in self.suggestions), *together])
 
     __repr__ = __str__
 
@@ -64,7 +68,7 @@ class Explanation:
         headers = ("What would help", ">Time (µs)", ">Saves", "Change")
         rows = [
             (s.description, f"{s.duration_us:.2f}", f"{s.gain:.0%}", s.change)
-            for s in self.suggestions
+            for s in filter(None, (*self.suggestions, self.together))
         ]
         paragraphs = map(markup.paragraph, self.text.splitlines())
         return markup.block(*paragraphs, markup.table(headers, rows) if rows else "")
@@ -97,18 +101,22 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
         advice += f" Align its tensors and their rows to {line_bytes} bytes."
     sources_us: dict[str, float] = {}
     suggestions: list[Suggestion] = []
+    own = Advice([])
     if found.arguments is None:
         sources_us = totals_us((stretch.source, stretch.duration_us) for stretch in path)
         if listed := _shares(dict(list(sources_us.items())[:_MOST_SOURCES]), duration_us):
             lines.append(f"The source lines with most of that path: {listed}.")
-        lines += [advice, _OWN_KERNEL]
+        own = advise(found, trace.product)
+        suggestions += own.edits
+        lines += own.remarks if own.edits else [advice, *own.remarks]
     else:
         suggestions, remarks = _simulated(trace, index, path_us)
         lines += [advice, *remarks]
     if found.basis == "generic":
         lines.append("The op has no model of its own: this explains one pass over its operands.")
     text, changes = "\n".join(lines), tuple(suggestions)
-    return Explanation(index, found.op, duration_us, cause, text, path_us, sources_us, changes)
+    parts = index, found.op, duration_us, cause, text, path_us, sources_us, changes
+    return Explanation(*parts, own.together, own.steady_us)
 
 
 def _simulated(

@@ -26,6 +26,7 @@ from npusim.frontends.pypto_pro.placements import Placements
 from npusim.frontends.pypto_pro.scalars import typed
 from npusim.frontends.pypto_pro.tracing.indices import settled
 from npusim.program import Compute, Copy, Deferred, Step, Work
+from npusim.program.buffers import TileGroup
 from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
 from npusim.program.programs import Finding
 
@@ -54,6 +55,7 @@ class KernelLaunch:
     known: set[int]
     written: set[int]
     findings: dict[Hashable, Finding] = field(default_factory=dict)
+    tile_groups: dict[TileGroup, None] = field(default_factory=dict)
     # For ops that keep something across cores, under a key of their own.
     state: dict[Hashable, Any] = field(default_factory=dict)
 

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -212,7 +212,8 @@ class JitKernel:
         names = {t.origin: n for n, t in staged.tensors.items() if t}
         parts = name, unit, groups, operands, operands
         findings = launch.findings.values()
-        return Program(*parts, findings=findings, operand_names=names, traced=traced), notes
+        program = Program(*parts, findings=findings, operand_names=names, traced=traced)
+        return replace(program, tile_groups=launch.tile_groups), notes
 
 
 def _evaluated(annotation: Any, names: dict[str, Any], scope: Mapping[str, Any]) -> Any:

@@ -29,5 +29,5 @@ class Mutexes:
         count = self._counts[key] = self._counts[key] + 1
         flag = f"'unlock {count - use.locks} of mutex {use.mutex_id} on {self._label}'"
         if not use.locks:
-            return [SetFlag(use.pipe, flag, False, use.source)]
-        return [WaitFlag(use.pipe, flag, False, use.source)] if count > 1 else []
+            return [SetFlag(use.pipe, flag, False, use.source, True)]
+        return [WaitFlag(use.pipe, flag, False, use.source, True)] if count > 1 else []

@@ -11,6 +11,7 @@ from npusim.frontends.pypto_pro.namespace import export
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.tensors import GlobalTensor, Pointer
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile, TileGroup, TileType
+from npusim.program import buffers
 
 MUTEX_IDS = range(32)
 
@@ -18,7 +19,7 @@ MUTEX_IDS = range(32)
 @export()
 def make_tile(tile_type: TileType, *, addr: int, size: int | None = None) -> Tile:
     require(isinstance(tile_type, TileType), "make_tile takes a pl.TileType")
-    return Tile(tile_type, int(addr), int(size or tile_type.size_bytes))
+    return _declared([Tile(tile_type, int(addr), int(size or tile_type.size_bytes))], size)[0]
 
 
 @export()
@@ -42,7 +43,17 @@ def make_tile_group(
         addrs = [addrs + slot * type.size_bytes for slot in range(count)]
     require(len(addrs) == count, f"addrs lists {len(addrs)} addresses for {count} tiles")
     slots = zip(addrs, ids or [()] * count, strict=True)
-    return TileGroup([Tile(type, int(address), type.size_bytes, own) for address, own in slots])
+    tiles = [Tile(type, int(address), type.size_bytes, own) for address, own in slots]
+    return TileGroup(_declared(tiles))
+
+
+def _declared(tiles: list[Tile], size_bytes: int | None = None) -> list[Tile]:
+    """Tell the trace of a group, so that advice can name it."""
+    core, size_bytes = current_core(), int(size_bytes or tiles[0].type.size_bytes)
+    places = tuple(t.address for t in tiles), tuple(tuple(map(int, t.mutex_ids)) for t in tiles)
+    group = buffers.TileGroup(core.source(), tiles[0].space, size_bytes, *places)
+    core.launch.tile_groups[group] = None
+    return tiles
 
 
 @export()

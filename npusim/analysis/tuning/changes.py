@@ -1,0 +1,213 @@
+"""For each kind of change, the search for its best size, and the words for it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from npusim.analysis.tuning import edits
+from npusim.analysis.tuning.rolling import leaves
+from npusim.analysis.tuning.simulation import Simulator
+from npusim.analysis.tuning.sketch import Sketch, Statement
+from npusim.analysis.tuning.words import listed, places
+from npusim.base.errors import DeadlockError
+from npusim.base.tensor import Space
+from npusim.base.units import format_bytes
+
+# A change must save this share of the time; a larger form of one, this much more.
+LEAST_GAIN, _LEAST_FURTHER_GAIN = 0.05, 0.03
+# A group whose extra tiles save less than this is left as it is.
+_LEAST_GROUP_GAIN = 0.01
+_FACTORS = 2, 4, 8, 16, 32, 64, 128, 256
+_UNITS = {"vector": "vector cores", "cube": "cube cores", "mixed": "cube cores"}
+
+
+class Change(NamedTuple):
+    """`finding` says what is wrong and `remedy` what to do; `settings` has that as numbers."""
+
+    sketch: Sketch
+    finding: str
+    remedy: str
+    sources: tuple[str, ...]
+    settings: dict[str, Any]
+
+
+Search = Callable[[Simulator, Sketch], Iterable[Change]]
+
+
+def best(simulator: Simulator, sketch: Sketch, search: Search) -> Change | None:
+    """The first of a search's changes that is nearly as good as any, if it is worth making."""
+    timed = [(_time_us(simulator, change.sketch), change) for change in search(simulator, sketch)]
+    enough_us = min(
+        min((time_us for time_us, _ in timed), default=0.0) / (1 - _LEAST_FURTHER_GAIN),
+        simulator.time_us(sketch) * (1 - LEAST_GAIN),
+    )
+    return next((change for time_us, change in timed if time_us <= enough_us), None)
+
+
+def overflow(simulator: Simulator, sketch: Sketch) -> str:
+    """What the tiles need of a buffer that cannot hold them, or nothing if all fit."""
+    for space in dict.fromkeys(group.tiles.space for group in sketch.groups):
+        needed, held = sketch.used_bytes(space), simulator.product.capacity_bytes(Space(space))
+        if needed > held:
+            return f"{format_bytes(needed)} of {space.upper()}, which holds {format_bytes(held)}"
+    return ""
+
+
+def _time_us(simulator: Simulator, sketch: Sketch) -> float:
+    try:
+        return simulator.time_us(sketch)
+    except DeadlockError:
+        # The kernel's own flags count on the loops that it has.
+        return float("inf")
+
+
+def _buffers(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    pipes = edits.handed_on(sketch)
+    forms = [(sketch, Fraction(1))]
+    if overflow(simulator, edits.deepened(sketch, pipes, 1)):
+        halved = edits.retiled(sketch, Fraction(1, 2))
+        forms += [(halved, Fraction(1, 2))] if halved else []
+    for form, factor in forms:
+        for more in (1, 2):
+            if groups := _needed_groups(simulator, form, list(pipes), more):
+                edited = edits.deepened(form, groups, more)
+                yield _deeper(sketch, edited, {n: pipes[n] for n in groups}, factor)
+
+
+def _needed_groups(simulator: Simulator, sketch: Sketch, groups: list[int], more: int) -> list[int]:
+    """Of those that fit, smallest first, the groups whose extra tiles save time."""
+    chosen: list[int] = []
+    for group in sorted(
+        groups, key=lambda n: (sketch.groups[n].depth, sketch.groups[n].size_bytes)
+    ):
+        if not overflow(simulator, edits.deepened(sketch, [*chosen, group], more)):
+            chosen.append(group)
+    all_us = _time_us(simulator, edits.deepened(sketch, chosen, more))
+    if all_us > simulator.time_us(sketch) * (1 - _LEAST_GROUP_GAIN):
+        return []
+    for group in chosen[::-1]:
+        others = [each for each in chosen if each != group]
+        others_us = _time_us(simulator, edits.deepened(sketch, others, more))
+        chosen = others if others_us * (1 - _LEAST_GROUP_GAIN) <= all_us else chosen
+    return sorted(chosen)
+
+
+def _deeper(
+    sketch: Sketch, edited: Sketch, pipes: dict[int, list[str]], factor: Fraction
+) -> Change:
+    names = {n: sketch.groups[n].tiles.name for n in pipes}
+    turns = listed(dict.fromkeys(pipe for own in pipes.values() for pipe in own))
+    old, new = ([str(s.groups[n].depth) for n in pipes] for s in (sketch, edited))
+    old, new = (counts[:1] if len({*counts}) == 1 else counts for counts in (old, new))
+    is_one = len(pipes) == 1
+    groups = f"group{'' if is_one else 's'} at {places(names.values())}"
+    finding = (
+        f"{turns} take turns, because the tile {groups} {'has' if is_one else 'have'} only "
+        f"{listed(old)} tile{'' if old == ['1'] else 's'}"
+    )
+    remedy = f"use {listed(new)} tiles in the {groups}"
+    settings: dict[str, Any] = {"depths": {names[n]: edited.groups[n].depth for n in pipes}}
+    if factor != 1:
+        remedy = f"halve the loop's tiles to make room, and {remedy}"
+        settings["tile_factor"] = float(factor)
+    if edited.is_resynced and not sketch.is_resynced:
+        remedy += ", with a sync for each tile in place of the flags and barriers"
+    return Change(edited, finding, remedy, tuple(names.values()), settings)
+
+
+def _sync(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    if edited := edits.resynced(sketch):
+        waits = [each for each in sketch.statements() if each.op.kind == "wait"]
+        # A wait on the scalar pipe holds up all the others.
+        barriers = [each for each in waits if each.op.pipe[0] == "S"]
+        sources = _sources(barriers or waits)
+        pipes = listed({each.op.pipe[0]: 0 for each in sketch.statements() if each.uses})
+        finding = f"{pipes} take turns, because the sync at {places(sources)} waits for too much"
+        yield Change(edited, finding, "wait only for the tile that is needed", sources, {})
+
+
+def _cores(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    cores, blocks, unit = simulator.cores, sketch.block_dim, _UNITS.get(simulator.run.unit)
+    working = sum(n for n, streams in sketch.blocks if any(streams))
+    if working == blocks == cores or not unit:
+        return
+    finding = f"{cores - working} of the {cores} {unit} idle"
+    if working >= cores:
+        finding = f"{blocks} blocks take turns on {cores} {unit}, and each starts up afresh"
+    for parts in (1, *_FACTORS[:5]):
+        form = sketch if parts == 1 else edits.retiled(sketch, Fraction(1, parts))
+        if not form:
+            return
+        if edited := edits.shared_among(form, cores):
+            remedy = f"share the work among {edited.block_dim} blocks"
+            settings: dict[str, Any] = {"blocks": edited.block_dim}
+            if parts > 1:
+                remedy = f"cut each tile in {parts}, and {remedy}"
+                settings["tile_factor"] = 1 / parts
+            yield Change(edited, finding, remedy, (), settings)
+            if edited.block_dim == cores:
+                return
+
+
+def _tiles(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    for factor in _FACTORS:
+        edited = edits.retiled(sketch, Fraction(factor))
+        if not edited or overflow(simulator, edited):
+            return
+        changed, names = _changed(sketch, edited), _resized(sketch, edited)
+        sizes = sorted({s.op.transfer.size_bytes for s in changed if s.op.transfer})
+        moved = " to ".join(dict.fromkeys(map(format_bytes, sizes[:1] + sizes[-1:])))
+        finding = f"The transfers at {places(_sources(changed))} move only {moved} each"
+        along = " along K" if any(each.op.matmul for each in sketch.statements()) else ""
+        remedy = f"make the tiles at {places(names)} {factor} times as large{along}"
+        yield Change(edited, finding, remedy, _sources(changed), {"tile_factor": factor})
+
+
+def _rows(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    for factor in _FACTORS:
+        if not (edited := edits.widened(sketch, factor)):
+            return
+        changed = _changed(sketch, edited)
+        row = format_bytes(min(s.op.transfer.burst_bytes for s in changed if s.op.transfer))
+        finding = f"The transfers at {places(_sources(changed))} move rows of only {row}"
+        remedy = f"reshape the tiles to rows {factor} times as long"
+        yield Change(edited, finding, remedy, _sources(changed), {"row_factor": factor})
+
+
+def _alignment(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
+    line_bytes = simulator.product.transfers.line_bytes
+    if edited := edits.aligned(sketch, line_bytes):
+        sources = _sources(_changed(sketch, edited))
+        finding = f"The transfers at {places(sources)} are not aligned to {line_bytes} B"
+        remedy = f"pad the rows in GM, and start each at a multiple of {line_bytes} B"
+        yield Change(edited, finding, remedy, sources, {"alignment_bytes": line_bytes})
+
+
+def _changed(sketch: Sketch, edited: Sketch) -> list[Statement]:
+    """The transfers that an edit changes, as they were."""
+
+    def counted(own: Sketch) -> set[tuple[Statement, int]]:
+        return {each for stream in own.streams for each in leaves(stream)}
+
+    kept = counted(edited)
+    own = (each for stream in sketch.streams for each in leaves(stream))
+    return [each[0] for each in own if each[0].op.transfer and each not in kept]
+
+
+def _resized(sketch: Sketch, edited: Sketch) -> list[str]:
+    pairs = zip(sketch.groups, edited.groups, strict=True)
+    return [old.tiles.name for old, new in pairs if old.size_bytes != new.size_bytes]
+
+
+def _sources(own: Iterable[Statement]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.source for each in own if each.source))
+
+
+SEARCHES: dict[str, Search] = {
+    "cores": _cores,
+    "sync": _sync,
+    "buffers": _buffers,
+    "tiles": _tiles,
+    "rows": _rows,
+    "alignment": _alignment,
+}
