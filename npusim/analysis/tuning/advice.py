@@ -1,13 +1,20 @@
 """What would speed up a user's own kernel, best first."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from npusim.analysis.suggestions import Suggestion
 from npusim.analysis.tuning import edits
-from npusim.analysis.tuning.changes import LEAST_GAIN, SEARCHES, Change, best, overflow
+from npusim.analysis.tuning.changes import (
+    LEAST_GAIN,
+    SEARCHES,
+    Change,
+    best,
+    is_worthwhile,
+    needed_groups,
+    overflow,
+)
 from npusim.analysis.tuning.simulation import Simulator, TooLong
 from npusim.analysis.tuning.sketch import Sketch, sketch_of
 from npusim.analysis.tuning.symptoms import idle_cores, symptoms
@@ -64,8 +71,8 @@ def _simulated(call: Call, product: Product) -> Advice:
     run = call.kernels[0]
     if run.outline is None or len(call.kernels) > 1:
         raise InputError("the trace holds no outline of this kernel")
-    if run.hazards:
-        raise InputError("the kernel has hazards, and mending them may change its time")
+    if any("-after-" in hazard.kind for hazard in run.hazards):
+        raise InputError("the kernel lacks a sync, and adding it may change its time")
     sketch, simulator = sketch_of(run.outline), Simulator(run, product)
     rebuilt_us = simulator.time_us(sketch)
     if abs(rebuilt_us / run.duration_us - 1) > _TOLERANCE:
@@ -136,15 +143,12 @@ def _left_out(simulator: Simulator, sketch: Sketch, kinds: set[str]) -> Iterator
             if not edits.shared_among(sketch, simulator.cores):
                 why = "It has no loop of independent results to share among them."
             yield f"{line} {why}"
-    groups = edits.handed_on(sketch)
-    deeper = edits.deepened(sketch, groups, 1)
-    if "buffers" not in kinds and (needed := overflow(simulator, deeper)):
-        with suppress(NpusimError):
-            if simulator.time_us(deeper) < simulator.time_us(sketch) * (1 - LEAST_GAIN):
-                lines = places(sketch.groups[n].tiles.name for n in groups)
-                yield (
-                    f"Its pipes take turns on the tile groups at {lines}, but one more tile in "
-                    f"each would need {needed}."
-                )
+    groups = [] if "buffers" in kinds else list(edits.handed_on(sketch))
+    if overflow(simulator, edits.deepened(sketch, groups, 1)):
+        groups = needed_groups(simulator, sketch, groups, 1)
+        deeper = edits.deepened(sketch, groups, 1)
+        if (needed := overflow(simulator, deeper)) and is_worthwhile(simulator, sketch, deeper):
+            lines = places(sketch.groups[n].tiles.name for n in groups)
+            yield f"Its pipes take turns on the tiles at {lines}, but more would need {needed}."
     if not kinds:
         yield f"None of the changes that were simulated saves {LEAST_GAIN:.0%} of its time."

@@ -37,11 +37,13 @@ Search = Callable[[Simulator, Sketch], Iterable[Change]]
 def best(simulator: Simulator, sketch: Sketch, search: Search) -> Change | None:
     """The first of a search's changes that is nearly as good as any, if it is worth making."""
     timed = [(_time_us(simulator, change.sketch), change) for change in search(simulator, sketch)]
-    enough_us = min(
-        min((time_us for time_us, _ in timed), default=0.0) / (1 - _LEAST_FURTHER_GAIN),
-        simulator.time_us(sketch) * (1 - LEAST_GAIN),
-    )
-    return next((change for time_us, change in timed if time_us <= enough_us), None)
+    enough_us = min((time_us for time_us, _ in timed), default=0.0) / (1 - _LEAST_FURTHER_GAIN)
+    close = (change for time_us, change in timed if time_us <= enough_us)
+    return next((each for each in close if is_worthwhile(simulator, sketch, each.sketch)), None)
+
+
+def is_worthwhile(simulator: Simulator, sketch: Sketch, edited: Sketch) -> bool:
+    return _time_us(simulator, edited) <= simulator.time_us(sketch) * (1 - LEAST_GAIN)
 
 
 def overflow(simulator: Simulator, sketch: Sketch) -> str:
@@ -62,26 +64,28 @@ def _time_us(simulator: Simulator, sketch: Sketch) -> float:
 
 
 def _buffers(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
-    pipes = edits.handed_on(sketch)
     forms = [(sketch, Fraction(1))]
-    if overflow(simulator, edits.deepened(sketch, pipes, 1)):
+    if overflow(simulator, edits.deepened(sketch, edits.handed_on(sketch), 1)):
         halved = edits.retiled(sketch, Fraction(1, 2))
         forms += [(halved, Fraction(1, 2))] if halved else []
     for form, factor in forms:
         for more in (1, 2):
-            if groups := _needed_groups(simulator, form, list(pipes), more):
+            if groups := needed_groups(simulator, form, _fitting(simulator, form, more), more):
                 edited = edits.deepened(form, groups, more)
-                yield _deeper(sketch, edited, {n: pipes[n] for n in groups}, factor)
+                yield _deeper(sketch, edited, groups, factor)
 
 
-def _needed_groups(simulator: Simulator, sketch: Sketch, groups: list[int], more: int) -> list[int]:
-    """Of those that fit, smallest first, the groups whose extra tiles save time."""
+def _fitting(simulator: Simulator, sketch: Sketch, more: int) -> list[int]:
+    """The groups that have room for more tiles, the shallowest and smallest going first."""
     chosen: list[int] = []
-    for group in sorted(
-        groups, key=lambda n: (sketch.groups[n].depth, sketch.groups[n].size_bytes)
-    ):
+    for group in sorted(edits.handed_on(sketch), key=lambda n: sketch.groups[n][1:]):
         if not overflow(simulator, edits.deepened(sketch, [*chosen, group], more)):
             chosen.append(group)
+    return chosen
+
+
+def needed_groups(simulator: Simulator, sketch: Sketch, chosen: list[int], more: int) -> list[int]:
+    """Of the chosen groups, those whose extra tiles save time."""
     all_us = _time_us(simulator, edits.deepened(sketch, chosen, more))
     if all_us > simulator.time_us(sketch) * (1 - _LEAST_GROUP_GAIN):
         return []
@@ -92,9 +96,8 @@ def _needed_groups(simulator: Simulator, sketch: Sketch, groups: list[int], more
     return sorted(chosen)
 
 
-def _deeper(
-    sketch: Sketch, edited: Sketch, pipes: dict[int, list[str]], factor: Fraction
-) -> Change:
+def _deeper(sketch: Sketch, edited: Sketch, chosen: list[int], factor: Fraction) -> Change:
+    pipes = {n: own for n, own in edits.handed_on(edited).items() if n in chosen}
     names = {n: sketch.groups[n].tiles.name for n in pipes}
     turns = listed(dict.fromkeys(pipe for own in pipes.values() for pipe in own))
     old, new = ([str(s.groups[n].depth) for n in pipes] for s in (sketch, edited))
@@ -157,10 +160,20 @@ def _tiles(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
         changed, names = _changed(sketch, edited), _resized(sketch, edited)
         sizes = sorted({s.op.transfer.size_bytes for s in changed if s.op.transfer})
         moved = " to ".join(dict.fromkeys(map(format_bytes, sizes[:1] + sizes[-1:])))
-        finding = f"The transfers at {places(_sources(changed))} move only {moved} each"
-        along = " along K" if any(each.op.matmul for each in sketch.statements()) else ""
-        remedy = f"make the tiles at {places(names)} {factor} times as large{along}"
+        lines = places(_sources(changed))
+        finding = f"The transfers at {lines} move {moved} each, too little to hide their latency"
+        remedy = f"make the tiles at {places(names)} {factor} times as {_larger(sketch, edited)}"
         yield Change(edited, finding, remedy, _sources(changed), {"tile_factor": factor})
+
+
+def _larger(sketch: Sketch, edited: Sketch) -> str:
+    if any(each.op.matmul for each in sketch.statements()):
+        return "long in K"
+    old, new = (
+        {t.burst_bytes for each in own.statements() if (t := each.op.transfer) and t.bursts > 1}
+        for own in (sketch, edited)
+    )
+    return "large" if not old else "wide" if new - old else "tall"
 
 
 def _rows(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from math import ceil, gcd
 
 from npusim.analysis.tuning.rolling import Repeat, leaves
@@ -154,9 +155,10 @@ def retiled(sketch: Sketch, factor: Fraction) -> Sketch | None:
             elif _can_scale(item, factor):
                 times, left = divmod(item.times, factor)
                 grown.update(_groups(item.body, True))
-                yield Repeat(times, _mapped(item.body, lambda each: _scaled(each, factor)))
+                is_along_rows = not _stored_bytes(item.body)
+                yield Repeat(times, _mapped(item.body, partial(_scaled, factor, is_along_rows)))
                 if left:
-                    yield from _mapped(item.body, lambda each: _scaled(each, left))  # noqa: B023
+                    yield from _mapped(item.body, partial(_scaled, left, is_along_rows))
             else:
                 yield item
 
@@ -185,7 +187,7 @@ def _can_scale(loop: Repeat, factor: Fraction) -> bool:
     return loop.times >= factor and (factor > 1 or not is_row_wise)
 
 
-def _scaled(statement: Statement, factor: Fraction) -> Statement:
+def _scaled(factor: Fraction, is_along_rows: bool, statement: Statement) -> Statement:
     op, advance_bytes = statement.op, statement.advance_bytes
 
     def scale(value: int) -> int:
@@ -193,6 +195,14 @@ def _scaled(statement: Statement, factor: Fraction) -> Statement:
 
     def views(own: tuple[View, ...]) -> tuple[View, ...]:
         return tuple(view._replace(size_bytes=scale(view.size_bytes)) for view in own)
+
+    def step(name: str, dtype: str, elements: int, calls: int) -> tuple[str, str, int, int]:
+        # A row ends in one reduction across lanes, however long it is.
+        if name == "reduce" and is_along_rows:
+            return name, dtype, elements, calls
+        if op.registers or name == "reduce":
+            return name, dtype, elements, scale(calls)
+        return name, dtype, scale(elements), calls
 
     if transfer := op.transfer:
         if advance_bytes == 0:
@@ -207,12 +217,7 @@ def _scaled(statement: Statement, factor: Fraction) -> Statement:
         reads=views(op.reads),
         writes=views(op.writes),
         transfer=transfer,
-        steps=tuple(
-            (name, dtype, elements, scale(calls))
-            if op.registers
-            else (name, dtype, scale(elements), calls)
-            for name, dtype, elements, calls in op.steps
-        ),
+        steps=tuple(step(*each) for each in op.steps),
         registers=op.registers and (scale(op.registers[0]), scale(op.registers[1])),
         matmul=op.matmul and (op.matmul[0], scale(op.matmul[1]), *op.matmul[2:]),
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, partial
+from math import lcm
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -39,6 +40,7 @@ from npusim.trace.records import KernelRun
 
 # Over all the simulations of one kernel, which bounds them to some seconds.
 _MOST_INSTRUCTIONS = 400_000
+_LONGEST_ROUND = 12
 _OPERAND_SPACING_BYTES = 1 << 48
 
 
@@ -185,7 +187,7 @@ class _Core:
     def stream(self, body: Body, iteration: int = 0) -> Stream:
         for item in body:
             if type(item) is Repeat:
-                yield Loop(item.times, partial(self.stream, item.body))
+                yield from self._loop(item)
             elif item.op.kind not in ("set", "wait") or item.op.name not in self._dropped:
                 if (made := self._made.get(id(item))) is None:
                     made = self._made[id(item)] = _instruction(item.op)
@@ -197,6 +199,15 @@ class _Core:
                 for lock in locks:
                     self._turns[lock] += 1
                     yield SetFlag(pipe, (pipe.core, lock, self._turns[lock]), is_lock=True)
+
+    def _loop(self, loop: Repeat) -> Stream:
+        """Iterations that are skipped must be alike, so each takes every group once round."""
+        own = [item for item in loop.body if type(item) is not Repeat]
+        period = lcm(*(self._groups[use.group].depth for item in own for use in item.uses))
+        period = period if len(own) == len(loop.body) and period <= _LONGEST_ROUND else 1
+        rounds, left = divmod(loop.times, period)
+        yield Loop(rounds, partial(self.stream, loop.body * period))
+        yield from self.stream(loop.body * left)
 
     def _locks(self, statement: Statement) -> Iterator[Hashable]:
         read = set()
