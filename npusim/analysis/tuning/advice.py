@@ -20,13 +20,14 @@ from npusim.analysis.tuning.sketch import Sketch, sketch_of
 from npusim.analysis.tuning.symptoms import idle_cores, symptoms
 from npusim.analysis.tuning.words import places
 from npusim.base.errors import InputError, NpusimError
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_time
 from npusim.product import Product
 from npusim.trace.records import Call
 
 # The rebuilt kernel must come this close to the launch's own time.
 _TOLERANCE = 0.05
 _LEAST_SLOWDOWN = 0.03
+_TRIED_CAUSES = "dma", "latency", "vector", "cube"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Edit(Suggestion):
 
     def __str__(self) -> str:
         remedy = self.remedy[0].upper() + self.remedy[1:]
-        return f"{self.description}. {remedy}: {self.duration_us:.2f} µs, {self.gain:.0%} less."
+        result = f"{format_time(self.duration_us)}, {self.gain:.0%} less"
+        return f"{self.description}. {remedy}: {result}."
 
 
 class Advice(NamedTuple):
@@ -54,6 +56,11 @@ class Advice(NamedTuple):
     edits: tuple[Edit, ...] = ()
     together: Edit | None = None
     steady_us: float | None = None
+    is_simulated: bool = False
+
+    def answers(self, cause: str) -> bool:
+        """Whether the general advice for a cause has been tried, and need not be given."""
+        return bool(self.edits) or (self.is_simulated and cause in _TRIED_CAUSES)
 
 
 def advise(call: Call, product: Product) -> Advice:
@@ -76,7 +83,7 @@ def _simulated(call: Call, product: Product) -> Advice:
     sketch, simulator = sketch_of(run.outline), Simulator(run, product)
     rebuilt_us = simulator.time_us(sketch)
     if abs(rebuilt_us / run.duration_us - 1) > _TOLERANCE:
-        raise InputError(f"the kernel takes {rebuilt_us:.2f} µs when rebuilt from the trace")
+        raise InputError(f"the kernel takes {format_time(rebuilt_us)} when rebuilt from the trace")
 
     def edit(kind: str, change: Change) -> Edit:
         share = simulator.time_us(change.sketch) / rebuilt_us
@@ -93,21 +100,22 @@ def _simulated(call: Call, product: Product) -> Advice:
         steady_us = slowdown * run.duration_us
         remarks.append(
             f"It leaves {format_bytes(round(dirty_bytes))} of dirty data in L2, which the next "
-            f"launch must write back. Launched again and again, it takes {steady_us:.2f} µs."
+            f"launch must write back. Launched again and again, it takes {format_time(steady_us)}."
         )
     found, together = [], None
     try:
         for kind, search in SEARCHES.items():
             if change := best(simulator, sketch, search):
                 found.append(edit(kind, change))
-        found.sort(key=lambda each: each.duration_us)
         if found and (combined := _combined(simulator, sketch)):
             together = edit("together", combined)
-            together = together if together.gain > found[0].gain + 0.01 else None
+            if together.duration_us >= min(each.duration_us for each in found):
+                together = None
         remarks += _left_out(simulator, sketch, {each.kind for each in found})
     except TooLong as error:
         remarks.append(f"Not every change was tried, as {error}.")
-    return Advice(remarks, tuple(sorted(found, key=lambda e: e.duration_us)), together, steady_us)
+    found.sort(key=lambda each: each.duration_us)
+    return Advice(remarks, tuple(found), together, steady_us, is_simulated=True)
 
 
 def _combined(simulator: Simulator, sketch: Sketch) -> Change | None:
@@ -132,7 +140,7 @@ def _combined(simulator: Simulator, sketch: Sketch) -> Change | None:
         settings |= change.settings | ({"tile_factor": factor} if "tile_factor" in settings else {})
     remedy = "; ".join(change.remedy for change in chain)
     sources = tuple(dict.fromkeys(source for change in chain for source in change.sources))
-    return Change(chain[-1].sketch, "Together", remedy, sources, settings)
+    return Change(chain[-1].sketch, "The changes together", remedy, sources, settings)
 
 
 def _left_out(simulator: Simulator, sketch: Sketch, kinds: set[str]) -> Iterator[str]:
@@ -141,7 +149,7 @@ def _left_out(simulator: Simulator, sketch: Sketch, kinds: set[str]) -> Iterator
         for line in idle_cores(simulator.run, simulator.product):
             why = f"Sharing its work among them saves less than {LEAST_GAIN:.0%} by itself."
             if not edits.shared_among(sketch, simulator.cores):
-                why = "It has no loop of independent results to share among them."
+                why = "No loop of independent results was found to share among them."
             yield f"{line} {why}"
     groups = [] if "buffers" in kinds else list(edits.handed_on(sketch))
     if overflow(simulator, edits.deepened(sketch, groups, 1)):
