@@ -26,8 +26,8 @@ class Case:
     grows: int = 0
 
     def run(self, launches=1, **options):
-        kernel, arguments = self.make(self)
         with npusim.Device("950", **{"timing_only": True, **options}) as device:
+            kernel, arguments = self.make(self)
             for _ in range(launches):
                 kernel[None, self.blocks](*arguments)
         assert device.trace.hazards == []

@@ -27,6 +27,7 @@ from npusim.trace.records import Call
 # The rebuilt kernel must come this close to the launch's own time.
 _TOLERANCE = 0.05
 _LEAST_SLOWDOWN = 0.03
+_MOST_BLOCKS = 65_535
 _TRIED_CAUSES = "dma", "latency", "vector", "cube"
 
 
@@ -68,7 +69,7 @@ def advise(call: Call, product: Product) -> Advice:
         return _simulated(call, product)
     except NpusimError as error:
         cause = str(error)
-    except (LookupError, ValueError, ArithmeticError):
+    except (LookupError, ValueError, ArithmeticError, RecursionError):
         cause = "the trace's outline of the kernel is damaged"
     found = [line for run in call.kernels for line in symptoms(run, product)]
     return Advice([*found, f"No gain is simulated, as {cause}. Edit it and run it again."])
@@ -80,7 +81,13 @@ def _simulated(call: Call, product: Product) -> Advice:
         raise InputError("the trace holds no outline of this kernel")
     if any("-after-" in hazard.kind for hazard in run.hazards):
         raise InputError("the kernel lacks a sync, and adding it may change its time")
-    sketch, simulator = sketch_of(run.outline), Simulator(run, product)
+    if run.block_dim > _MOST_BLOCKS:
+        raise InputError(f"the launch has more than {_MOST_BLOCKS:,} blocks")
+    counts = [count for count, _ in run.outline.blocks]
+    if sum(counts) != run.block_dim or min(counts) < 1:
+        raise ValueError("the outline is of other blocks")
+    sketch = sketch_of(run.outline)
+    simulator = Simulator(run, product, sketch)
     rebuilt_us = simulator.time_us(sketch)
     if abs(rebuilt_us / run.duration_us - 1) > _TOLERANCE:
         raise InputError(f"the kernel takes {format_time(rebuilt_us)} when rebuilt from the trace")
@@ -95,12 +102,14 @@ def _simulated(call: Call, product: Product) -> Advice:
         )
 
     dirty_bytes, misses = simulator.repeated(sketch)
-    slowdown, steady_us, remarks = simulator.time_us(sketch, misses) / rebuilt_us, None, []
+    slowdown = simulator.time_us(sketch, misses) / simulator.time_us(sketch, simulator.misses)
+    steady_us, remarks = None, []
     if slowdown > 1 + _LEAST_SLOWDOWN and misses.written_back_bytes > run.hbm_written_bytes:
         steady_us = slowdown * run.duration_us
         remarks.append(
             f"It leaves {format_bytes(round(dirty_bytes))} of dirty data in L2, which the next "
-            f"launch must write back. Launched again and again, it takes {format_time(steady_us)}."
+            f"launch must write back. Repeated on the same tensors, it takes "
+            f"{format_time(steady_us)}."
         )
     found, together = [], None
     try:

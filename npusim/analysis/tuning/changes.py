@@ -102,10 +102,11 @@ def _deeper(sketch: Sketch, edited: Sketch, chosen: list[int], factor: Fraction)
     turns = listed(dict.fromkeys(pipe for own in pipes.values() for pipe in own))
     old, new = ([str(s.groups[n].depth) for n in pipes] for s in (sketch, edited))
     old, new = (counts[:1] if len({*counts}) == 1 else counts for counts in (old, new))
+    verb = "take turns" if "1" in old else "wait for one another"
     is_one = len(pipes) == 1
     groups = f"group{'' if is_one else 's'} at {places(names.values())}"
     finding = (
-        f"{turns} take turns, because the tile {groups} {'has' if is_one else 'have'} only "
+        f"{turns} {verb}, because the tile {groups} {'has' if is_one else 'have'} only "
         f"{listed(old)} tile{'' if old == ['1'] else 's'}"
     )
     remedy = f"use {listed(new)} tiles in the {groups}"

@@ -4,11 +4,19 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, partial
 from math import lcm
-from typing import NamedTuple, cast
+from typing import cast
 
-import numpy as np
-
-from npusim.analysis.tuning.rolling import Repeat, leaves
+from npusim.analysis.tuning.misses import (
+    OPERAND_SPACING_BYTES,
+    EvenTraffic,
+    Histories,
+    Misses,
+    ReplayedTraffic,
+    moved_bytes,
+    recorded_histories,
+    recorded_misses,
+)
+from npusim.analysis.tuning.rolling import Repeat
 from npusim.analysis.tuning.sketch import Body, Sketch, Statement, local_flags
 from npusim.base.dtypes import UINT8, DType, dtype_of
 from npusim.base.errors import InputError
@@ -18,7 +26,7 @@ from npusim.engine.demand import measure_demand
 from npusim.engine.l2 import L2Cache
 from npusim.engine.launch import Launch, Shortcuts
 from npusim.engine.summary import summarise
-from npusim.engine.traffic import Footprint, SettledTraffic
+from npusim.engine.traffic import Footprint
 from npusim.product import Product
 from npusim.program import (
     BlockGroup,
@@ -41,7 +49,8 @@ from npusim.trace.records import KernelRun
 # Over all the simulations of one kernel, which bounds them to some seconds.
 _MOST_INSTRUCTIONS = 400_000
 _LONGEST_ROUND = 12
-_OPERAND_SPACING_BYTES = 1 << 48
+# If even misses give a time that is further off than this, a run this short has its own replayed.
+_EVEN_TOLERANCE, _MOST_REPLAYED = 0.02, 20_000
 
 
 class TooLong(InputError):
@@ -49,53 +58,40 @@ class TooLong(InputError):
         super().__init__(f"trying changes takes more than {_MOST_INSTRUCTIONS:,} instructions")
 
 
-class Misses(NamedTuple):
-    """The share of each operand's reads that miss L2, and the bytes that are written back."""
-
-    shares: tuple[float, ...]
-    written_back_bytes: float
-
-
-class _RecordedTraffic(SettledTraffic):
-    """No edit changes which bytes are moved, so each meets L2 as the launch did."""
-
-    is_steady = True
-
-    def __init__(self, sketch: Sketch, misses: Misses) -> None:
-        self._missed = misses.shares
-        filled_bytes = sum(
-            size_bytes * (1.0 if is_write else misses.shares[operand])
-            for (operand, is_write), size_bytes in _moved_bytes(sketch).items()
-        )
-        self._rate = misses.written_back_bytes / (filled_bytes or 1)
-
-    def access(
-        self, view: Tensor, size_bytes: int, write: bool, block: object
-    ) -> tuple[float, float]:
-        share = 0.0 if write else self._missed[view.origin // _OPERAND_SPACING_BYTES]
-        return share, size_bytes * (1.0 if write else share) * self._rate
-
-
 class Simulator:
-    def __init__(self, run: KernelRun, product: Product) -> None:
+    """Times edits of `sketch`, which is that of `run`."""
+
+    def __init__(self, run: KernelRun, product: Product, sketch: Sketch) -> None:
         self.run, self.product, self.cores = run, product, product.blocks(run.unit)
-        self.misses = _recorded_misses(run)
+        self.misses = recorded_misses(run, len(sketch.operand_bytes))
         self._costs, self._instructions = Costs(product), 0
-        self._times_us: dict[tuple[Sketch, Misses], float] = {}
+        self._times_us: dict[tuple[Sketch, Misses | None], float] = {}
+        self._histories: Histories = {}
+        error_us = abs(self.time_us(sketch) - run.duration_us)
+        is_whole = not run.sampled and run.block_dim <= self.cores
+        is_short = len(run.instructions) <= _MOST_REPLAYED
+        if error_us > _EVEN_TOLERANCE * run.duration_us and is_whole and is_short:
+            self._histories = recorded_histories(run, product.sub_cores)
+            if abs(self.time_us(sketch) - run.duration_us) > error_us:
+                self._histories = {}
 
     def time_us(self, sketch: Sketch, misses: Misses | None = None) -> float:
-        key = sketch, misses or self.misses
-        if key not in self._times_us:
+        """With `misses` spread evenly, or else with those of the launch."""
+        misses = misses or (None if self._histories else self.misses)
+        if (sketch, misses) not in self._times_us:
             self._count(0)
-            # Loops are skipped only where a block has a single stream.
-            shortcuts = Shortcuts(True, len(sketch.streams) == len(sketch.blocks), "none")
-            traffic = _RecordedTraffic(*key)
-            launch = Launch(
-                self._program(sketch), self._costs, traffic, None, shortcuts, self._count
+            traffic = (
+                EvenTraffic(sketch, misses)
+                if misses
+                else ReplayedTraffic(sketch, self.misses, self._histories)
             )
-            self._times_us[key] = summarise(launch, launch.run()).duration_us
+            # Loops are skipped only where a block has a single stream.
+            shortcuts = Shortcuts(bool(misses), len(sketch.streams) == len(sketch.blocks), "none")
+            program = self._program(sketch)
+            launch = Launch(program, self._costs, traffic, None, shortcuts, self._count)
+            self._times_us[sketch, misses] = summarise(launch, launch.run()).duration_us
             self._instructions += launch.row_count
-        return self._times_us[key]
+        return self._times_us[sketch, misses]
 
     def _count(self, instructions: int) -> None:
         if self._instructions + instructions > _MOST_INSTRUCTIONS:
@@ -111,7 +107,7 @@ class Simulator:
         missed, fills = footprint.sweep(l2, {})
         shares = list(self.misses.shares)
         for origin, index in footprint.indices.items():
-            operand = origin // _OPERAND_SPACING_BYTES
+            operand = origin // OPERAND_SPACING_BYTES
             share = missed.get(index, 0) / (demand.read_bytes[index] or 1)
             shares[operand] = max(shares[operand], min(1.0, share))
         written_bytes = max(self.misses.written_back_bytes, sum(pushed for _, pushed in fills))
@@ -125,43 +121,14 @@ class Simulator:
             groups += [BlockGroup(blocks, partial(_stream, sketch, dropped, s)) for s in streams]
         inputs, outputs = (
             [
-                Tensor.at(operand * _OPERAND_SPACING_BYTES, UINT8, (sketch.operand_bytes[operand],))
-                for operand, is_write in _moved_bytes(sketch)
+                Tensor.at(operand * OPERAND_SPACING_BYTES, UINT8, (sketch.operand_bytes[operand],))
+                for operand, is_write in moved_bytes(*sketch.blocks)
                 if is_write == wanted
             ]
             for wanted in (False, True)
         )
         traced, unit = Traced(inputs, outputs, 0, True, True), cast(Unit, self.run.unit)
         return Program(self.run.name, unit, groups, inputs, outputs, traced=traced)
-
-
-def _moved_bytes(sketch: Sketch) -> Counter[tuple[int, bool]]:
-    """Through L2, by operand and by whether it is written."""
-    moved: Counter[tuple[int, bool]] = Counter()
-    for count, streams in sketch.blocks:
-        for statement, times in (each for stream in streams for each in leaves(stream, count)):
-            if (transfer := statement.op.transfer) and not transfer.bypass_l2:
-                moved[transfer.operand, transfer.is_write] += times * transfer.size_bytes
-    return moved
-
-
-def _recorded_misses(run: KernelRun) -> Misses:
-    assert run.outline is not None
-    rows, labels = run.instructions, {label: n for n, label in enumerate(run.labels)}
-    asked, missed = (
-        np.bincount(rows["label"], rows[name] * rows["weight"], len(labels))
-        for name in ("size_bytes", "hbm_read_bytes")
-    )
-    loads: list[set[int]] = [set() for _ in run.outline.operand_bytes]
-    bypasses = set()
-    for op in run.outline.ops:
-        if op.transfer and op.transfer.bypass_l2:
-            bypasses.add(labels[op.name, op.source])
-        elif op.transfer and not op.transfer.is_write:
-            loads[op.transfer.operand].add(labels[op.name, op.source])
-    shares = (float(missed[[*own]].sum() / (asked[[*own]].sum() or 1)) for own in loads)
-    cached = rows[~np.isin(rows["label"], [*bypasses])]
-    return Misses(tuple(shares), float((cached["hbm_written_bytes"] * cached["weight"]).sum()))
 
 
 def _stream(sketch: Sketch, dropped: set[str], body: Body, block: int) -> Stream:
@@ -244,7 +211,7 @@ def _instruction(op: Op) -> Instruction:
         )
         return Matmul(writes[0], left, right, pipe=pipe, hf32=hf32)
     if transfer := op.transfer:
-        origin = Tensor.at(transfer.operand * _OPERAND_SPACING_BYTES, UINT8, ())
+        origin = Tensor.at(transfer.operand * OPERAND_SPACING_BYTES, UINT8, ())
         shape = transfer.bursts, transfer.burst_bytes
         far = (origin.view(shape, (transfer.pitch_bytes, 1), transfer.alignment_bytes),)
         reads, writes = (reads, far) if transfer.is_write else (far, writes)

@@ -94,10 +94,10 @@ def sketch_of(outline: Outline) -> Sketch:
     """An outline's loops follow the turns of its tiles, so the source's own are found afresh."""
     lengths = [1] * len(outline.ops)
     for times, body in outline.loops:
-        lengths.append(times * sum(lengths[n] for n in body))
+        lengths.append(max(0, times) * sum(lengths[n] for n in body))
     streams = [stream for _, own in outline.blocks for stream in own]
     if max([sum(lengths[n] for stream in streams for n in stream), *lengths]) > _MOST_INSTRUCTIONS:
-        raise InputError(f"its cores differ in more than {_MOST_INSTRUCTIONS:,} instructions")
+        raise InputError(f"its unlike cores run more than {_MOST_INSTRUCTIONS:,} instructions")
 
     @cache
     def flat(number: int) -> list[int]:
