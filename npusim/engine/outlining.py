@@ -48,7 +48,8 @@ class Outliner:
                 if not item.is_lock:
                     items.append(self._number(self._flag(item)))
             elif type(item) is Loop:
-                items.append((item.count, body := []))
+                body: _Items = []
+                items.append((item.count, body))
                 item = replace(item, body=partial(self._iteration, item, body, block))
             elif type(item) is Deferred:
                 item = replace(item, run=partial(self._run, item, items, len(items)))
@@ -147,7 +148,9 @@ class Outliner:
 
     def _groups(self) -> tuple[Tiles, ...]:
         groups = [*self._program.tile_groups, *(each.group for each in self._program.buffers)]
-        return tuple(Tiles(name, str(space), *rest) for name, space, *rest in groups)
+        return tuple(
+            Tiles(g.name, str(g.space), g.size_bytes, g.addresses, g.locks) for g in groups
+        )
 
 
 def _views(*tensors: Tensor) -> tuple[View, ...]:
