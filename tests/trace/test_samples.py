@@ -11,4 +11,4 @@ SAMPLES = sorted((Path(__file__).parents[2] / "traces").glob("*.trace"))
 def test_every_sample_opens_whole(path):
     trace = npusim.load_trace(path)
     assert trace.ops["duration_us"].sum() == pytest.approx(trace.total_us)
-    assert 0 < trace.instructions["end_us"].max() <= trace.total_us
+    assert 0 < trace.instructions["end_us"].max() <= max(call.end_us for call in trace.calls)
