@@ -12,6 +12,7 @@ from npusim.program import BlockGroup, Compute, Copy, Deferred, Loop, Program, S
 from npusim.program.instructions import Matmul, Resolve, WaitFlag, Work
 from npusim.trace.outline import Op, Outline, Tiles, Transfer, View
 
+_OUTLINED_CLASSES = ("user",)
 # A kernel with more different instructions gets no outline.
 _MOST_OPS = 4096
 # The numbers of ops, and for each loop its count and such a list.
@@ -21,7 +22,7 @@ _Items = list[Any]
 class Outliner:
     def __init__(self, program: Program, line_bytes: int) -> None:
         self._program, self._line_bytes = program, line_bytes
-        self._is_wanted, self._has_locks = program.kernel_class == "user", False
+        self._is_wanted, self._has_locks = program.kernel_class in _OUTLINED_CLASSES, False
         self._ops: dict[Op, int] = {}
         self._flags: dict[Hashable, int] = {}
         self._origins: dict[int, int] = {}
@@ -142,9 +143,8 @@ class Outliner:
             for origin in self._origins
         )
         blocks = tuple((count, streams) for streams, count in kinds.items())
-        return Outline(
-            tuple(ops), tuple(loops), blocks, self._groups(), tuple(sizes_bytes), self._has_locks
-        )
+        parts = tuple(ops), tuple(loops), blocks, self._groups(), tuple(sizes_bytes)
+        return Outline(*parts, self._has_locks, self._program.kernel, self._program.kernel_class)
 
     def _groups(self) -> tuple[Tiles, ...]:
         groups = [*self._program.tile_groups, *(each.group for each in self._program.buffers)]

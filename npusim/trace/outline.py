@@ -75,3 +75,6 @@ class Outline(NamedTuple):
     tile_groups: tuple[Tiles, ...]
     operand_bytes: tuple[int, ...]
     has_locks: bool
+    # These choose the product's constants for it.
+    kernel: str
+    kernel_class: str
