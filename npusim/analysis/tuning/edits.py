@@ -189,6 +189,8 @@ def _can_scale(loop: Repeat, factor: Fraction) -> bool:
 
 def _scaled(factor: Fraction, is_along_rows: bool, statement: Statement) -> Statement:
     op, advance_bytes = statement.op, statement.advance_bytes
+    if not statement.uses:
+        return statement
 
     def scale(value: int) -> int:
         return ceil(value * factor)

@@ -43,7 +43,7 @@ from npusim.program import (
 )
 from npusim.program.pipes import Pipe
 from npusim.program.programs import Traced, Unit
-from npusim.trace.outline import Op, View
+from npusim.trace.outline import Op, Outline, View
 from npusim.trace.records import KernelRun
 
 # Over all the simulations of one kernel, which bounds them to some seconds.
@@ -128,7 +128,11 @@ class Simulator:
             for wanted in (False, True)
         )
         traced, unit = Traced(inputs, outputs, 0, True, True), cast(Unit, self.run.unit)
-        return Program(self.run.name, unit, groups, inputs, outputs, traced=traced)
+        outline = cast(Outline, self.run.outline)
+        parts = self.run.name, unit, groups, inputs, outputs
+        return Program(
+            *parts, kernel=outline.kernel, kernel_class=outline.kernel_class, traced=traced
+        )
 
 
 def _stream(sketch: Sketch, dropped: set[str], body: Body, block: int) -> Stream:
@@ -149,6 +153,7 @@ class _Core:
         self._holders: dict[tuple[int, int], int] = {}
         self._is_spent: dict[tuple[int, int], bool] = {}
         self._turns: Counter[Hashable] = Counter()
+        self._holding: dict[Hashable, Pipe] = {}
         self._made: dict[int, Instruction] = {}
 
     def stream(self, body: Body, iteration: int = 0) -> Stream:
@@ -160,7 +165,10 @@ class _Core:
                     made = self._made[id(item)] = _instruction(item.op)
                 pipe, locks = made.pipe, dict.fromkeys(self._locks(item))
                 for lock in locks:
-                    if self._turns[lock]:
+                    # Transfers of one pipe need not wait for one another to land.
+                    is_own = item.op.transfer and self._holding.get(lock) == pipe
+                    self._holding[lock] = pipe
+                    if self._turns[lock] and not is_own:
                         yield WaitFlag(pipe, (pipe.core, lock, self._turns[lock]), is_lock=True)
                 yield made
                 for lock in locks:
