@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
-from math import gcd, prod
+from math import gcd, lcm, prod
 from typing import Any
 
 from npusim.base.tensor import Space, Tensor, bursts
@@ -15,7 +15,7 @@ from npusim.trace.outline import Op, Outline, Tiles, Transfer, View
 _OUTLINED_CLASSES = ("user",)
 # A kernel with more different instructions gets no outline.
 _MOST_OPS = 4096
-# The numbers of ops, and for each loop its count and such a list.
+# The numbers of ops, and for each loop its count and such a list for each iteration followed.
 _Items = list[Any]
 
 
@@ -23,6 +23,8 @@ class Outliner:
     def __init__(self, program: Program, line_bytes: int) -> None:
         self._program, self._line_bytes = program, line_bytes
         self._is_wanted, self._has_locks = program.kernel_class in _OUTLINED_CLASSES, False
+        # Iterations differ in their copies of a buffer, so loops are followed once round them all.
+        self._period = lcm(*(buffer.copies for buffer in program.buffers))
         self._ops: dict[Op, int] = {}
         self._flags: dict[Hashable, int] = {}
         self._origins: dict[int, int] = {}
@@ -49,9 +51,9 @@ class Outliner:
                 if not item.is_lock:
                     items.append(self._number(self._flag(item)))
             elif type(item) is Loop:
-                body: _Items = []
-                items.append((item.count, body))
-                item = replace(item, body=partial(self._iteration, item, body, block))
+                turns: list[_Items] = []
+                items.append((item.count, turns))
+                item = replace(item, body=partial(self._iteration, item, turns, block))
             elif type(item) is Deferred:
                 item = replace(item, run=partial(self._run, item, items, len(items)))
                 items.append(None)
@@ -59,8 +61,11 @@ class Outliner:
                 items.append(self._number(self._work(item, block)))  # type: ignore[arg-type]
             yield item
 
-    def _iteration(self, loop: Loop, items: _Items, block: int, index: int) -> Stream:
-        return loop.body(index) if index else self._follow(loop.body(0), items, block)
+    def _iteration(self, loop: Loop, turns: list[_Items], block: int, index: int) -> Stream:
+        if index != len(turns) or index >= self._period:
+            return loop.body(index)
+        turns.append([])
+        return self._follow(loop.body(index), turns[-1], block)
 
     def _run(self, work: Deferred, items: _Items, at: int, resolve: Resolve | None) -> Compute:
         done = work.run(resolve)
@@ -120,12 +125,15 @@ class Outliner:
         loops: dict[tuple[int, tuple[int, ...]], int] = {}
 
         def numbered(items: _Items) -> tuple[int, ...]:
-            return tuple(
-                item
-                if type(item) is int
-                else len(self._ops) + loops.setdefault((item[0], numbered(item[1])), len(loops))
-                for item in items
-            )
+            numbers: list[int] = []
+            for item in items:
+                if type(item) is int:
+                    numbers.append(item)
+                elif turns := list(map(numbered, item[1])):
+                    rounds, left = divmod(item[0], len(turns))
+                    loop = loops.setdefault((rounds, sum(turns, ())), len(loops))
+                    numbers += [len(self._ops) + loop, *sum(turns[:left], ())]
+            return tuple(numbers)
 
         kinds: Counter[tuple[tuple[int, ...], ...]] = Counter()
         for (_, count), streams in self._streams.items():

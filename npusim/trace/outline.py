@@ -64,7 +64,7 @@ class Tiles(NamedTuple):
 class Outline(NamedTuple):
     """A stream lists numbers: those of `ops`, and after them those of `loops`.
 
-    A loop has its count and its first iteration, which names only earlier loops. The flags that
+    A loop has its count and its body, which names only earlier loops. The flags that
     stand for locks are left out, as they follow from the tiles.
     """
 
