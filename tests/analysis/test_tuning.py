@@ -274,15 +274,17 @@ def ring_program(device, depth):
     return Program("mine", "vector", [BlockGroup(range(64), stream)], [x], [y], buffers.buffers, 0)
 
 
-def test_a_program_of_any_front_end_gets_advice():
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_program_of_any_front_end_gets_advice(depth):
     def run(depth):
         device = npusim.Device("950", timing_only=True)
         device.launch(ring_program(device, depth))
         return device.trace
 
-    first = run(1).explain().suggestions[0]
-    edited = run(first.settings["depths"]["mine.py:3"])
-    assert first.gain == pytest.approx(1 - edited.total_us / run(1).total_us, rel=0.15)
+    trace = run(depth)
+    (found,) = [each for each in trace.explain().suggestions if each.kind == "buffers"]
+    edited = run(found.settings["depths"]["mine.py:3"])
+    assert found.gain == pytest.approx(1 - edited.total_us / trace.total_us, rel=0.15)
 
 
 def unrolled(body):

@@ -124,7 +124,8 @@ def _sync(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
         waits = [each for each in sketch.statements() if each.op.kind == "wait"]
         # A wait on the scalar pipe holds up all the others.
         barriers = [each for each in waits if each.op.pipe[0] == "S"]
-        sources = _sources(barriers or waits)
+        if not (sources := _sources(barriers) or _sources(waits)):
+            return
         pipes = listed({each.op.pipe[0]: 0 for each in sketch.statements() if each.uses})
         finding = f"{pipes} take turns, because the sync at {places(sources)} waits for too much"
         yield Change(edited, finding, "wait only for the tile that is needed", sources, {})

@@ -83,11 +83,14 @@ def statements(body: Body) -> list[Statement]:
 
 def local_flags(sketch: Sketch) -> set[str]:
     """The flags that order only the pipes of one core."""
-    cores = defaultdict(set)
+    cores, imposed = defaultdict(set), set()
     for statement in sketch.statements():
         if statement.op.kind in ("set", "wait"):
             cores[statement.op.name].add(statement.op.pipe[1])
-    return {name for name, users in cores.items() if len(users) == 1}
+            # A barrier that has no line is the compiler's, and not the author's to remove.
+            if statement.op.pipe[0] == "S" and not statement.source:
+                imposed.add(statement.op.name)
+    return {name for name, users in cores.items() if len(users) == 1} - imposed
 
 
 def sketch_of(outline: Outline) -> Sketch:
@@ -108,6 +111,11 @@ def sketch_of(outline: Outline) -> Sketch:
 
     groups = list(outline.tile_groups)
     placed = [_placed(op, groups) for op in outline.ops]
+    for statement in placed:
+        for use in statement.uses:
+            # A buffer that no line made goes by the first that fills it.
+            if use.is_write and statement.source and ":" not in groups[use.group].name:
+                groups[use.group] = groups[use.group]._replace(name=statement.source)
     kinds: dict[tuple[Body, ...], int] = defaultdict(int)
     for count, own in outline.blocks:
         flattened = ([n for each in stream for n in flat(each)] for stream in own)
