@@ -11,6 +11,7 @@ from npusim.analysis.tuning.changes import (
     SEARCHES,
     Change,
     best,
+    can_deepen,
     is_worthwhile,
     needed_groups,
     overflow,
@@ -160,7 +161,7 @@ def _left_out(simulator: Simulator, sketch: Sketch, kinds: set[str]) -> Iterator
             if not edits.shared_among(sketch, simulator.cores):
                 why = "No loop of independent results was found to share among them."
             yield f"{line} {why}"
-    groups = [] if "buffers" in kinds else list(edits.handed_on(sketch))
+    groups = [] if "buffers" in kinds else can_deepen(simulator, sketch, 1)
     if overflow(simulator, edits.deepened(sketch, groups, 1)):
         groups = needed_groups(simulator, sketch, groups, 1)
         deeper = edits.deepened(sketch, groups, 1)

@@ -75,10 +75,16 @@ def _buffers(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
                 yield _deeper(sketch, edited, groups, factor)
 
 
+def can_deepen(simulator: Simulator, sketch: Sketch, more: int) -> list[int]:
+    """Where a compiler places the tiles, its author can ask only for double buffering."""
+    is_by_hand = simulator.run.outline and simulator.run.outline.kernel_class == "user"
+    return [n for n in edits.handed_on(sketch) if is_by_hand or sketch.groups[n].depth + more <= 2]
+
+
 def _fitting(simulator: Simulator, sketch: Sketch, more: int) -> list[int]:
     """The groups that have room for more tiles, the shallowest and smallest going first."""
     chosen: list[int] = []
-    for group in sorted(edits.handed_on(sketch), key=lambda n: sketch.groups[n][1:]):
+    for group in sorted(can_deepen(simulator, sketch, more), key=lambda n: sketch.groups[n][1:]):
         if not overflow(simulator, edits.deepened(sketch, [*chosen, group], more)):
             chosen.append(group)
     return chosen
