@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from npusim.device import Device
     from npusim.device.regions import region
     from npusim.frontends.arrays import call
+    from npusim.frontends.cards import cards
     from npusim.frontends.vendor import install
     from npusim.kernels.spec import Tiling
     from npusim.planning.planner import plan
@@ -23,6 +24,7 @@ __all__ = [
     "Tiling",
     "acl",
     "call",
+    "cards",
     "install",
     "load_product",
     "load_trace",
@@ -38,6 +40,7 @@ _HOMES = {
     "NpusimError": "npusim.base.errors",
     "Tiling": "npusim.kernels.spec",
     "call": "npusim.frontends.arrays",
+    "cards": "npusim.frontends.cards",
     "install": "npusim.frontends.vendor",
     "load_product": "npusim.product",
     "load_trace": "npusim.trace",

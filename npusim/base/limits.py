@@ -20,8 +20,11 @@ MAX_DIMENSIONS = 64
 MAX_C_ARRAY_ITEMS = 1 << 20
 MAX_PROFILE_ELEMENTS = 1 << 40
 MAX_CONTEXT_TOKENS = 1 << 24
-# Per kernel, counting only the instructions that the engine really steps through.
 MAX_RANKS = 1 << 16
+# Of one script. Ranks that are processes have the first limit, and those that are not the second.
+MAX_DEVICES = 64
+MAX_ALIKE_RANKS = 1024
+# Per kernel, counting only the instructions that the engine really steps through.
 MAX_INSTRUCTIONS = 20_000_000
 MAX_MODEL_LAYERS = 10_000
 MAX_MODEL_DIMENSION = 1 << 24

@@ -35,6 +35,7 @@ from npusim.trace.records import Call, Hazard, KernelRun
 _entered: ContextVar[tuple["Device", ...]] = ContextVar("entered devices", default=())
 _MOST_REPEATS = 4096
 _default: list["Device"] = []
+_chosen: ContextVar["Device | None"] = ContextVar("chosen device", default=None)
 
 
 def current_device() -> "Device":
@@ -44,12 +45,25 @@ def current_device() -> "Device":
     if not _default:
         _default.append(Device())
     # If two threads have each made one, both take the first.
-    return _default[0]
+    return chosen if (chosen := _chosen.get()) and chosen in _default else _default[0]
 
 
-def set_default_device(device: "Device") -> None:
-    """Make `device` the current one outside any `with` block."""
-    _default[:] = [device]
+def set_default_device(device: "Device", *others: "Device") -> None:
+    """Make `device` the current one outside any `with` block, with the other cards of its host."""
+    _default[:] = [device, *others]
+    _chosen.set(None)
+
+
+def default_devices() -> list["Device"]:
+    return _default
+
+
+def choose_device(device: "Device") -> None:
+    """Make a card current for this thread, until the end of its `with` block if it is in one."""
+    if entered := _entered.get():
+        _entered.set((*entered[:-1], device))
+    else:
+        _chosen.set(device if device.index else None)
 
 
 class Device:
@@ -72,6 +86,8 @@ class Device:
     ) -> None:
         self.product = load_product(product, overrides)
         self.timing_only = timing_only
+        # Its number among the cards of its host.
+        self.index = 0
         self.engine = Engine(self.product, shortcuts, settle_l2)
         self.memory = self.engine.memory
         self.trace = Trace(self.product, timing_only)

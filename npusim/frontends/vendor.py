@@ -14,7 +14,7 @@ from typing import Any
 
 from npusim.base.files import PathLike
 from npusim.device.device import Device, set_default_device
-from npusim.frontends import stand_in_reads
+from npusim.frontends import cards, stand_in_reads
 from npusim.frontends.lacking import lack_message
 from npusim.product import Overrides, Product
 from npusim.product.names import DEFAULT_PRODUCT
@@ -38,16 +38,20 @@ def install(
     overrides: Overrides = (),
     timing_only: bool = False,
     strict: bool = False,
+    devices: int = 1,
 ) -> Device:
     """Make a new device current, and let code written for the vendor's Python modules run on it.
 
     PyTorch gains its `npu` device now if it is imported, and otherwise as soon as it is. If a
     script reads what a timing-only run does not compute, it gets stand-ins, unless `strict`.
+    With several `devices` it gives the first, and `npusim.cards()` gives all.
     """
+    cards.check_count("devices", devices)
     device = Device(product, overrides=overrides, timing_only=timing_only)
-    set_default_device(device)
-    if timing_only and not strict:
-        stand_in_reads.allow(device)
+    others = [cards.beside(device, index) for index in range(1, devices)]
+    set_default_device(device, *others)
+    for card in (device, *others) if timing_only and not strict else ():
+        stand_in_reads.allow(card)
     if not is_installed():
         sys.meta_path.insert(0, _Finder())
     for name in ("torch", _TRANSFORMERS):

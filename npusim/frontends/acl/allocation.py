@@ -7,12 +7,13 @@ import numpy as np
 from npusim.base.dtypes import UINT8, Array
 from npusim.base.errors import NpusimWarning, RefusedError, require
 from npusim.base.tensor import Tensor, round_up
-from npusim.device import current_device
+from npusim.device import Device, current_device
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl import queues, state
 from npusim.frontends.acl.pointers import HostMemory, Pointer, device_bytes, host_memory, is_null
 from npusim.frontends.acl.queues import aclrtStream
 from npusim.frontends.acl.state import returns_status
+from npusim.frontends.cards import cards
 
 __all__ = [
     "aclrtFree",
@@ -44,6 +45,13 @@ def _check_size(size_bytes: int) -> None:
     require(size_bytes > 0, f"size must be above 0, not {size_bytes}", c.ACL_ERROR_INVALID_PARAM)
 
 
+def _holder(pointer: Pointer) -> Device:
+    """The card that a pointer leads to; or else the current one."""
+    candidates = cards() if isinstance(pointer, int | np.integer) else []
+    holders = (card for card in candidates if card.memory.block_of(int(pointer)))  # type: ignore[arg-type]
+    return next(holders, current_device())
+
+
 def aclrtMalloc(size: int, policy: int = c.ACL_MEM_MALLOC_HUGE_FIRST) -> tuple[int | None, int]:
     """Page sizes are not modelled, so all policies act alike."""
     try:
@@ -65,8 +73,9 @@ def aclrtFree(devPtr: Pointer) -> None:
         cause = "the pointer did not come from aclrtMalloc, or was already freed"
         raise RefusedError(cause, c.ACL_ERROR_RT_PARAM_INVALID)
     block = Tensor.at(int(devPtr), UINT8, (blocks.pop(int(devPtr)).size_bytes,))
-    current_device().check_host_write("aclrtFree", state.current_state().source, block)
-    current_device().memory.free(int(devPtr))
+    device = _holder(devPtr)
+    device.check_host_write("aclrtFree", state.current_state().source, block)
+    device.memory.free(int(devPtr))
 
 
 def aclrtMallocHost(size: int) -> tuple[Array | None, int]:
@@ -125,6 +134,8 @@ def _copy(
         return
     _check_count(count_bytes, limit_bytes, dst=dst, src=src)
     require(kind in _SIDES, f"{kind} is not an aclrtMemcpyKind", c.ACL_ERROR_INVALID_PARAM)
+    if _SIDES[kind][0] != "host" != _SIDES[kind][1] and _holder(src) is not _holder(dst):
+        return _copy_between(dst, src, count_bytes, stream)
     source = _region("src", src, count_bytes, _SIDES[kind][0])
     target = _region("dst", dst, count_bytes, _SIDES[kind][1])
     device = current_device()
@@ -140,6 +151,21 @@ def _copy(
         _store(target, device.read(source), count_bytes)
     if any(ends := [end if isinstance(end, Tensor) else None for end in (target, source)]):
         queues.submit(stream, "aclrtMemcpy", *ends)
+
+
+def _copy_between(dst: Pointer, src: Pointer, size_bytes: int, stream: aclrtStream | None) -> None:
+    """It is queued on the current card's stream, and waits for none of the other card's."""
+    status, own = c.ACL_ERROR_RT_PARAM_INVALID, current_device()
+    with _holder(src) as sender:
+        read = device_bytes("src", src, size_bytes, status)
+    with _holder(dst) as receiver:
+        written = device_bytes("dst", dst, size_bytes, status)
+    require(own in (sender, receiver), "neither src nor dst is on the current device", status)
+    receiver.write(written, np.zeros((), np.uint8) if own.timing_only else sender.read(read))
+    if own is sender:
+        queues.submit(stream, "HcclSend", read, own.index, receiver.index)
+    else:
+        queues.submit(stream, "HcclRecv", written, own.index, sender.index)
 
 
 def _fill(

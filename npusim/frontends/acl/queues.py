@@ -9,6 +9,7 @@ from npusim.device import Device, current_device
 from npusim.device.timeline import DEFAULT_STREAM, HOST_STREAM, Mark
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.state import current_state, report, returns_status
+from npusim.frontends.cards import cards
 from npusim.trace.records import Call, Hazard
 
 __all__ = [
@@ -57,6 +58,11 @@ def _queues() -> _Queues:
     return _by_device.setdefault(current_device(), _Queues())
 
 
+def _events() -> set[aclrtEvent]:
+    """A stream may wait for an event of another card."""
+    return _by_device.setdefault(cards()[0], _Queues()).events
+
+
 def live_stream(
     stream: aclrtStream | None, status: int = c.ACL_ERROR_RT_STREAM_CONTEXT
 ) -> aclrtStream:
@@ -70,7 +76,7 @@ def _live_event(event: aclrtEvent | None) -> aclrtEvent:
     if event is None:
         raise RefusedError("the event is null", c.ACL_ERROR_INVALID_PARAM)
     cause = "the event was destroyed, or belongs to another device"
-    require(event in _queues().events, cause, c.ACL_ERROR_RT_PARAM_INVALID)
+    require(event in _events(), cause, c.ACL_ERROR_RT_PARAM_INVALID)
     return event
 
 
@@ -137,13 +143,13 @@ def aclrtSynchronizeDevice() -> None:
 
 def aclrtCreateEvent() -> tuple[aclrtEvent, int]:
     event = aclrtEvent()
-    _queues().events.add(event)
+    _events().add(event)
     return event, c.ACL_SUCCESS
 
 
 @returns_status
 def aclrtDestroyEvent(event: aclrtEvent | None) -> None:
-    _queues().events.remove(_live_event(event))
+    _events().remove(_live_event(event))
 
 
 @returns_status
@@ -168,7 +174,7 @@ def aclrtStreamWaitEvent(stream: aclrtStream | None, event: aclrtEvent | None) -
 @returns_status
 def aclrtSynchronizeEvent(event: aclrtEvent | None) -> None:
     if mark := _live_event(event).mark:
-        current_device().timeline.synchronize(mark)
+        mark.timeline.synchronize(mark)
 
 
 def aclrtEventElapsedTime(

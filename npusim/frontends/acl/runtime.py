@@ -2,10 +2,12 @@
 
 from npusim.base.errors import RefusedError, require
 from npusim.base.files import PathLike
-from npusim.device import current_device
+from npusim.device import Device, current_device
+from npusim.device.device import choose_device
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl import queues, state
 from npusim.frontends.acl.state import aclrtContext, current_state, returns_status
+from npusim.frontends.cards import cards, no_such_card
 
 __all__ = [
     "aclFinalize",
@@ -43,29 +45,30 @@ def aclGetRecentErrMsg() -> str | None:
     return current_state().recent_error
 
 
-def _check_device_id(device_id: int) -> None:
-    cause = f"there is no device {device_id}: a Device is one chip, whose id is 0"
-    require(device_id == 0, cause, c.ACL_ERROR_RT_INVALID_DEVICEID)
+def _card(device_id: int) -> Device:
+    cause = f"there is no device {device_id}: {no_such_card()}"
+    require(device_id in range(len(cards())), cause, c.ACL_ERROR_RT_INVALID_DEVICEID)
+    return cards()[device_id]
 
 
 @returns_status
 def aclrtSetDevice(deviceId: int) -> None:
-    _check_device_id(deviceId)
+    choose_device(_card(deviceId))
 
 
 @returns_status
 def aclrtResetDevice(deviceId: int) -> None:
     """Memory, streams and the trace stay, so that a run can be inspected afterwards."""
-    _check_device_id(deviceId)
-    queues.drain_streams()
+    with _card(deviceId):
+        queues.drain_streams()
 
 
 def aclrtGetDevice() -> tuple[int, int]:
-    return 0, c.ACL_SUCCESS
+    return current_device().index, c.ACL_SUCCESS
 
 
 def aclrtGetDeviceCount() -> tuple[int, int]:
-    return 1, c.ACL_SUCCESS
+    return len(cards()), c.ACL_SUCCESS
 
 
 def aclrtGetRunMode() -> tuple[int, int]:
@@ -78,27 +81,28 @@ def aclrtGetSocName() -> str:
 
 def aclrtCreateContext(deviceId: int) -> tuple[aclrtContext | None, int]:
     try:
-        _check_device_id(deviceId)
+        choose_device(_card(deviceId))
     except RefusedError as error:
         return None, state.report("aclrtCreateContext", error)
     context = aclrtContext()
-    current_state().contexts.add(context)
+    current_state().contexts[context] = current_device().index
     return context, c.ACL_SUCCESS
 
 
-def _live_context(context: aclrtContext | None) -> aclrtContext:
+def _owner(context: aclrtContext | None) -> Device:
     if context is None:
         raise RefusedError("the context is null", c.ACL_ERROR_INVALID_PARAM)
     cause = "the context was destroyed, or belongs to another device"
     require(context in current_state().contexts, cause, c.ACL_ERROR_RT_CONTEXT_NULL)
-    return context
+    return cards()[current_state().contexts[context]]
 
 
 @returns_status
 def aclrtSetCurrentContext(context: aclrtContext | None) -> None:
-    _live_context(context)
+    choose_device(_owner(context))
 
 
 @returns_status
 def aclrtDestroyContext(context: aclrtContext | None) -> None:
-    current_state().contexts.remove(_live_context(context))
+    _owner(context)
+    del current_state().contexts[context]

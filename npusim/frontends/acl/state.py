@@ -7,8 +7,9 @@ from typing import NamedTuple, ParamSpec
 from weakref import WeakKeyDictionary
 
 from npusim.base.errors import RefusedError
-from npusim.device import Device, current_device
+from npusim.device import Device
 from npusim.frontends.acl.enum_values import ACL_SUCCESS
+from npusim.frontends.cards import cards
 
 _P = ParamSpec("_P")
 
@@ -28,7 +29,8 @@ class aclrtContext:
 class State:
     initialized: bool = False
     finalized: bool = False
-    contexts: set[aclrtContext] = field(default_factory=set)
+    # Each with the index of its card.
+    contexts: dict[aclrtContext | None, int] = field(default_factory=dict)
     # The blocks from aclrtMalloc: aclrtFree must not take those of another front end.
     blocks: dict[int, Block] = field(default_factory=dict)
     recent_error: str | None = None
@@ -40,7 +42,8 @@ _states: WeakKeyDictionary[Device, State] = WeakKeyDictionary()
 
 
 def current_state() -> State:
-    return _states.setdefault(current_device(), State())
+    """The cards of a host share it."""
+    return _states.setdefault(cards()[0], State())
 
 
 def report(caller: str, error: RefusedError) -> int:

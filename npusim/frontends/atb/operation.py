@@ -13,6 +13,7 @@ from npusim.device import current_device
 from npusim.frontends import arrays
 from npusim.frontends.acl import enum_values as constants
 from npusim.frontends.atb.params import AclDataType, ElewiseParam, ElewiseType
+from npusim.frontends.capturing import recorded
 from npusim.ops.atb import rules
 from npusim.ops.atb.rules import ElewiseError, Status
 from npusim.ops.registry import find_op
@@ -103,6 +104,7 @@ class Operation:
             return [None] * self.output_num
         return results if isinstance(results, list) else [results]
 
+    @recorded
     def _on_torch(self, tensors: Sequence[Any]) -> list[Any]:
         from npusim.frontends.pytorch import activate
 

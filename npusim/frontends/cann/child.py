@@ -20,6 +20,7 @@ from npusim.frontends.cann.marshalling import Session
 from npusim.frontends.cann.prototypes import prototypes
 from npusim.frontends.cann.source_lines import SourceLines
 from npusim.frontends.cann.toolkit import cached_toolkit, compile_source
+from npusim.frontends.cards import cards
 
 # A shell adds this to the number of the signal that ended a program.
 _SIGNALLED = 128
@@ -81,7 +82,9 @@ def _attend(process: subprocess.Popen[bytes], channel: Channel, say: Callable[[s
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         say(f"error: the program was ended by {name} ({signal.strsignal(-status)}){place}")
         return _SIGNALLED - status
-    drain_streams()
+    for card in cards():
+        with card:
+            drain_streams()
     for leak in (*_leaks("device", state.blocks), *_leaks("host", session.host_blocks)):
         say(f"warning: {leak}")
     return status

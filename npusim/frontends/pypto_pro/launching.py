@@ -12,6 +12,7 @@ from npusim.base.dtypes import DType
 from npusim.base.errors import PARAM_INVALID, InputError, RefusedError
 from npusim.base.tensor import Tensor, placing
 from npusim.device import Device
+from npusim.frontends import capturing
 from npusim.frontends.pypto_pro import parameters
 from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
 from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
@@ -94,6 +95,7 @@ class JitKernel:
                 raise InputError(f"{self.__name__}: give '{parameter}' the one pl.DT_* of '{name}'")
         return constants, dtypes
 
+    @capturing.recorded
     def _launch(self, blocks: int, choices: list[Any], /, *args: Any, **kwargs: Any) -> None:
         if self._options["pipeline"] is not None:
             raise UnsupportedError(f"{self.__name__}: npusim does not support `pipeline=` yet")
@@ -126,7 +128,7 @@ class JitKernel:
                 else:
                     makers.append(parameters.value_maker(name, annotation, value))
             caller = sys._getframe(1)
-            while caller.f_globals is globals() and caller.f_back:
+            while caller.f_back and caller.f_globals.get("__name__", "").startswith("npusim."):
                 caller = caller.f_back
             source = f"{caller.f_code.co_filename}:{caller.f_lineno}"
             build = partial(self._program, staged, blocks, constants, makers)

@@ -3,11 +3,13 @@
 The host gives the values of the gradients, and with dropout those of the output too.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import randomness
 from npusim.frontends.pytorch.aten.attention import is_fused, launch_mask
 from npusim.frontends.pytorch.labels import call
@@ -42,7 +44,9 @@ def _on_host(tensors: Any) -> Any:
     return [None if tensor is None else host_view(tensor) for tensor in tensors]
 
 
-def _with_dropout(tensors: Any, options: dict[str, Any]) -> torch.Tensor:
+@recorded
+def _with_dropout(tensors: Any, options: dict[str, Any], drawn: SimpleNamespace) -> torch.Tensor:
+    drawn.state = randomness.generator.get_state()
     query, key, value, mask = _described(tensors)
     device, causal = block_of(tensors[0]).device, options["is_causal"]
     output: torch.Tensor = tensors[0].new_empty(*query.shape[:3], value.shape[3])
@@ -56,31 +60,38 @@ def _with_dropout(tensors: Any, options: dict[str, Any]) -> torch.Tensor:
     return output
 
 
+@recorded
+def _gradients(
+    tensors: Any, upstream: torch.Tensor, options: dict[str, Any], drawn: SimpleNamespace
+) -> list[torch.Tensor]:
+    device = block_of(upstream).device
+    gradients = [tensor.new_empty(tensor.shape) for tensor in tensors[:3]]
+    if not device.timing_only:
+        with torch.random.fork_rng([]), torch.enable_grad(), torch._C._DisableAutocast():
+            # The same draws drop the same weights as in the forward pass.
+            torch.set_rng_state(drawn.state)
+            on_host = _on_host(tensors)
+            leaves = [tensor.requires_grad_() for tensor in on_host[:3]]
+            output = scaled_dot_product_attention(*on_host, **options)
+            values = torch.autograd.grad(output, leaves, host_view(upstream))
+        for gradient, value in zip(gradients, values, strict=True):
+            host_view(gradient).copy_(value)
+    operands = _described((*tensors[:3], upstream, gradients))
+    call(device, "aclnnFlashAttentionScoreGrad", *operands, options["is_causal"], True)
+    return gradients
+
+
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *args: Any) -> torch.Tensor:
         *tensors, ctx.options = args
         ctx.save_for_backward(*tensors)
-        ctx.random_state = randomness.generator.get_state()
+        ctx.drawn = SimpleNamespace(state=randomness.generator.get_state())
         if ctx.options["dropout_p"]:
-            return _with_dropout(tensors, ctx.options)
+            return _with_dropout(tensors, ctx.options, ctx.drawn)
         return scaled_dot_product_attention(*tensors, **ctx.options)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        tensors, device = ctx.saved_tensors, block_of(upstream).device
-        gradients = [tensor.new_empty(tensor.shape) for tensor in tensors[:3]]
-        if not device.timing_only:
-            with torch.random.fork_rng([]), torch.enable_grad(), torch._C._DisableAutocast():
-                # The same draws drop the same weights as in the forward pass.
-                torch.set_rng_state(ctx.random_state)
-                on_host = _on_host(tensors)
-                leaves = [tensor.requires_grad_() for tensor in on_host[:3]]
-                output = scaled_dot_product_attention(*on_host, **ctx.options)
-                values = torch.autograd.grad(output, leaves, host_view(upstream))
-            for gradient, value in zip(gradients, values, strict=True):
-                host_view(gradient).copy_(value)
-        operands = _described((*tensors[:3], upstream, gradients))
-        call(device, "aclnnFlashAttentionScoreGrad", *operands, ctx.options["is_causal"], True)
-        return *gradients, None, None
+        return *_gradients(ctx.saved_tensors, upstream, ctx.options, ctx.drawn), None, None

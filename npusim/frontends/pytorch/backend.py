@@ -42,11 +42,11 @@ def register() -> None:
         )
     # Some of these name the device as they are imported.
     backend_registration.rename_privateuse1_backend("npu")
-    from npusim.frontends.pytorch import autocast, dispatch, expert_matmuls, hooks, npu
+    from npusim.frontends.pytorch import autocast, dispatch, distributed, expert_matmuls, hooks, npu
 
     import_all("npusim.frontends.pytorch.aten")
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
-    for name in ("amp", "memory", "random"):
+    for name in ("amp", "graphs", "memory", "random"):
         sys.modules[f"torch.npu.{name}"] = getattr(npu, name)
     torch.ops.npu.__class__ = _VendorOps
     library: Any = torch.library.Library
@@ -56,3 +56,4 @@ def register() -> None:
     autocast.register(kernels, fallbacks)
     expert_matmuls.register(kernels)
     hooks.install()
+    distributed.install()

@@ -1,4 +1,4 @@
-"""Copies within the device and across the host link. `to`, `clone` and `item` all end here."""
+"""Copies within a card, between cards and to the host. `to`, `clone` and `item` all end here."""
 
 import warnings
 from collections.abc import Callable
@@ -9,8 +9,10 @@ from typing import Any
 import torch
 
 from npusim.base.errors import NpusimWarning
+from npusim.frontends.capturing import check_wait
+from npusim.frontends.cards import time_copy
 from npusim.frontends.pytorch import generic, known, stand_ins
-from npusim.frontends.pytorch.labels import call
+from npusim.frontends.pytorch.labels import call, where
 from npusim.frontends.pytorch.strides import require_no_overlap
 from npusim.frontends.pytorch.tensor_storage import block_of, common_device, describe, host_view
 
@@ -49,6 +51,8 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
         # Pages that are only read take no memory, so a large model's stand-in zeros can be saved.
         if not (is_blank and known.is_weight_sized(source)) or target.any():
             target.copy_(values)
+    elif source.device != target.device:
+        _between(source, target)
     else:
         _within(source, target)
     return target
@@ -56,6 +60,7 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
 
 def _wait(on_device: torch.Tensor, non_blocking: bool) -> None:
     if not (non_blocking or is_non_blocking.get()):
+        check_wait("a blocking copy to or from the host")
         device = block_of(on_device).device
         device.synchronize(device.stream)
 
@@ -93,6 +98,20 @@ def _within(source: torch.Tensor, target: torch.Tensor) -> None:
     known.mark(target, is_kept, source)
     if block.known or not (plain or device.timing_only):
         host_view(target).copy_(host_view(source))
+
+
+def _between(source: torch.Tensor, target: torch.Tensor) -> None:
+    """Only dense bytes cross the link."""
+    source = source.to(dtype=target.dtype).resolve_conj().resolve_neg().contiguous()
+    landing = target if target.is_contiguous() else target.new_empty(target.shape)
+    sender, block, (module, line) = block_of(source).device, block_of(landing), where()
+    time_copy(sender, describe(source), block.device, describe(landing), module=module, source=line)
+    is_kept = sender.timing_only and known.is_known(source) and known.can_keep(landing)
+    known.mark(landing, is_kept, source)
+    if is_kept or not sender.timing_only:
+        host_view(landing).copy_(host_view(source))
+    if landing is not target:
+        _within(landing, target)
 
 
 KERNELS: dict[Any, Callable[..., Any]] = {

@@ -8,6 +8,7 @@ import torch
 
 from npusim.base.errors import NpusimError, UnsupportedError
 from npusim.device import current_device
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import attention_autograd as attention
 from npusim.frontends.pytorch import (
     copies,
@@ -18,6 +19,7 @@ from npusim.frontends.pytorch import (
     recurrent,
     sync_batch_norm,
 )
+from npusim.frontends.pytorch.current_card import numbered
 from npusim.frontends.pytorch.operands import Operands, needs_grad, signature_of
 from npusim.frontends.pytorch.ranges import require_in_range
 from npusim.frontends.pytorch.remembering import remembering
@@ -76,7 +78,11 @@ def register(kernels: Any, fallbacks: Any) -> None:
                 above = _with_torch_errors(partial(_above_autograd, form))
                 kernels.impl(form, above, f"Autograd{_KEY}")
     table["aten::_foreach_norm.Scalar"] = _list_norms
-    table |= {op.name(): kernel for op, kernel in (metadata.KERNELS | copies.KERNELS).items()}
+    table |= {op.name(): kernel for op, kernel in copies.KERNELS.items()}
+    table = {
+        name: kernel if "empty" in name else recorded(kernel) for name, kernel in table.items()
+    }
+    table |= {op.name(): kernel for op, kernel in metadata.KERNELS.items()}
     composites = recurrent.COMPOSITES | fused_layers.COMPOSITES | sync_batch_norm.COMPOSITES
     composites |= {"_has_compatible_shallow_copy_type": _interchangeable}
     for name, kernel in table.items():
@@ -88,7 +94,7 @@ def register(kernels: Any, fallbacks: Any) -> None:
     for key in ("Conjugate", "Negative"):
         kernels.impl("_copy_from", torch.library.fallthrough_kernel, key)
     kernels.impl("_to_copy", _from_meta, "Meta")
-    fallbacks.fallback(_with_torch_errors(_untranslated), _KEY)
+    fallbacks.fallback(_with_torch_errors(recorded(_untranslated)), _KEY)
     for key in (f"Sparse{_KEY}", f"SparseCsr{_KEY}"):
         fallbacks.fallback(_sparse, key)
         kernels.impl("_to_copy", _sparse, key)
@@ -164,6 +170,8 @@ def _beside(op: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
         return op._op_dk(composite, tensor, *args, **kwargs)
     if op is aten._to_copy.default:
         copies.narrow_double(tensor, kwargs)
+    if "device" in kwargs:
+        kwargs["device"] = numbered(kwargs["device"])
     with block_of(tensor).device:
         return op._op_dk(composite, tensor, *args, **kwargs)
 

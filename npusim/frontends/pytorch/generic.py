@@ -9,6 +9,7 @@ import torch
 from npusim.base.errors import NoDataError, RefusedError, UnsupportedError
 from npusim.base.tensor import row_major
 from npusim.device import Device
+from npusim.frontends.capturing import check_wait
 from npusim.frontends.pytorch import known, randomness, stand_ins, switches
 from npusim.frontends.pytorch.kernel_classes import class_of
 from npusim.frontends.pytorch.labels import call
@@ -24,6 +25,8 @@ _ROUNDED_ON_THE_WAY = ("conv", "grid_sampler", "binary_cross_entropy", "nll_loss
 
 def run(operands: Operands) -> Any:
     device = operands.device
+    if _deciding(operands):
+        check_wait(f"{operands.signature.name}, whose result the host must read,")
     if not device.timing_only:
         result = _with_values(operands)
     elif known.is_known(*operands.read) and _needs_values(operands.op):

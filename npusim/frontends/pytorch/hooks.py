@@ -16,6 +16,11 @@ _ACCELERATOR = """
     empty_cache max_memory_allocated max_memory_reserved memory_allocated memory_reserved
     memory_stats reset_peak_memory_stats synchronize
 """
+_RENAMED = {
+    **{"get_memory_info": "mem_get_info", "device_index": "device"},
+    **dict.fromkeys(("current_device_index", "current_device_idx"), "current_device"),
+    **dict.fromkeys(("set_device_index", "set_device_idx"), "set_device"),
+}
 
 
 def install() -> None:
@@ -32,7 +37,8 @@ def install() -> None:
         module.install()
     for name in _ACCELERATOR.split():
         setattr(torch.accelerator, name, getattr(npu, name))
-    torch.accelerator.get_memory_info = npu.mem_get_info
+    for theirs, ours in _RENAMED.items():
+        setattr(torch.accelerator, theirs, getattr(npu, ours))
     # Ahead of PyTorch's own entry, which needs an allocator written in C++.
     torch.serialization.register_package(19, lambda storage: None, _loaded)
 

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from npusim.base.tensor import row_major
-from npusim.device import current_device
 from npusim.frontends.pytorch import known, tensor_storage
 from npusim.frontends.pytorch.tensor_storage import CPU_KERNEL, Block, block_of, new_storage
 
@@ -17,11 +16,6 @@ _AS_ON_CPU = (
     *(aten.view.default, aten.as_strided.default, aten._reshape_alias.default, aten.unfold.default),
     *(aten.view_as_real.default, aten.view_as_complex.default, aten.is_set_to.default),
 )
-
-
-def check_index(device: torch.device | None) -> None:
-    if device is not None and device.index:
-        raise RuntimeError(f"invalid device {device}: one chip is simulated, so use npu:0")
 
 
 def _strides(shape: Sequence[int], memory_format: torch.memory_format | None) -> Sequence[int]:
@@ -37,11 +31,10 @@ def _empty_strided(
     device: torch.device | None = None,
     **_: Any,
 ) -> torch.Tensor:
-    check_index(device)
     if min((0, *shape, *strides)) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension or stride: {shape}")
     tensor = tensor_storage.allocate(
-        current_device(), dtype or torch.get_default_dtype(), shape, strides
+        tensor_storage.card_at(device), dtype or torch.get_default_dtype(), shape, strides
     )
     # An index tensor may be filled a part at a time.
     block_of(tensor).known = known.is_index(tensor) and known.is_small(tensor)
@@ -75,7 +68,7 @@ def _set(
     shape: Sequence[int] | None = None,
     strides: Sequence[int] = (),
 ) -> torch.Tensor:
-    if storage.device.type != "npu" or tensor.device.type != "npu":
+    if storage.device != tensor.device:
         raise RuntimeError(
             f"Attempted to set the storage of a tensor on device {tensor.device} to a storage on "
             f"different device {storage.device}"

@@ -9,7 +9,7 @@ from npusim.base.errors import OutOfMemoryError, RefusedError
 from npusim.base.tensor import Tensor
 from npusim.frontends.pytorch import strides
 from npusim.frontends.pytorch import tensor_storage as storage
-from npusim.frontends.pytorch.metadata import check_index, resize
+from npusim.frontends.pytorch.metadata import resize
 from npusim.frontends.pytorch.operands import Operands, mapped, tensors_in
 from npusim.frontends.pytorch.translation import Launcher, Translation
 from npusim.ops.accepted import require_taken
@@ -22,7 +22,6 @@ def run(operands: Operands, translation: Translation, pointwise: bool) -> Any:
     if not _translatable(operands, pointwise):
         return NotImplemented
     signature, given = operands.signature, operands.kwargs
-    check_index(given.get("device"))
     kept = {k: v for k, v in given.items() if k not in _DROPPED and k not in signature.outs}
     args, kwargs = mapped(_lowered, operands.args), kept and mapped(_lowered, kept)
     targets = [_lowered(tensor) for tensor in operands.written]

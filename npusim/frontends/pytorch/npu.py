@@ -1,18 +1,22 @@
-"""`torch.npu`. It describes the current `Device`, which is always `npu:0`."""
+"""`torch.npu`. It describes the current `Device`, and the other cards of its host."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
-import npusim.device as _devices
 from npusim.base.dtypes import BFLOAT16
+from npusim.frontends.cards import cards
 from npusim.frontends.lacking import lack_message, lacking_attribute
 from npusim.frontends.pytorch import amp as amp
-from npusim.frontends.pytorch.metadata import check_index
+from npusim.frontends.pytorch import graphs as graphs
+from npusim.frontends.pytorch.current_card import Which as _Which
+from npusim.frontends.pytorch.current_card import card as _chip
+from npusim.frontends.pytorch.current_card import on_device as _on_device
+from npusim.frontends.pytorch.current_card import set_device as set_device
 from npusim.frontends.pytorch.randomness import generator
 from npusim.frontends.pytorch.streams import Event as Event
 from npusim.frontends.pytorch.streams import ExternalEvent as ExternalEvent
@@ -21,13 +25,13 @@ from npusim.frontends.pytorch.streams import current_stream as current_stream
 from npusim.frontends.pytorch.streams import default_stream as default_stream
 from npusim.frontends.pytorch.streams import set_stream as set_stream
 from npusim.frontends.pytorch.streams import stream as stream
+from npusim.frontends.pytorch.streams import synchronize as synchronize
 from npusim.frontends.pytorch.switches import config as config
 from npusim.frontends.pytorch.switches import conv as conv
 from npusim.frontends.pytorch.switches import matmul as matmul
 from npusim.frontends.pytorch.switches import use_compatible_impl as use_compatible_impl
 from npusim.frontends.pytorch.tensor_types import TENSOR_TYPES
 
-_Which = torch.device | str | int | None
 # The vendor's numbers for its chips. All 950s share one.
 _SOC_VERSIONS = {
     **{"910": 102, "910b1": 220, "910b2": 221, "910b2c": 222, "910b3": 223, "910b4": 224},
@@ -38,6 +42,7 @@ __getattr__ = partial(lacking_attribute, "torch.npu")
 # So that importing a submodule that is not here names npusim.
 __path__: list[str] = []
 globals().update(TENSOR_TYPES)
+globals().update({name: getattr(graphs, name) for name in graphs.__all__})
 SyncLaunchStream = Stream
 default_generators = (generator,)
 
@@ -48,15 +53,6 @@ class DeviceProperties(NamedTuple):
     cube_core_num: int
     vector_core_num: int
     L2_cache_size: int
-
-
-def _chip(device: _Which = None) -> _devices.Device:
-    if device is not None:
-        named = torch.device("npu", device) if isinstance(device, int) else torch.device(device)
-        if named.type != "npu":
-            raise ValueError(f"Expected a npu device, but got: {device}")
-        check_index(named)
-    return _devices.current_device()
 
 
 def is_available() -> bool:
@@ -81,32 +77,24 @@ def _is_in_bad_fork() -> bool:
 
 
 def device_count() -> int:
-    return 1
+    return len(cards())
 
 
 def current_device() -> int:
-    return 0
-
-
-def set_device(device: _Which) -> None:
-    _chip(device)
+    return _chip().index
 
 
 def device(device: _Which) -> AbstractContextManager[None]:
     _chip(None if device == -1 else device)
-    return nullcontext()
+    return _on_device(device)
 
 
-def device_of(tensor: object) -> AbstractContextManager[None]:
-    return nullcontext()
+def device_of(tensor: torch.Tensor) -> AbstractContextManager[None]:
+    return _on_device(tensor.device if tensor.device.type == "npu" else None)
 
 
-def synchronize(device: _Which = None) -> None:
-    _chip(device).synchronize()
-
-
-def is_current_stream_capturing() -> bool:
-    return False
+def can_device_access_peer(device_id: int, peer_device_id: int) -> bool:
+    return _chip(device_id) is not _chip(peer_device_id)
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
@@ -220,7 +208,7 @@ def set_rng_state(new_state: torch.Tensor, device: _Which = None) -> None:
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    return [get_rng_state()]
+    return [get_rng_state()] * device_count()
 
 
 def set_rng_state_all(new_states: list[torch.Tensor]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from npusim.frontends.pytorch.tensor_storage import block_of, common_device
+from npusim.frontends.pytorch.tensor_storage import block_of, card_at, common_device, mixing
 
 # Arguments that the device, too, takes from the host.
 _HOST_ARGUMENTS = {"indices", "lengths", "batch_sizes", "input_lengths", "target_lengths"}
@@ -83,7 +83,8 @@ class Operands:
                     self.written.append(tensor)
                 if name not in signature.unread:
                     self.read.append(tensor)
-        self.device = common_device([block_of(tensor) for tensor in self.read + self.written])
+        blocks = [block_of(tensor) for tensor in self.read + self.written]
+        self.device = common_device(blocks) if blocks else card_at(kwargs.get("device"))
 
     def _admit(self, name: str, tensor: torch.Tensor) -> None:
         scalar = tensor.ndim == 0 and name not in self.signature.written
@@ -91,8 +92,7 @@ class Operands:
         # A list op then runs tensor by tensor, where each pair is checked.
         listed |= self.signature.name.startswith("aten._foreach_")
         if not tensor.is_cpu or not (scalar or listed):
-            raise RuntimeError(
-                "Expected all tensors to be on the same device, but found at least two devices, "
-                f"npu:0 and {tensor.device}! (argument '{name}' of {self.signature.name})"
-            )
+            places = [t.device for t in tensors_in(self.args) if t.device.type == "npu"]
+            where = f" (argument '{name}' of {self.signature.name})"
+            raise mixing(places[0] if places else "npu", tensor.device, where)
         self.on_host.append(tensor)

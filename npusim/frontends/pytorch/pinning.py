@@ -3,14 +3,13 @@
 It is ordinary memory with a label, as the simulated host link treats both kinds alike.
 """
 
-from functools import update_wrapper
 from typing import Any
 
 import torch
 from torch.jit._builtins import _register_builtin
 from torch.utils._device import _device_constructors
 
-from npusim.frontends.pytorch.wrapping import wrap
+from npusim.frontends.pytorch.wrapping import Equal, wrap
 
 _FACTORIES = """
     arange empty empty_like empty_strided full full_like ones ones_like rand randint randn randperm
@@ -29,26 +28,11 @@ def install() -> None:
     wrap(torch.Tensor, "is_pinned", _is_pinned)
 
 
-class _Factory:
-    """It equals the function that it wraps, as libraries keep those in sets and tables."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-        update_wrapper(self, function)
-
+class _Factory(Equal):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("pin_memory"):
             return _labelled(self._function(*args, **kwargs | {"pin_memory": False}))
         return self._function(*args, **kwargs)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._function
-
-    def __hash__(self) -> int:
-        return hash(self._function)
-
-    def __reduce__(self) -> Any:
-        return self._function.__name__
 
 
 def _labelled(tensor: torch.Tensor) -> torch.Tensor:

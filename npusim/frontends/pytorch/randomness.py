@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from npusim.frontends.pytorch.metadata import check_index
+from npusim.frontends.pytorch.tensor_storage import card_at
 
 
 class _DeviceGenerator(torch._C.Generator):
@@ -34,7 +34,7 @@ class Generator(torch._C.Generator, metaclass=_AnyGenerator):
     def __new__(cls, device: Any = "cpu") -> Any:
         place = torch.device(device)
         if place.type == "npu":
-            check_index(place)
+            card_at(place)
             return _DeviceGenerator()
         base: Any = torch._C.Generator
         return base.__new__(base if cls is Generator else cls, place)

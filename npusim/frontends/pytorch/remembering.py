@@ -90,6 +90,8 @@ def _learn(device: Device, blocks: list[Block], result: Any) -> _Known | None:
     places = {block.address: n for n, block in enumerate(blocks)}
     if not is_plain or own.known or own.address in places or not result.numel():
         return None
+    if own.device is not device:
+        return None
     places[own.address] = -1
     made = [output.origin for output in call.outputs]
     if made not in ([], [own.address]) or not places.keys() >= set(origins):

@@ -12,22 +12,25 @@ import torch
 
 from npusim.base import errors
 from npusim.base.dtypes import DTYPES, UINT8, DType
+from npusim.base.limits import MAX_DEVICES
 from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
+from npusim.frontends.cards import cards, no_such_card
 
 Ints = Sequence[int]
-NPU = torch.device("npu", 0)
+_PLACES = [torch.device("npu", index) for index in range(MAX_DEVICES)]
 TORCH_DTYPES: dict[DType, torch.dtype] = {d: getattr(torch, name) for name, d in DTYPES.items()}
 OUR_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 # The CPU's kernels for views and `set_` touch only sizes and strides, so they serve any device.
 CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _SET = torch.ops.aten.set_.source_Storage_storage_offset
+_VIEW = torch.ops.aten.view.default
 
 
 class Block:
     """Owns one allocation. A timing-only run has its values if `known`; they may be `stand_in`."""
 
-    __slots__ = ("address", "device", "known", "size_bytes", "stand_in")
+    __slots__ = ("__weakref__", "address", "device", "known", "size_bytes", "stand_in")
 
     def __init__(self, device: Device, address: int, size_bytes: int) -> None:
         self.device, self.address, self.size_bytes = device, address, size_bytes
@@ -54,12 +57,33 @@ def lacking(what: str) -> NotImplementedError:
     return NotImplementedError(f"npusim has no {what}, though the chip may; keep them on the CPU")
 
 
+def place_of(device: Device) -> torch.device:
+    return _PLACES[device.index]
+
+
+def card_at(place: torch.device | None) -> Device:
+    """The current one, if the place has no index."""
+    device = current_device()
+    if place is None or place.index in (None, device.index):
+        return device
+    if place.index >= len(cards()):
+        raise RuntimeError(f"invalid device {place}: {no_such_card()}")
+    return cards()[place.index]
+
+
+def mixing(first: object, second: object, where: str = "") -> RuntimeError:
+    return RuntimeError(
+        "Expected all tensors to be on the same device, but found at least two devices, "
+        f"{first} and {second}!{where}"
+    )
+
+
 def storage_over(block: Block) -> torch.UntypedStorage:
     # Each thread has this setting. Backward then runs on the caller's stack, with the caller's
     # current device and source line.
     torch._C._set_multithreading_enabled(False)
     storage: Any = torch._C._construct_storage_from_data_pointer(
-        block.address, NPU, block.size_bytes
+        block.address, _PLACES[block.device.index], block.size_bytes
     )
     storage._npusim_block = block
     return storage  # type: ignore[no-any-return]
@@ -72,10 +96,22 @@ def new_storage(device: Device, size_bytes: int) -> torch.UntypedStorage:
         raise torch_error(error) from None
 
 
+class _Placed(torch.Tensor):
+    """Only a wrapper can be made with an index other than 0. A view of it is a plain tensor."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_dispatch__ = classmethod(lambda *call: NotImplemented)  # type: ignore[assignment]
+
+
 def tensor_over(
     storage: torch.UntypedStorage, dtype: torch.dtype, shape: Ints, strides: Ints, offset: int = 0
 ) -> torch.Tensor:
-    tensor: torch.Tensor = torch._C._acc.create_empty_tensor((0,), dtype)
+    tensor: torch.Tensor
+    if (place := storage.device).index:
+        placed = torch.Tensor._make_wrapper_subclass(_Placed, (0,), dtype=dtype, device=place)
+        tensor = _VIEW.redispatch(CPU_KERNEL, placed, (0,))
+    else:
+        tensor = torch._C._acc.create_empty_tensor((0,), dtype)
     _SET.redispatch(CPU_KERNEL, tensor, storage, offset, shape, strides)
     return tensor
 
@@ -128,6 +164,8 @@ def common_device(blocks: Sequence[Block]) -> Device:
     device = blocks[0].device if blocks else current_device()
     for block in blocks:
         if block.device is not device:
+            if block.device.index != device.index:
+                raise mixing(place_of(device), place_of(block.device))
             raise RuntimeError(
                 f"these tensors belong to two simulated devices, {device} and {block.device}; "
                 "make and use them inside one `with npusim.Device(...)` block"

@@ -1,7 +1,7 @@
 """Standing between a script and a function of PyTorch's."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import update_wrapper, wraps
 from typing import Any
 
 
@@ -14,3 +14,20 @@ def wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     setattr(owner, name, wrapped)
+
+
+class Equal:
+    """A wrapper that equals its function, as libraries keep those in sets and tables."""
+
+    def __init__(self, function: Any) -> None:
+        update_wrapper(self, function)
+        self._function = function
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(self._function == other)
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __reduce__(self) -> Any:
+        return self._function.__name__

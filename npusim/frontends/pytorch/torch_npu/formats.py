@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from npusim.base.errors import InputError, NpusimWarning
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import switches
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.tensor_storage import block_of, describe, host_view
@@ -116,6 +117,11 @@ class _Converted(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor, old: Format, new: Format) -> Tensor:
+        return _Converted._copy(tensor, old, new)
+
+    @staticmethod
+    @recorded
+    def _copy(tensor: Tensor, old: Format, new: Format) -> Tensor:
         tensor = tensor.contiguous()
         source, result = block_of(tensor), torch.empty_like(tensor)
         for format, to_blocked in ((old, False), (new, True)):

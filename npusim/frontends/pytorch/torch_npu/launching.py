@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from npusim.base.errors import NoDataError, NpusimError
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import known
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.operands import mapped, tensors_in
@@ -30,6 +31,7 @@ _LISTS = Sequence[int], Sequence[int] | None
 _GROUPS = ("group_list", "group_index")
 
 
+@recorded
 def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """An argument that is None takes its default. A result written in place is its argument."""
     try:

@@ -25,6 +25,11 @@ def _loaded(original: Any, file: Any, map_location: Any = None, *args: Any, **kw
     return original(file, mapped(_renamed, map_location), *args, **kwargs)
 
 
+def _with_hccl(original: Any, backend: str | None = None, *args: Any, **kwargs: Any) -> Any:
+    renamed = backend and backend.replace("nccl", "hccl").replace("cuda", "npu")
+    return _redirected(original, renamed, *args, **kwargs)
+
+
 class _Redirect(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return _redirected(func, *args, **(kwargs or {}))
@@ -49,4 +54,6 @@ wrap(torch.autocast, "__init__", _redirected)
 wrap(DeviceContext, "__init__", _redirected)
 wrap(torch.Generator, "__new__", _redirected)
 wrap(torch, "load", _loaded)
+if torch.distributed.is_available():
+    wrap(torch.distributed, "init_process_group", _with_hccl)
 _Redirect().__enter__()  # type: ignore[no-untyped-call]

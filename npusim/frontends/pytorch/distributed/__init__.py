@@ -1,0 +1,52 @@
+"""The `hccl` backend of `torch.distributed`."""
+
+import os
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import torch.distributed as dist
+
+from npusim.frontends.pytorch.wrapping import wrap
+from npusim.frontends.ranks import role, shared_file
+
+_meetings = count()
+
+
+def install() -> None:
+    if not dist.is_available():
+        return
+    from npusim.frontends.pytorch.distributed.group import create_group
+
+    dist.Backend.register_backend("hccl", create_group, extended_api=True, devices=["npu"])
+    vars(dist)["is_hccl_available"] = lambda: True
+    wrap(dist.distributed_c10d, "rendezvous", _rendezvous)
+    wrap(dist.distributed_c10d, "_new_process_group_helper", _new_group)
+
+
+def _rendezvous(
+    original: Any, url: str, rank: int = -1, size: int = -1, **options: Any
+) -> Iterator[tuple[Any, int, int]]:
+    """The ranks of `--ranks` meet in a file, whatever address the script names."""
+    if not role.is_launched:
+        return original(url, rank, size, **options)  # type: ignore[no-any-return]
+    rank = int(os.environ["RANK"]) if rank < 0 else rank
+    size = int(os.environ["WORLD_SIZE"]) if size < 0 else size
+    if role.stands_for_all or size == 1:
+        return iter([(dist.HashStore(), rank, size)])
+    return iter([(dist.FileStore(str(shared_file(f"store{next(_meetings)}")), -1), rank, size)])
+
+
+def _new_group(
+    original: Any, size: int, rank: int, members: Any, backend: str, *args: Any, **options: Any
+) -> Any:
+    used = backend
+    if role.stands_for_all and "gloo" in backend:
+        # Gloo would wait for the ranks that do not exist.
+        used = dist.Backend("cpu:hccl" if backend == "gloo" else backend.replace("gloo", "hccl"))
+    group, store = original(size, rank, members, used, *args, **options)
+    if isinstance(group, dist.ProcessGroup):
+        dist.distributed_c10d._world.pg_map[group] = backend, store
+        if place := options.get("device_id"):
+            group.bound_device_id = place
+    return group, store

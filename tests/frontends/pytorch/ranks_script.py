@@ -1,0 +1,144 @@
+"""Each rank checks the collectives by hand, and its training against one process on the CPU."""
+
+import os
+from copy import deepcopy
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed import ReduceOp
+
+torch.npu.set_device(int(os.environ["LOCAL_RANK"]))
+dist.init_process_group("hccl")
+rank, size = dist.get_rank(), dist.get_world_size()
+everyone, last = list(range(size)), size - 1
+
+
+def on_card(*values):
+    return torch.tensor(values, dtype=torch.float32, device="npu")
+
+
+def blanks():
+    return [on_card(-1) for _ in everyone]
+
+
+def check(tensors, expected):
+    found = torch.cat(tensors) if isinstance(tensors, list) else tensors
+    assert found.device == torch.device("npu", rank)
+    assert found.tolist() == expected, (found, expected)
+
+
+def collectives():
+    total, product = size * (size + 1) / 2, {2: 2, 4: 24}[size]
+    folds = {"SUM": total, "AVG": total / size, "PRODUCT": product, "MIN": 1, "MAX": size}
+    for name, expected in folds.items():
+        dist.all_reduce(x := on_card(rank + 1).bfloat16(), getattr(ReduceOp, name))
+        check(x, [expected])
+    dist.all_reduce(x := on_card(rank + 1), dist._make_nccl_premul_sum(2.0), async_op=True).wait()
+    check(x, [2 * total])
+    dist.broadcast(x := on_card(rank), last)
+    check(x, [last])
+    dist.reduce(x := on_card(rank + 1), last)
+    check(x, [total if rank == last else rank + 1])
+    dist.all_gather(outs := blanks(), on_card(rank))
+    check(outs, everyone)
+    dist.all_gather_single(x := on_card(*everyone) * 0, on_card(rank))
+    check(x, everyone)
+    dist.all_gather_object(objects := [None] * size, "x" * rank)
+    assert objects == ["x" * each for each in everyone]
+    dist.reduce_scatter(x := on_card(0), [on_card(each * (rank + 1)) for each in everyone])
+    check(x, [rank * total])
+    dist.all_to_all(outs := blanks(), [on_card(10 * rank + each) for each in everyone])
+    check(outs, [10 * each + rank for each in everyone])
+    # Each rank sends as many elements as its number, so rank 0 sends none.
+    x = torch.empty(sum(everyone), device="npu")
+    dist.all_to_all_single(x, on_card(*[rank] * rank * size), everyone, [rank] * size)
+    check(x, [each for each in everyone for _ in range(each)])
+    dist.gather(on_card(rank), outs := blanks() if rank == last else None, last)
+    assert outs is None or torch.cat(outs).tolist() == everyone
+    dist.scatter(x := on_card(-1), [on_card(each) for each in everyone] if rank == 1 else None, 1)
+    check(x, [rank])
+    odd = dist.new_group(everyone[1::2])
+    if rank % 2:
+        dist.all_reduce(x := on_card(rank), group=odd)
+        check(x, [sum(everyone[1::2])])
+    dist.barrier(device_ids=[rank])
+
+
+def transfers():
+    before, after = (rank - 1) % size, (rank + 1) % size
+    ring = (
+        dist.P2POp(dist.irecv, x := on_card(-1), before),
+        dist.P2POp(dist.isend, on_card(rank), after),
+    )
+    for work in dist.batch_isend_irecv(list(ring)):
+        work.wait()
+    check(x, [before])
+    if rank:
+        dist.recv(x, before)
+    if rank < last:
+        dist.send(x + 1, after)
+    check(x, [last + rank])
+
+
+def mismatches():
+    with pytest.raises(RuntimeError, match=r"rank 0 calls all_reduce .*rank 1 calls broadcast"):
+        dist.broadcast(on_card(1), 0) if rank else dist.all_reduce(on_card(1))
+    with pytest.raises(RuntimeError, match=r"gives 1 of float32 .* takes 2 of float32"):
+        dist.all_reduce(on_card(1, 2) if rank else on_card(1))
+    with pytest.raises(RuntimeError, match=r"gives 1 of float32 .* takes 1 of float16"):
+        dist.all_reduce(on_card(1).half() if rank else on_card(1))
+    with pytest.raises(RuntimeError, match="rank 0 waits in recv from 1"):
+        dist.recv(on_card(1), (rank + 1) % size, dist.new_group())
+
+
+def losses(model, inputs, targets, mean=lambda loss: loss):
+    optimiser, found = torch.optim.SGD(model.parameters(), 0.1, foreach=False), []
+    for _ in range(3):
+        optimiser.zero_grad()
+        (loss := (model(inputs) - targets).square().mean()).backward()
+        optimiser.step()
+        found.append(mean(loss.detach()).item())
+    return found
+
+
+def mean_of_ranks(loss):
+    dist.all_reduce(loss, ReduceOp.AVG)
+    return loss
+
+
+def training():
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import parallel
+
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8))
+    batch = torch.randn(2, 8, 8)
+    expected = pytest.approx(losses(deepcopy(model), *batch), rel=1e-5)
+    share = batch.chunk(size, 1)[rank].npu()
+
+    replica = nn.parallel.DistributedDataParallel(deepcopy(model).to("npu"), device_ids=[rank])
+    assert losses(replica, *share, mean_of_ranks) == expected
+    mesh = dist.init_device_mesh("npu", (size,))
+    plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
+    split = parallel.parallelize_module(deepcopy(model).npu(), mesh, plan)
+    assert losses(split, *batch.npu()) == expected
+    assert losses(fully_shard(deepcopy(model).npu(), mesh=mesh), *share, mean_of_ranks) == expected
+
+
+def late_arrival():
+    """The test finds this all-reduce last in each trace."""
+    x = torch.ones(64, device="npu")
+    for _ in range(200 if rank == last else 0):
+        x.neg_()
+    dist.all_reduce(x)
+
+
+collectives()
+transfers()
+mismatches()
+training()
+late_arrival()
+dist.destroy_process_group()
+print(f"rank {rank} is right")
