@@ -37,7 +37,9 @@ def no_such_card() -> str:
     return f"this run has {there}. Ask for more with `npusim exec --devices N`"
 
 
-def time_copy(source: Device, read: Tensor, target: Device, written: Tensor, **labels: str) -> None:
+def time_copy(
+    source: Device, read: Tensor, target: Device, written: Tensor, /, **labels: str
+) -> None:
     """It starts when the current streams of both cards are free, and occupies both."""
     marks = [device.timeline.mark(device.stream) for device in (target, source)]
     ends = (source, "HcclSend", read, target), (target, "HcclRecv", written, source)

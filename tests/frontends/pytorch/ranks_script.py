@@ -5,13 +5,16 @@ from copy import deepcopy
 
 import pytest
 import torch
+import torch._dynamo  # Once, before the fork, as each rank's optimiser would take seconds for it.
 import torch.distributed as dist
+import torch_npu
 from torch import nn
 from torch.distributed import ReduceOp
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import parallel
 
-torch.npu.set_device(int(os.environ["LOCAL_RANK"]))
-dist.init_process_group("hccl")
-rank, size = dist.get_rank(), dist.get_world_size()
+rank, size = 0, 4
 everyone, last = list(range(size)), size - 1
 
 
@@ -30,7 +33,7 @@ def check(tensors, expected):
 
 
 def collectives():
-    total, product = size * (size + 1) / 2, {2: 2, 4: 24}[size]
+    total, product = size * (size + 1) / 2, 24
     folds = {"SUM": total, "AVG": total / size, "PRODUCT": product, "MIN": 1, "MAX": size}
     for name, expected in folds.items():
         dist.all_reduce(x := on_card(rank + 1).bfloat16(), getattr(ReduceOp, name))
@@ -103,28 +106,49 @@ def losses(model, inputs, targets, mean=lambda loss: loss):
     return found
 
 
-def mean_of_ranks(loss):
-    dist.all_reduce(loss, ReduceOp.AVG)
-    return loss
+def training(mesh):
+    group = mesh.get_group()
 
-
-def training():
-    from torch.distributed.fsdp import fully_shard
-    from torch.distributed.tensor import parallel
+    def mean(loss):
+        dist.all_reduce(loss, ReduceOp.AVG, group)
+        return loss
 
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8))
     batch = torch.randn(2, 8, 8)
     expected = pytest.approx(losses(deepcopy(model), *batch), rel=1e-5)
-    share = batch.chunk(size, 1)[rank].npu()
+    share = batch.chunk(group.size(), 1)[group.rank()].npu()
 
-    replica = nn.parallel.DistributedDataParallel(deepcopy(model).to("npu"), device_ids=[rank])
-    assert losses(replica, *share, mean_of_ranks) == expected
-    mesh = dist.init_device_mesh("npu", (size,))
+    replica = nn.parallel.DistributedDataParallel(
+        deepcopy(model).to("npu"), [rank], process_group=group, find_unused_parameters=True
+    )
+    if group.size() == 2:
+        replica.register_comm_hook(group, allreduce_hook)
+    assert losses(replica, *share, mean) == expected
     plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
     split = parallel.parallelize_module(deepcopy(model).npu(), mesh, plan)
     assert losses(split, *batch.npu()) == expected
-    assert losses(fully_shard(deepcopy(model).npu(), mesh=mesh), *share, mean_of_ranks) == expected
+    assert losses(fully_shard(deepcopy(model).npu(), mesh=mesh), *share, mean) == expected
+
+
+def fused_matmuls():
+    name = dist.group.WORLD._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
+    x, weight = on_card(*everyone)[:, None], on_card(rank + 1)[None]
+    with pytest.warns(UserWarning, match="the chip overlaps them"):
+        check(torch_npu.npu_mm_all_reduce_base(x, weight, name), [[0], [10], [20], [30]])
+        check(torch_npu.npu_mm_reduce_scatter_base(x, weight, name, size), [[10 * rank]])
+        product, gathered = torch_npu.npu_all_gather_base_mm(weight, weight, name, size)
+    check(gathered, [[1], [2], [3], [4]])
+    check(product, [[each * (rank + 1)] for each in (1, 2, 3, 4)])
+
+
+def graphed():
+    x, graph = on_card(0), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        dist.all_reduce(y := x + 1)
+    x.fill_(rank)
+    graph.replay()
+    check(y, [10])
 
 
 def late_arrival():
@@ -135,10 +159,24 @@ def late_arrival():
     dist.all_reduce(x)
 
 
-collectives()
-transfers()
-mismatches()
-training()
-late_arrival()
-dist.destroy_process_group()
-print(f"rank {rank} is right")
+def run(own):
+    global rank
+    torch.npu.set_device(rank := own)
+    dist.init_process_group(
+        "hccl", f"file://{os.path.abspath('store')}", world_size=size, rank=rank
+    )
+    collectives()
+    transfers()
+    mismatches()
+    training(dist.init_device_mesh("npu", (4,)))
+    training(dist.init_device_mesh("npu", (2, 2), mesh_dim_names=("rest", "pair"))["pair"])
+    fused_matmuls()
+    graphed()
+    late_arrival()
+    if rank == 0:
+        with pytest.raises(RuntimeError, match="for rank 1, which has exited"):
+            dist.barrier(device_ids=[rank])
+    print(f"rank {rank} is right")
+
+
+torch.multiprocessing.start_processes(run, nprocs=size, start_method="fork")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from npusim.frontends.pytorch.torch_npu import (
+    across_ranks,
     attention_functions,
     casts,
     composites,
@@ -17,7 +18,7 @@ from npusim.ops.registry import all_ops
 
 _functions = {
     name: function
-    for module in (attention_functions, casts, composites, formats, older_ops)
+    for module in (across_ranks, attention_functions, casts, composites, formats, older_ops)
     for name, function in vars(module).items()
     if name.startswith(("npu_", "_npu_"))
 }
