@@ -36,7 +36,8 @@ class Outcome:
         print_time_spent(self.first.trace)
         print_stand_ins(self.first.stand_ins)
         for kind, reports in (("device", self.devices), ("rank", self.ranks)):
-            if len(used := [report for report in reports if report.trace.queued]) > 1:
+            used = [report for report in reports if report.trace.queued]
+            if any(report.number for report in used):
                 self._show_each(kind, used)
         if self.alike > 1:
             print_message(

@@ -3,6 +3,8 @@
 It is ordinary memory with a label, as the simulated host link treats both kinds alike.
 """
 
+import warnings
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -26,6 +28,22 @@ def install() -> None:
         _register_builtin(factory, f"aten::{name}")
     wrap(torch.Tensor, "pin_memory", _pinned)
     wrap(torch.Tensor, "is_pinned", _is_pinned)
+
+
+@cache
+def serve_cpp() -> object:
+    """For C++ that pins memory itself. It slows allocations on the CPU, so it is not the default."""
+    library: Any = torch.library.Library("aten", "IMPL")
+    original = torch.library.get_kernel(torch.ops.aten.empty_strided.default, "CPU")
+
+    def empty_strided(keys: Any, *args: Any, pin_memory: bool = False, **options: Any) -> Any:
+        tensor = original.call_boxed(keys, *args, **options)
+        return _labelled(tensor) if pin_memory else tensor
+
+    with warnings.catch_warnings(action="ignore"):
+        library.impl("empty_strided", empty_strided, "CPU", with_keyset=True)
+        library.impl("is_pinned", partial(_is_pinned, None), "CPU")
+    return library
 
 
 class _Factory(Equal):

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
+from npusim.frontends.pytorch import pinning
 from npusim.frontends.pytorch.wrapping import wrap
 from npusim.frontends.ranks import role, shared_file
 
@@ -22,6 +24,14 @@ def install() -> None:
     vars(dist)["is_hccl_available"] = lambda: True
     wrap(dist.distributed_c10d, "rendezvous", _rendezvous)
     wrap(dist.distributed_c10d, "_new_process_group_helper", _new_group)
+    wrap(torch.nn.parallel.DistributedDataParallel, "_ddp_init_helper", _prepared)
+
+
+def _prepared(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    """DDP pins its map of the parameters that were used."""
+    if model.device_type == "npu" and (model.find_unused_parameters or model.static_graph):
+        pinning.serve_cpp()
+    return original(model, *args, **kwargs)
 
 
 def _rendezvous(

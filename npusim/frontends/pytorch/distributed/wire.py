@@ -38,6 +38,8 @@ class Wire:
         self._posted: Counter[int] = Counter()
         self._heard: Counter[int] = Counter()
         self._waiting: dict[int, Header] = {}
+        # By its name, each wait that is part of a circle, with that circle in words.
+        self._stuck: dict[str, str] = {}
         self._gone: set[int] = set()
         # By peer and tag: the values on their way. `_taken` names those that have arrived.
         self._sent: dict[tuple[int, int], Any] = {}
@@ -92,6 +94,8 @@ class Wire:
                 self._gone.add(peer)
             elif topic == "waiting":
                 self._waiting[peer] = body
+            elif topic == "stuck":
+                self._stuck |= body
             elif topic == "taken":
                 self._taken.append((peer, body))
             else:
@@ -113,19 +117,23 @@ class Wire:
     def take(self, peer: int, topic: str, doing: str) -> Header:
         """The peer's next header on a topic. `doing` describes the call that needs it."""
         queue, deadline_s = self._inbox[peer, topic], time.monotonic() + self._timeout_s
+        name = f"{self.rank}.{self.new_tag()}"
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: queue or peer in self._gone, _PATIENCE_S)
+                self._changed.wait_for(
+                    lambda: queue or peer in self._gone or name in self._stuck, _PATIENCE_S
+                )
+                if circle := self._stuck.get(name):
+                    raise dist.DistBackendError(f"the ranks wait for one another: {circle}")
                 if queue:
                     return queue.popleft()
                 posted = {str(rank): number for rank, number in self._posted.items()}
-                state = {"for": peer, "in": doing, "heard": self._heard[peer], "posted": posted}
-                self._waiting[self.rank] = state
-                has_gone, circle = peer in self._gone, self._circle()
-            for other in self._lines:
-                self._tell(other, "waiting", state)
-            if circle:
-                raise dist.DistBackendError(f"the ranks wait for one another: {'; '.join(circle)}")
+                state = {"name": name, "for": peer, "in": doing, "posted": posted}
+                self._waiting[self.rank] = state | {"heard": self._heard[peer]}
+                has_gone, stuck = peer in self._gone, self._circle()
+                news = ("stuck", stuck) if stuck else ("waiting", self._waiting[self.rank])
+            for other in self.ranks:
+                self._tell(other, *news)
             if has_gone or time.monotonic() > deadline_s:
                 time.sleep(_GRACE_S if has_gone else 0)
                 cause = "has exited" if has_gone else f"did not come in {self._timeout_s:.0f} s"
@@ -133,18 +141,20 @@ class Wire:
                     f"rank {self.rank} waits in {doing} for rank {peer}, which {cause}"
                 )
 
-    def _circle(self) -> list[str]:
+    def _circle(self) -> dict[str, str]:
         """An old state does no harm: a rank went on from it only by a header not yet counted."""
-        rank, steps = self.rank, []
+        rank, steps = self.rank, {}
         for _ in self.ranks:
             state = self._waiting[rank]
             awaited = self._waiting.get(state["for"])
-            if awaited is None or awaited["posted"].get(str(rank), 0) > state["heard"]:
+            if awaited is None or awaited["name"] in self._stuck:
                 break
-            steps.append(f"rank {rank} waits in {state['in']} for rank {state['for']}")
+            if awaited["posted"].get(str(rank), 0) > state["heard"]:
+                break
+            steps[state["name"]] = f"rank {rank} waits in {state['in']} for rank {state['for']}"
             if (rank := state["for"]) == self.rank:
-                return steps
-        return []
+                return dict.fromkeys(steps, "; ".join(steps.values()))
+        return {}
 
     def new_tag(self) -> int:
         return next(self._tags) % 2**31
