@@ -259,7 +259,7 @@ def graph_task_update_end(stream: Stream) -> None:
 
 def make_graphed_callables(*args: Any, **kwargs: Any) -> Any:
     """PyTorch's own function, which asks nothing of CUDA but these names."""
-    names = {"CUDAGraph": NPUGraph, "graph": graph, "Stream": Stream, "stream": streams.stream}
+    names: Any = {"CUDAGraph": NPUGraph, "graph": graph, "Stream": Stream, "stream": streams.stream}
     pools = patch.object(torch.cuda.graphs, "graph_pool_handle", graph_pool_handle)
     with patch.multiple(torch.cuda, synchronize=streams.synchronize, **names), pools:
         return torch.cuda.graphs.make_graphed_callables(*args, **kwargs)

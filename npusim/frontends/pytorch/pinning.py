@@ -32,8 +32,8 @@ def install() -> None:
 
 @cache
 def serve_cpp() -> object:
-    """For C++ that pins memory itself. It slows allocations on the CPU, so it is not the default."""
-    library: Any = torch.library.Library("aten", "IMPL")
+    """For C++ that pins memory itself. It is not the default, as it slows the CPU's tensors."""
+    library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     original = torch.library.get_kernel(torch.ops.aten.empty_strided.default, "CPU")
 
     def empty_strided(keys: Any, *args: Any, pin_memory: bool = False, **options: Any) -> Any:

@@ -79,7 +79,8 @@ class Recording:
                 self._earlier[block] = values, block.known, block.stand_in
         result = function(*args, **kwargs)
         # Only now, as a call may resize its `out`.
-        given, kept = self._blocks((args, kwargs)), mapped(self._kept, (args, kwargs))
+        given = self._blocks((args, kwargs))
+        args, kwargs = mapped(self._kept, (args, kwargs))
         results: list[Slot | torch.Tensor | None] = []
         for tensor in _leaves(result, torch.Tensor):
             if tensor.is_cpu:
@@ -88,11 +89,11 @@ class Recording:
                 results.append(None)
             else:
                 results.append(self._slots.setdefault(block, Slot(block)))
-        return Step(current_stream(), function, *kept, results), result
+        return Step(current_stream(), function, args, kwargs, results), result
 
     def undo(self) -> None:
         for block, (values, *flags) in self._earlier.items():
-            block.known, block.stand_in = flags  # type: ignore[assignment]
+            block.known, block.stand_in = flags
             if values is not None:
                 block.host_bytes().copy_(values)
         self._earlier.clear()

@@ -20,7 +20,7 @@ class Equal:
     """A wrapper that equals its function, as libraries keep those in sets and tables."""
 
     def __init__(self, function: Any) -> None:
-        update_wrapper(self, function)
+        update_wrapper(self, function)  # type: ignore[arg-type]
         self._function = function
 
     def __eq__(self, other: object) -> bool:

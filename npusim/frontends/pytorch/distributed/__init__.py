@@ -40,11 +40,12 @@ def _rendezvous(
     """The ranks of `--ranks` meet in a file, whatever address the script names."""
     if not role.is_launched:
         return original(url, rank, size, **options)  # type: ignore[no-any-return]
+    c10d = torch._C._distributed_c10d
     rank = int(os.environ["RANK"]) if rank < 0 else rank
     size = int(os.environ["WORLD_SIZE"]) if size < 0 else size
     if role.stands_for_all or size == 1:
-        return iter([(dist.HashStore(), rank, size)])
-    return iter([(dist.FileStore(str(shared_file(f"store{next(_meetings)}")), -1), rank, size)])
+        return iter([(c10d.HashStore(), rank, size)])
+    return iter([(c10d.FileStore(str(shared_file(f"store{next(_meetings)}")), -1), rank, size)])
 
 
 def _new_group(

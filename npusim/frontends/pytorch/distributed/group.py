@@ -42,7 +42,7 @@ class Group(dist.ProcessGroup):
     supports_splitting = supports_coalescing = False
 
     def __init__(self, peers: Peers) -> None:
-        super().__init__(peers.rank, peers.size)  # type: ignore[arg-type, call-arg]
+        super().__init__(peers.rank, peers.size)  # type: ignore[call-arg]
         self.peers, self._description = peers, ""
         self._streams: dict[Hashable, Stream] = {}
 
@@ -130,7 +130,7 @@ class Group(dist.ProcessGroup):
         pairs = zip(outs, inputs, strict=True)
         return self._queue(c.reduce_scatter, *((*pair, reduction_of(opts)) for pair in pairs))
 
-    def alltoall(self, outs: _Tensors, inputs: _Tensors, opts: Any = None) -> Work:  # type: ignore[override]
+    def alltoall(self, outs: _Tensors, inputs: _Tensors, opts: Any = None) -> Work:
         return self._queue(c.all_to_all_list, (outs, inputs))
 
     def all_to_all_single(
@@ -144,7 +144,7 @@ class Group(dist.ProcessGroup):
     def scatter(self, outs: _Tensors, inputs: list[_Tensors], opts: Any) -> Work:  # type: ignore[override]
         return self._queue(c.scatter, (*outs, tensors_in(inputs), opts.rootRank))
 
-    def barrier(self, opts: Any = None) -> Work:  # type: ignore[override]
+    def barrier(self, opts: Any = None) -> Work:
         place = self.bound_device_id or self._device_types[-1]
         return self._queue(c.barrier, (torch.empty(1, device=place),), kind=Barrier)
 
@@ -167,6 +167,6 @@ class Group(dist.ProcessGroup):
         stream = self._stream_for(tensors, (peer, is_send))
         return Transfer(self.peers, stream, tensors[0].data, peer, is_send)
 
-    allreduce_coalesced = allreduce  # type: ignore[assignment]
+    allreduce_coalesced = allreduce
     alltoall_base = all_to_all_single  # type: ignore[assignment]
-    _allgather_base, _reduce_scatter_base = all_gather_single, reduce_scatter_single
+    _allgather_base, _reduce_scatter_base = all_gather_single, reduce_scatter_single  # type: ignore[assignment]

@@ -63,7 +63,7 @@ class _Future(torch.futures.Future[Any]):
         self.set_result(value)
         if torch._C._current_graph_task_id() >= 0:
             # DDP waits in C++, unseen, in a callback that it queues after this one.
-            torch.autograd.Variable._execution_engine.queue_callback(work.wait)
+            torch.autograd.Variable._execution_engine.queue_callback(work.wait)  # type: ignore[arg-type]
 
     def wait(self) -> Any:
         self._work.wait()
