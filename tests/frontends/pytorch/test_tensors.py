@@ -111,7 +111,7 @@ def test_views_are_free_and_keep_the_block(device):
         (lambda x: x[1:].add_(x[:3]), "single memory location"),
         (lambda x: x.expand(2, 4).add_(1), "single memory location"),
         (lambda x: x.view([1] * 8 + [4]) + 1, "status 161002"),
-        (lambda x: x.to("npu:1"), "npu:0"),
+        (lambda x: x.to("npu:1"), "--devices"),
     ],
 )
 def test_refusals(device, work, message):

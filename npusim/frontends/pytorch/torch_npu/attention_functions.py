@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import randomness
 from npusim.frontends.pytorch.torch_npu.fused_functions import declared_function, without_unmodelled
 from npusim.frontends.pytorch.torch_npu.launching import launch
@@ -47,6 +48,18 @@ def _next_stream() -> tuple[int, int]:
     return seed % 2**63, first ^ now
 
 
+def _next_stream_pinned() -> list[Tensor]:
+    """As tensors that each replay of a graph fills anew."""
+    _draw_into(tensors := [torch.tensor([0], device="cpu").pin_memory() for _ in range(2)])
+    return tensors
+
+
+@recorded
+def _draw_into(tensors: list[Tensor]) -> None:
+    for tensor, number in zip(tensors, _next_stream(), strict=True):
+        tensor.numpy()[0] = number
+
+
 def npu_fusion_attention(
     query: Tensor,
     key: Tensor,
@@ -60,12 +73,13 @@ def npu_fusion_attention(
     **options: Any,
 ) -> tuple[Any, ...]:
     """The output, the rows' peaks and sums, an empty tensor, and dropout's seed, offset, size."""
+    draw = options.pop("draw", _next_stream)
     placed = signature(_train).bind(query, key, value, head_num, input_layout, *rest, **options)
     given: dict[str, Any] = {"atten_mask": atten_mask, "scale": scale, "keep_prob": keep_prob}
     given |= placed.arguments
     drops = given["keep_prob"] < 1
     if drops and not given.get("seed") and given.get("dropout_mask") is None:
-        given["seed"], given["offset"] = _next_stream()
+        given["seed"], given["offset"] = draw()
     results, layout = _train(**given), input_layout.upper()
     if layout == "TND":
         ends = (torch.as_tensor(given[f"actual_seq_{n}len"], device="cpu") for n in ("q", "kv"))
@@ -78,14 +92,13 @@ def npu_fusion_attention(
 
 def npu_fusion_attention_v3(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """As `npu_fusion_attention`, with the seed and the offset as tensors on the host."""
-    results = npu_fusion_attention(*args, **kwargs)
-    return *results[:4], *(torch.tensor([number], device="cpu") for number in results[4:6])
+    results = npu_fusion_attention(*args, draw=_next_stream_pinned, **kwargs)
+    return *results[:4], *(torch.as_tensor(n, device="cpu").view(1) for n in results[4:6])
 
 
 def npu_fusion_attention_grad_v3(
     *args: Any, seed: Any = None, offset: Any = None, **kwargs: Any
 ) -> Any:
-    seed, offset = (0 if number is None else int(number) for number in (seed, offset))
     return _train_grad(*args, seed=seed, offset=offset, **kwargs)
 
 

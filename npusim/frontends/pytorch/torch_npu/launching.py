@@ -27,6 +27,7 @@ from npusim.ops.registry import find_op
 
 _FRACTAL_NZ = 29
 _LISTS = Sequence[int], Sequence[int] | None
+_SEEDS = ("seed", "offset")
 # Equal groups stand for these where a timing-only run does not know them.
 _GROUPS = ("group_list", "group_index")
 
@@ -46,6 +47,10 @@ def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         for name, value in given.items():
             if name.endswith(("dtype", "dst_type")):
                 given[name] = format_name(value)
+            elif (
+                isinstance(value, Tensor) and parameters[name].annotation is int and name in _SEEDS
+            ):
+                given[name] = int(value)
             elif isinstance(value, Tensor) and parameters[name].annotation in _LISTS:
                 given[name] = _listed(op, name, value, given)
             elif isinstance(value, list | tuple) and parameters[name].annotation in _LISTS:
