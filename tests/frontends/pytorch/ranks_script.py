@@ -163,7 +163,11 @@ def run(own):
     global rank
     torch.npu.set_device(rank := own)
     dist.init_process_group(
-        "hccl", f"file://{os.path.abspath('store')}", world_size=size, rank=rank
+        "hccl",
+        f"file://{os.path.abspath('store')}",
+        world_size=size,
+        rank=rank,
+        device_id=torch.device("npu", rank),
     )
     collectives()
     transfers()

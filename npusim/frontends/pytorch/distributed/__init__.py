@@ -58,6 +58,7 @@ def _new_group(
     group, store = original(size, rank, members, used, *args, **options)
     if isinstance(group, dist.ProcessGroup):
         dist.distributed_c10d._world.pg_map[group] = backend, store
-        if place := options.get("device_id"):
-            group.bound_device_id = place
+    if hasattr(group, "peers"):
+        # With `bound_device_id`, PyTorch would split the group as only NCCL can.
+        group.place = options.get("device_id")
     return group, store

@@ -40,6 +40,8 @@ def create_group(given: Any, options: Any) -> "Group":
 class Group(dist.ProcessGroup):
     # PyTorch asks this of a group's backend, which here is the group.
     supports_splitting = supports_coalescing = False
+    # The `device_id` that it was made with.
+    place: torch.device | None = None
 
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers.rank, peers.size)  # type: ignore[call-arg]
@@ -145,7 +147,8 @@ class Group(dist.ProcessGroup):
         return self._queue(c.scatter, (*outs, tensors_in(inputs), opts.rootRank))
 
     def barrier(self, opts: Any = None) -> Work:
-        place = self.bound_device_id or self._device_types[-1]
+        asked = opts.device if opts and opts.device_ids else None
+        place = asked or self.place or self._device_types[-1]
         return self._queue(c.barrier, (torch.empty(1, device=place),), kind=Barrier)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
