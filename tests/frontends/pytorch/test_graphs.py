@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import npusim
+from npusim.frontends.pypto_pro import language as pl
 from npusim.frontends.pytorch import torch_npu
 
 
@@ -97,3 +98,25 @@ def test_a_graphed_module_has_the_cpus_gradients():
     model(x).square().sum().backward()
     graphed(x.npu()).square().sum().backward()
     torch.testing.assert_close(graphed[0].weight.grad.cpu(), model[0].weight.grad)
+
+
+@pl.jit(auto_mutex=True)
+def _squared(x: pl.Tensor[[1, 64], pl.DT_FP32], y: pl.Tensor[[1, 64], pl.DT_FP32]):
+    kind = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)
+    tiles = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0])
+    with pl.section_vector():
+        tile = tiles.next()
+        pl.load(tile, x, [0, 0])
+        pl.mul(tile, tile, tile)
+        pl.store(y, tile, [0, 0])
+
+
+def test_a_tile_kernel_is_replayed():
+    with npusim.Device("950"):
+        x, y, graph = torch.ones(1, 64).npu(), torch.zeros(1, 64).npu(), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            _squared[None, 1](x + 1, y)
+        assert not y.any()
+        x.fill_(2)
+        graph.replay()
+        assert (y == 9).all()
