@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from npusim.base.errors import NoDataError, NpusimError
+from npusim.frontends.capturing import recorded
 from npusim.frontends.pytorch import known
 from npusim.frontends.pytorch.labels import call
 from npusim.frontends.pytorch.operands import mapped, tensors_in
@@ -26,10 +27,12 @@ from npusim.ops.registry import find_op
 
 _FRACTAL_NZ = 29
 _LISTS = Sequence[int], Sequence[int] | None
+_SEEDS = ("seed", "offset")
 # Equal groups stand for these where a timing-only run does not know them.
 _GROUPS = ("group_list", "group_index")
 
 
+@recorded
 def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """An argument that is None takes its default. A result written in place is its argument."""
     try:
@@ -44,6 +47,10 @@ def launch(op: str, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         for name, value in given.items():
             if name.endswith(("dtype", "dst_type")):
                 given[name] = format_name(value)
+            elif (
+                isinstance(value, Tensor) and parameters[name].annotation is int and name in _SEEDS
+            ):
+                given[name] = int(value)
             elif isinstance(value, Tensor) and parameters[name].annotation in _LISTS:
                 given[name] = _listed(op, name, value, given)
             elif isinstance(value, list | tuple) and parameters[name].annotation in _LISTS:
