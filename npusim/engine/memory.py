@@ -45,6 +45,10 @@ class DeviceMemory:
         self._top = _FIRST_ADDRESS
         self.lock = RLock()
 
+    def move_to(self, address_space: int) -> None:
+        """Give a card addresses of its own, so that a pointer tells its card."""
+        self._top = _FIRST_ADDRESS * (1 + address_space)
+
     @locked
     def allocate(self, size_bytes: int) -> int:
         size_bytes = round_up(max(size_bytes, 1), ALLOCATION_BYTES)

@@ -6,9 +6,6 @@ from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
 from npusim.device.device import default_devices
 
-# The addresses of each card start this far from the last one's, so a pointer tells its card.
-_ADDRESS_SPACE_BYTES = 1 << 44
-
 
 def check_count(name: str, count: object, most: int = MAX_DEVICES) -> None:
     if type(count) is not int or not 1 <= count <= most:
@@ -18,10 +15,8 @@ def check_count(name: str, count: object, most: int = MAX_DEVICES) -> None:
 def beside(first: Device, index: int) -> Device:
     """Another card of the same product and host."""
     device = Device(first.product, timing_only=first.timing_only, beside=first)
-    device.index, memory = index, device.memory
-    capacity_bytes, memory.capacity_bytes = memory.capacity_bytes, index * _ADDRESS_SPACE_BYTES
-    memory.free(memory.allocate(memory.capacity_bytes))
-    memory.capacity_bytes, memory.peak_bytes = capacity_bytes, 0
+    device.index = index
+    device.memory.move_to(index)
     return device
 
 

@@ -142,6 +142,30 @@ def fused_matmuls():
     check(product, [[each * (rank + 1)] for each in (1, 2, 3, 4)])
 
 
+def experts():
+    """Expert e multiplies by e + 1. The last token of each rank is masked."""
+    name = dist.group.WORLD._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
+    group, seeded = (name, size, rank, 2 * size), torch.Generator().manual_seed(1)
+    x = torch.randn(size, 5, 32, generator=seeded).half()
+    weights, ids = torch.rand(size, 5, 2 * size, generator=seeded).topk(3)
+    mask = {"x_active_mask": (torch.arange(5) < 4).npu()}
+    own = x[rank].npu(), ids[rank].int().npu()
+    tokens, _, assist, counts, sent, *_ = torch_npu.npu_moe_distribute_dispatch_v2(
+        *own, *group, **mask
+    )
+    wanted = [x[:, :4][(ids[:, :4] == e).any(-1)] for e in (2 * rank, 2 * rank + 1)]
+    assert counts.tolist() == [len(each) for each in wanted]
+    assert torch.equal(tokens[: sent[-1]].cpu(), torch.cat(wanted))
+    small, scales, *_ = torch_npu.npu_moe_distribute_dispatch_v2(*own, *group, quant_mode=2, **mask)
+    torch.testing.assert_close(small * scales[:, None], tokens.float(), rtol=0, atol=0.02)
+    tokens[: counts[0]] *= 2 * rank + 1
+    tokens[counts[0] :] *= 2 * rank + 2
+    given = tokens, own[1], assist, sent, weights[rank].npu()
+    y = torch_npu.npu_moe_distribute_combine_v2(*given, *group, **mask).cpu()
+    expected = x[rank] * (weights[rank] * (ids[rank] + 1)).sum(1, keepdim=True)
+    torch.testing.assert_close(y[:4], expected[:4].half(), rtol=2e-3, atol=2e-3)
+
+
 def graphed():
     x, graph = on_card(0), torch.npu.NPUGraph()
     with torch.npu.graph(graph):
@@ -175,6 +199,7 @@ def run(own):
     training(dist.init_device_mesh("npu", (4,)))
     training(dist.init_device_mesh("npu", (2, 2), mesh_dim_names=("rest", "pair"))["pair"])
     fused_matmuls()
+    experts()
     graphed()
     late_arrival()
     if rank == 0:

@@ -21,6 +21,13 @@ for step in "abc":
         model.module[0].weight.grad.neg_()
 dist.all_reduce(count := torch.tensor([3], device="npu"))
 assert count.item() == 3 * 64
+import torch_npu
+group = dist.group.WORLD.get_hccl_comm_name(0), 64, 0, 256
+x = torch.empty(16, 7168, device="npu").half()
+ids = torch.randn(16, 256, device="npu").topk(8).indices.int()
+tokens, _, assist, _, sent, *_ = torch_npu.npu_moe_distribute_dispatch_v2(x, ids, *group)
+y = torch_npu.npu_moe_distribute_combine_v2(tokens, ids, assist, sent, ids.float(), *group)
+assert tokens.shape == (64 * 16 * 4, 7168) and y.shape == x.shape
 with pytest.raises(RuntimeError, match="--every-rank"):
     dist.send(count, 1)
 """
@@ -72,6 +79,8 @@ def test_one_process_shows_ddp_hiding_its_all_reduce():
     assert step.calls[-1].start_us >= reductions[-1].end_us
     assert step.elapsed_us < step.total_us
     assert not step.hazards
+    routing = [call for call in load_trace("t.trace").calls if "MoeDistribute" in call.op]
+    assert [call.kernels[0].bound for call in routing] == ["interconnect"] * 2
 
 
 def test_a_rank_that_fails_ends_the_others_and_their_children():

@@ -17,13 +17,18 @@ def _group(function: str, hcom: str, size: int | None, options: dict[str, Any]) 
     if (reduce_op := options.pop("reduce_op", "sum")) != "sum":
         raise RuntimeError(f"{function}: reduce_op is {reduce_op!r}; only 'sum' is supported")
     without_unmodelled(function, options, {name: None for name in options if name not in _HINTS})
+    group = named_group(function, hcom, size)
+    message = f"{function} is timed as a matmul and a collective in turn; the chip overlaps them"
+    warnings.warn(message, NpusimWarning, stacklevel=3)
+    return group
+
+
+def named_group(function: str, hcom: str, size: int | None) -> Any:
     groups = {name: group for group, name in dist.distributed_c10d._world.pg_names.items()}
     if (group := groups.get(hcom)) is None:  # type: ignore[call-overload]
         raise RuntimeError(f"{function}: no group is named {hcom!r}; use get_hccl_comm_name")
     if size not in (None, group.size()):
         raise RuntimeError(f"{function}: world_size is {size}, but the group has {group.size()}")
-    message = f"{function} is timed as a matmul and a collective in turn; the chip overlaps them"
-    warnings.warn(message, NpusimWarning, stacklevel=3)
     return group
 
 

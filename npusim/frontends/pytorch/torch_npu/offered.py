@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from npusim.frontends.pytorch.torch_npu import (
+    across_experts,
     across_ranks,
     attention_functions,
     casts,
@@ -16,9 +17,10 @@ from npusim.frontends.pytorch.torch_npu import (
 from npusim.frontends.pytorch.torch_npu.fused_functions import declared_function
 from npusim.ops.registry import all_ops
 
+_MODULES = across_experts, across_ranks, attention_functions, casts, composites, formats, older_ops
 _functions = {
     name: function
-    for module in (across_ranks, attention_functions, casts, composites, formats, older_ops)
+    for module in _MODULES
     for name, function in vars(module).items()
     if name.startswith(("npu_", "_npu_"))
 }
