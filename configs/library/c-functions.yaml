@@ -5,8 +5,8 @@
 # hicann/ops-transformer (c29bc10) and hicann/ops-cv (6ae87653). Names are without "aclnn".
 functions:
   # Elementwise, of one tensor.
-  - Abs BitwiseNot Ceil Erf Exp Exp2 Expm1 Floor Gelu Hardsigmoid IsNegInf IsPosInf Log Log10 Log1p
-    Mish Neg Reciprocal Round Rsqrt Sigmoid Silu Sin Sqrt Tanh Trunc (self, mut out)
+  - Abs BitwiseNot Ceil Erf Exp Exp2 Expm1 FastGelu Floor Gelu Hardsigmoid IsNegInf IsPosInf Log
+    Log10 Log1p Mish Neg Reciprocal Round Rsqrt Sigmoid Silu Sin Sqrt Tanh Trunc (self, mut out)
   - Hardswish Log2 Relu (self, out)
   - IsInf LogicalNot (x > self, out)
   - Cos (input > self, mut out)
@@ -33,6 +33,7 @@ functions:
   - SigmoidBackward TanhBackward (gradOutput, output, mut gradInput > out)
   - MishBackward SiluBackward (gradOutput, self, mut gradInput > out)
   - GeluBackward (gradOutput, self, gradInput > out)
+  - FastGeluBackward (gradOutput > grad, self, mut gradInput > out)
   - GeluBackwardV2 (gradOutput, self, text approximate, mut gradInput > out)
   - ThresholdBackward (gradOutput, self, scalar threshold, mut out)
   - LeakyReluBackward (gradOutput, self, scalar negativeSlope, bool selfIsResult, mut out)
@@ -106,7 +107,9 @@ functions:
     ForeachMulScalarV2 ForeachSubScalarV2 (list x > self, scalar scalar > other, mut list out)
   - ForeachAddScalarList ForeachDivScalarList ForeachMaximumScalarList ForeachMinimumScalarList
     ForeachMulScalarList ForeachSubScalarList (list x > self, scalars scalars > other, list out)
-  - ForeachLogInplace (list x > self)
+  - ForeachLogInplace ForeachZeroInplace (list x > self)
+  - ForeachCopy (list x > src, list out > self)
+  - ForeachNorm (list x > self, scalar scalar > ord, list out)
   - ForeachDivListInplace ForeachMulListInplace (list x1 > self, list x2 > other)
   - ForeachAddListInplace ForeachSubListInplace (list x1 > self, list x2 > other, numbers alpha)
   - ForeachMulScalarInplace ForeachSubScalarInplace (list x > self, numbers scalar > other)
@@ -138,6 +141,9 @@ functions:
   - Tril Triu (self, int64 diagonal, mut out)
   - InplaceTril (selfRef, int64 diagonal)
   - InplaceTriu (mut selfRef, int64 diagonal)
+  - NpuFormatCast (srcTensor > src, mut dstTensor > dst)
+  - DropoutGenMask (ints shape > size, double prob > p, int64 seed, int64 offset, mut out)
+  - DropoutDoMask (self > input, mask, double prob, mut out)
 
   # At indices.
   - Embedding (weight, indices, out)
@@ -152,6 +158,7 @@ functions:
   - InplaceIndexCopy (mut selfRef, int64 dim, index, source > src)
   - Index (self, list indices, mut out)
   - IndexPutImpl (mut selfRef, list indices, values, bool accumulate, bool unsafe > _)
+  - ScatterNdUpdate (mut varRef > self, indices, updates)
   - EmbeddingDenseBackward (grad > grad_output, indices, uint64 numWeights, uint64 paddingIdx,
     bool scaleGradByFreq, out)
 
@@ -173,6 +180,10 @@ functions:
     (self, scalar ord, ints dims > dim, bool keepDims > keepdim, dtype dtype, mut out)
   - LogSoftmax Softmax (self, int64 dim, mut out)
   - LogSoftmaxBackward SoftmaxBackward (gradOutput, output, int64 dim, mut out)
+  - ScaledMaskedSoftmax (x, mask, double scale, bool fixTriuMask = false, mut y > out)
+  - ScaledMaskedSoftmaxBackward
+    (gradOutput > y_grad, y, mask, double scale, bool fixTriuMask = false, mut out)
+  - ApplyTopKTopP (logits, p?, k?, mut out)
   - Cumsum (self, int64 dim, dtype dtype?, mut out)
   - Cumprod (input > self, scalar dim, dtype dtype?, mut out)
   - InplaceCumprod (mut input > self, scalar dim)
@@ -203,6 +214,8 @@ functions:
   - BatchNorm (input, weight?, bias?, mut runningMean?, mut runningVar?, bool training,
     double momentum, double eps, mut output > out, mut saveMean?, mut saveInvstd?)
   - DynamicQuant (x, smoothScalesOptional, yOut > out, scaleOut > out)
+  - ClippedSwiglu (x, groupIndexOptional, int64 dim, double alpha, double limit, double bias,
+    bool interleaved, out)
   - SwiGlu (x, int64 dim, out)
   - SwiGluGrad (yGrad > grad, x, int64 dim, out)
   - DequantSwigluQuant (x, weightScaleOptional, activationScaleOptional, biasOptional = null,
@@ -211,16 +224,149 @@ functions:
   - RotaryPositionEmbedding (x, cos, sin, int64 mode, mut out)
   - RotaryPositionEmbeddingGrad
     (dy, cos, sin, xOptional = null, int64 mode, dxOut > out, dcosOut > _, dsinOut > _)
-  - MoeGatingTopK (x, biasOptional > _, int64 k, int64 kGroup > _, int64 groupCount > _,
-    int64 groupSelectMode > _, int64 renorm > _, int64 normType > _, bool outFlag > _,
-    double routedScalingFactor > _, double eps > _, yOut > _, expertIdxOut > _, outOut > _)
+  - ApplyRotaryPosEmb (mut queryRef, mut keyRef, cos, sin, int64 layout)
+  - Quantize (x > self, scales, zeroPoints?, dtype dtype, int32 axis, mut out)
+  - ConvertWeightToINT4Pack (weight, mut codes weightInt4Pack > out)
+  - DynamicQuantV4 (x, smoothScalesOptional, groupIndexOptional, int64 dstType,
+    bool isSymmetrical = true, string quantMode?, float dstTypeMax = 0, codes yOut > out,
+    scaleOut > out, offsetOut > _)
+  - DynamicBlockQuant (x, double minScale, text roundModeOptional, int64 dstType, int64 rowBlockSize,
+    int64 colBlockSize, codes yOut > out, scaleOut > out)
+  - AddRmsNormQuant (x1, x2, gamma, scales1, scales2Optional, zeroPoints1Optional,
+    zeroPoints2Optional, int64 axis, double epsilon, bool divMode, mut codes y1Out > out,
+    mut codes y2Out? > out, mut xOut > out)
+  - AddRmsNormDynamicQuantV2 (x1, x2, gamma, smoothScale1Optional, smoothScale2Optional,
+    betaOptional, double epsilon, bools outputMaskOptional, mut codes y1Out? > out,
+    mut codes y2Out? > out, mut xOut > out, mut scale1Out? > out, mut scale2Out? > out)
+
+  # MX quantisation.
+  - DynamicMxQuant (x > input, int64 axis, text roundModeOptional, int64 dstType,
+    int64 blocksize > block_size, int64 scaleAlg, codes yOut > out, codes mxscaleOut > out)
+  - DynamicMxQuantWithDualAxis (x > input, text roundModeOptional, int64 dstType, int64 scaleAlg,
+    codes y1Out > out, codes mxscale1Out > out, codes y2Out > out, codes mxscale2Out > out)
+  - DynamicBlockMxQuant (x > input, text roundModeOptional, int64 dstType, int64 scaleAlg,
+    double dstTypeMax, codes yOut > out, codes scale1Out > out, codes scale2Out > out)
+  - GroupedDynamicMxQuant (x, groupIndex, string roundMode?, int64 dstType, int64 blocksize,
+    codes y > out, codes mxscale > out)
+  - RmsNormDynamicMxQuant (x, gamma, beta?, double epsilon, int64 scaleAlg, text roundMode?,
+    int64 dstType, bool outputRstd, mut codes yOut > out, mut codes mxscaleOut > out,
+    mut rstdOut? > out)
+  - AddRmsNormDynamicMxQuant (x1, x2, gamma, beta?, double epsilon, int64 scaleAlg, text roundMode?,
+    int64 dstType, bool outputRstd, mut codes yOut > out, mut xOut > out, mut codes mxscaleOut > out,
+    mut rstdOut? > out)
+
+  # Routing to experts.
+  - MoeGatingTopK (x, biasOptional, int64 k, int64 kGroup, int64 groupCount, int64 groupSelectMode,
+    int64 renorm, int64 normType, bool outFlag, double routedScalingFactor, double eps, yOut > out,
+    expertIdxOut > out, outOut? > out)
+  - MoeInitRoutingV3 (x, expertIdx, scaleOptional, offsetOptional, int64 activeNum,
+    int64 expertCapacity, int64 expertNum, int64 dropPadMode, int64 expertTokensNumType,
+    bool expertTokensNumFlag, int64 quantMode, ints activeExpertRangeOptional, int64 rowIdxType,
+    expandedXOut > out, expandedRowIdxOut > out, expertTokensCountOrCumsumOut? > out,
+    expandedScaleOut? > out)
+  - MoeDistributeDispatchV2 (x, expertIds, scalesOptional = null, xActiveMaskOptional = null,
+    expertScalesOptional > _, string groupEp > _, int64 epWorldSize > ranks, int64 epRankId > _,
+    int64 moeExpertNum > _, string groupTp > _, int64 tpWorldSize, int64 tpRankId > _,
+    int64 expertShardType > _, int64 sharedExpertNum > _, int64 sharedExpertRankNum = 0,
+    int64 quantMode = 0, int64 globalBs > _, int64 expertTokenNumsType > _, string commAlg > _,
+    mut expandXOut > _, mut dynamicScalesOut > _, mut assistInfoForCombineOut > _,
+    mut expertTokenNumsOut > _, mut epRecvCountsOut > _, mut tpRecvCountsOut > _,
+    mut expandScalesOut > _)
+  - MoeDistributeCombineV2 (expandX > _, expertIds, assistInfoForCombine > _, epSendCounts > _,
+    expertScales > _, tpSendCountsOptional > _, xActiveMaskOptional = null,
+    activationScaleOptional > _, weightScaleOptional > _, groupListOptional > _,
+    expandScalesOptional > _, sharedExpertXOptional = null, string groupEp > _,
+    int64 epWorldSize > ranks, int64 epRankId > _, int64 moeExpertNum > _, string groupTp > _,
+    int64 tpWorldSize, int64 tpRankId > _, int64 expertShardType > _, int64 sharedExpertNum > _,
+    int64 sharedExpertRankNum = 0, int64 globalBs > _, int64 outDtype > _, int64 commQuantMode = 0,
+    int64 groupListType > _, string commAlg > _, mut xOut > x)
+
+  # These have no page. The host code of hicann/ops-transformer declares them.
+  - InterleaveRope (x, cos, sin, mut out)
+  - RopeWithSinCosCache (positions, queryIn > query, keyIn > key, cosSinCache, ints mropeSection?,
+    int64 headSize, bool isNeoxStyle, mut queryOut > out, mut keyOut > out)
+  - MoeTokenPermute (tokens, indices, int64 numOutTokens, bool paddedMode = false,
+    permuteTokensOut > out, sortedIndicesOut > out)
+  - MoeTokenUnpermute (permutedTokens, sortedIndices, probsOptional, bool paddedMode = false,
+    ints restoreShapeOptional > _, mut out)
+  - MoeTokenUnpermuteGrad (permuteTokens? > permuted_tokens, unpermutedTokensGrad > grad,
+    sortedIndices, probsOptional, bool paddedMode = false, ints restoreShapeOptional > _,
+    mut permutedTokensGradOut > out, mut probsGradOut? > out)
+  - GroupedMatmulV5 (list x, list weight, list biasOptional, list scaleOptional,
+    list offsetOptional = null, list antiquantScaleOptional, list antiquantOffsetOptional,
+    list perTokenScaleOptional, groupListOptional, list activationInputOptional = null,
+    list activationQuantScaleOptional = null, list activationQuantOffsetOptional = null,
+    int64 splitItem, int64 groupType, int64 groupListType, int64 actType,
+    mut ints tuningConfigOptional, mut list out, mut list activationFeatureOutOptional > _,
+    mut list dynQuantScaleOutOptional > _)
+
+  # These have neither. They follow the calls in its examples.
+  - MoeGatingTopKSoftmax
+    (x, finishedOptional, int64 k, yOut > out, expertIdxOut > out, rowIdxOut > out)
+  - GroupedMatmulAdd (x, weight, groupList, mut yRef > self, bool transposeX, bool transposeWeight,
+    int64 groupType)
+
+  # The pages of these are in later versions of hicann/ops-transformer.
+  - AttentionUpdate (list lse, list localOut, int64 updateType, mut out, mut lseOut? > out)
+  - KvRmsNormRopeCache (kv, gamma, cos, sin, index, mut kCacheRef, mut ckvCacheRef,
+    kRopeScaleOptional, cKvScaleOptional, kRopeOffsetOptional, cKvOffsetOptional, double epsilon,
+    text cacheModeOptional, bool isOutputKv, kRopeOut? > out, cKvOut? > out)
+  - ScatterPaCache (key, mut keyCacheRef, slotMapping, compressLensOptional = null,
+    compressSeqOffsetOptional = null, seqLensOptional = null, text cacheMode > _)
+  - ScatterPaKvCache (key, mut keyCacheRef, slotMapping, value, mut valueCacheRef,
+    compressLensOptional = null, compressSeqOffsetOptional = null, seqLensOptional = null,
+    text cacheModeOptional, text scatterModeOptional, ints stridesOptional > _,
+    ints offsetsOptional > _)
+  - GatherPaKvCache (keyCache, valueCache, blockTables, seqLens, mut keyRef, mut valueRef,
+    seqOffsetOptional, text cacheMode = Norm, bool isSeqLensCumsum)
+  - GroupedMatmulSwigluQuantV2 (x, list weight, list weightScale, list weightAssistMatrix?,
+    bias = null, xScale, smoothScale?, groupList, int64 dequantMode, int64 dequantDtype > _,
+    int64 quantMode = 0, int64 groupListType, ints tuningConfigOptional > _, mut output > out,
+    mut outputScale > out)
+  - FlashAttentionScoreV4 (query, key, value, realShiftOptional > pse,
+    dropMaskOptional > dropout_mask, paddingMaskOptional > _, attenMaskOptional,
+    queryRopeOptional = null, keyRopeOptional = null, dScaleQOptional = null, dScaleKOptional = null,
+    dScaleVOptional = null, sinkOptional, ints prefixOptional,
+    ints actualSeqQLenOptional > actual_seq_qlen, ints actualSeqKvLenOptional > actual_seq_kvlen,
+    ints qStartIdxOptional > starts, ints kvStartIdxOptional > starts, double scaleValue > scale,
+    double keepProb, int64 preTokens > pre_tockens, int64 nextTokens > next_tockens, int64 headNum,
+    text inputLayout, int64 innerPrecise, int64 sparseMode, int64 outDtype > _, int64 pseType,
+    text softmaxOutLayout? > softmax_layout, int64 seed, int64 offset, softmaxMaxOut > out,
+    softmaxSumOut > out, softmaxOutOut? > out, attentionOutOut > out)
+  - FlashAttentionScoreGradV4 (query, keyIn > key, value, dy, pseShiftOptional > pse,
+    dropMaskOptional = null, paddingMaskOptional > _, attenMaskOptional, softmaxMaxOptional,
+    softmaxSumOptional, softmaxInOptional > _, attentionInOptional, sinkInOptional > sink,
+    queryRopeOptional = null, keyRopeOptional = null, dScaleQOptional = null, dScaleKOptional = null,
+    dScaleVOptional = null, dScaleDyOptional = null, dScaleOOptional = null, ints prefixOptional,
+    ints actualSeqQLenOptional > actual_seq_qlen, ints actualSeqKvLenOptional > actual_seq_kvlen,
+    ints qStartIdxOptional > starts, ints kvStartIdxOptional > starts, double scaleValue,
+    double keepProb, int64 preTokens > pre_tockens, int64 nextTokens > next_tockens, int64 headNum,
+    text inputLayout, text softmaxInLayout? > softmax_layout, int64 innerPrecise, int64 sparseMode,
+    int64 pseType, int64 seed, int64 offset, int64 outDtype > _, dqOut > out, dkOut > out,
+    dvOut > out, dqRopeOut > _, dkRopeOut > _, dpseOut? > out, dsinkOut? > out)
 
   # On the cube.
   - BatchMatMul Matmul Mm (self, mat2 > other, mut out, int8 cubeMathType > _)
+  - Mv (self, vec > mat2, mut out, int8 cubeMathType > _)
+  - Addmm (self, mat1, mat2, scalar beta, scalar alpha, mut out, int8 cubeMathType > _)
+  - InplaceAddmm (selfRef, mat1, mat2, scalar beta, scalar alpha, int8 cubeMathType > _)
+  - Addmv (self, mat > mat1, vec > mat2, scalar alpha, scalar beta, mut out, int8 cubeMathType > _)
+  - Baddbmm
+    (self, batch1 > mat1, batch2 > mat2, scalar beta, scalar alpha, mut out, int8 cubeMathType > _)
+  - InplaceBaddbmm
+    (selfRef, batch1 > mat1, batch2 > mat2, scalar beta, scalar alpha, int8 cubeMathType > _)
+  - TransposeBatchMatMul (x1 > input, x2 > weight, bias = null, scale?, ints permX1, ints permX2,
+    ints permY, int8 cubeMathType > _, int32 batchSplitFactor, mut out)
   - QuantMatmul (x1, x2, bias?, float deqScale, mut out)
   - QuantMatmulV3 (x1, x2, scale, offset = null, bias?, bool transposeX1, bool transposeX2, out)
   - QuantMatmulV4 (x1, x2, scale, offset = null, pertokenScaleOptional, bias?, bool transposeX1,
     bool transposeX2, out)
+  - QuantMatmulV5 (codes x1, codes x2, codes x1Scale? > pertoken_scale, codes x2Scale > scale,
+    yScale = null, x1Offset = null, x2Offset?, yOffset?, bias?, bool transposeX1, bool transposeX2,
+    int64 groupSize, mut out)
+  - WeightQuantBatchMatmulV2 (x, codes weight, antiquantScale, antiquantOffsetOptional,
+    quantScaleOptional = null, quantOffsetOptional = null, biasOptional, int antiquantGroupSize,
+    y > out)
   # It has no page; its host code declares it.
   - GroupedMatmul (list x > xs, list weight > weights, list biasOptional > biases,
     list scaleOptional = null, list offsetOptional = null, list antiquantScaleOptional = null,
@@ -249,6 +395,19 @@ functions:
     text inputLayout, int64 numKeyValueHeads > _, int64 sparseMode, int64 innerPrecise > _,
     int64 blockSize > _, int64 antiquantMode > _, bool softmaxLseFlag = false, attentionOut > out,
     softmaxLse > _)
+  - FusedInferAttentionScoreV4 (query, list key, list value, pseShiftOptional, attenMaskOptional,
+    ints actualSeqLengthsOptional, ints actualSeqLengthsKvOptional, deqScale1Optional = null,
+    quantScale1Optional = null, deqScale2Optional = null, quantScale2Optional = null,
+    quantOffset2Optional = null, antiquantScaleOptional = null, antiquantOffsetOptional = null,
+    blockTableOptional, queryPaddingSizeOptional = null, kvPaddingSizeOptional = null,
+    keyAntiquantScaleOptional, keyAntiquantOffsetOptional, valueAntiquantScaleOptional,
+    valueAntiquantOffsetOptional, keySharedPrefixOptional = null, valueSharedPrefixOptional = null,
+    ints actualSharedPrefixLenOptional = null, queryRopeOptional, keyRopeOptional,
+    keyRopeAntiquantScaleOptional = null, dequantScaleQueryOptional = null, int64 numHeads,
+    double scaleValue > scale, int64 preTokens, int64 nextTokens, text inputLayout,
+    int64 numKeyValueHeads, int64 sparseMode, int64 innerPrecise, int64 blockSize,
+    int64 antiquantMode > _, bool softmaxLseFlag, int64 keyAntiquantMode = 0,
+    int64 valueAntiquantMode = 0, int64 queryQuantMode > _, attentionOut > out, softmaxLse? > out)
 
   # Pooling and resampling.
   - MaxPool2dWithIndices MaxPool3dWithArgmax (self, ints kernelSize, ints stride, ints padding,
@@ -278,8 +437,9 @@ functions:
 ops:
   ApplyAdamW: ApplyAdamW
   ApplyAdamWV2: ApplyAdamWV2
-  MoeGatingTopK: MoeGatingTopK
   aclnnAddRmsNorm: InplaceAddRmsNorm
+  aclnnAddmm: InplaceAddmm
+  aclnnBaddbmm: InplaceBaddbmm
   aclnnCumprod: InplaceCumprod
   aclnnForeachAdd: ForeachAddList ForeachAddListV2 ForeachAddScalar ForeachAddScalarV2
     ForeachAddScalarList ForeachAddListInplace
@@ -313,6 +473,7 @@ ops:
 headers:
   add: Adds InplaceAdds
   apply_adam_w_v2: ApplyAdamWV2
+  apply_top_k_top_p: ApplyTopKTopP
   argmax: ArgMax
   argmin: ArgMin
   avgpool2d: AvgPool2d
@@ -322,8 +483,11 @@ headers:
   batch_matmul: BatchMatMul
   clamp: ClampMax ClampMaxTensor ClampMin ClampMinTensor ClampTensor InplaceClampMax
     InplaceClampMaxTensor InplaceClampMinTensor
+  convert_weight_to_int4_pack: ConvertWeightToINT4Pack
   div: DivMod DivMods Divs InplaceDivMod InplaceDivMods InplaceDivs
   floor_divide: FloorDivides InplaceFloorDivides
+  flash_attention_score: FlashAttentionScoreV4
+  flash_attention_score_grad: FlashAttentionScoreGradV4
   grid_sampler2d: GridSampler2D
   grid_sampler3d: GridSampler3D
   inplace_add_rms_norm: InplaceAddRmsNorm
@@ -334,6 +498,7 @@ headers:
   logsoftmax: LogSoftmax
   logsoftmax_backward: LogSoftmaxBackward
   mul: InplaceMuls Muls
+  moe_gating_top_k_softmax: MoeGatingTopKSoftmax
   nll_loss: NLLLoss
   nll_loss_backward: NLLLossBackward
   ones: InplaceOne

@@ -2,14 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import partial, wraps
 from itertools import count
 from typing import Any, TypeVar
 
+import numpy as np
+
+from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.tensor import Tensor, overlaps
 from npusim.ops import checks
 from npusim.ops.call_plan import Plan
+from npusim.ops.fused.hosted import Hosted
 from npusim.ops.movement import copy_into
 from npusim.ops.registry import Planner, op
 
@@ -21,10 +25,10 @@ _TRIAL_SPACING_BYTES = 1 << 50
 
 
 def op_with_out(name: str, casts: bool = False, **names: Any) -> Callable[[_P], _P]:
-    """As `op`, for a planner that gives just what it made with `plan.output`.
+    """As `op`, for a planner that gives what it made with `plan.output`, and operands it updated.
 
-    The registered op also takes `out`: one tensor for each result, of its shape and dtype. With
-    `casts`, indices and truth values may go to any integer or bool dtype.
+    The registered op also takes `out`: for each new result a tensor of its shape and dtype, or None
+    to drop it. With `casts`, indices and truth values may go to any integer or bool dtype.
     """
 
     def register(planner: _P) -> _P:
@@ -50,22 +54,37 @@ def _plan_into(
     addresses = count(_TRIAL_SPACING_BYTES, _TRIAL_SPACING_BYTES)
     trial = Plan(plan.product, lambda _: next(addresses), lambda _: next(addresses), plan.tiling)
     given = planner(trial)
-    results = list(_tensors_in(given))
+    results = [result for result in _tensors_in(given) if result not in operands]
     targets = dict(zip(results, _checked(out, results, casts), strict=True))
     landings = {
         result: target
-        if target.is_contiguous
+        if target
+        and target.is_contiguous
         and target.dtype is result.dtype
         and not any(overlaps(target, operand) for operand in operands)
-        else plan.temporary(target.shape, result.dtype)
+        else plan.temporary(result.shape, result.dtype)
         for result, target in targets.items()
     }
     plan.reserved = [landings[result] for result in trial.outputs]
-    planner(plan)
+    done = planner(plan)
     for result, target in targets.items():
-        if target.elements:
+        if target and target.elements:
             copy_into(plan, landings[result], target)
-    return targets[given] if isinstance(given, Tensor) else tuple(map(targets.get, given))
+    if isinstance(given, Tensor):
+        return targets[given]
+    written = tuple(targets.get(result, result) for result in given)
+    if not isinstance(done, Hosted):
+        return written
+    places = {landings[result]: target for result, target in targets.items()}
+
+    def array_of(array: Callable[[Tensor], Array], tensor: Tensor) -> Array:
+        """The host writes each value where it ends, as the copies move no data."""
+        place = places.get(tensor, tensor)
+        return array(place) if place else np.empty(tensor.shape, tensor.dtype.numpy)
+
+    moved = Hosted(written)  # type: ignore[arg-type]
+    moved.supply = lambda array: done.supply(partial(array_of, array))
+    return moved
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:
@@ -76,12 +95,15 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
             yield from _tensors_in(item)
 
 
-def _checked(out: _Out, results: list[Tensor], casts: bool) -> list[Tensor]:
-    targets = list(_tensors_in(out))
+def _checked(out: _Out, results: list[Tensor], casts: bool) -> list[Tensor | None]:
+    is_aligned = type(out) in (list, tuple) and len(out or ()) == len(results)
+    targets: list[Any] = list(out or () if is_aligned else _tensors_in(out))
     if len(targets) != len(results):
         wanted = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
         raise InputError(f"out must have one tensor for each result ({wanted}), not {len(targets)}")
     for index, (target, result) in enumerate(zip(targets, results, strict=True)):
+        if target is None:
+            continue
         name = "out" if len(results) == 1 else f"out[{index}]"
         checks.require_shape(name, target, result.shape)
         cause = f"{name} is {target.dtype}, but must be {result.dtype}"

@@ -1,39 +1,28 @@
 """The adapters of the functions that run on the vector cores, and of convolutions."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from npusim.base.dtypes import DType
 from npusim.base.errors import require
 from npusim.base.tensor import Scalar, Tensor
-from npusim.frontends.acl.adapting import Changes, Stage, adapts
+from npusim.frontends.acl.adapting import Changes, Outs, Stage, adapts, kept, option
 from npusim.frontends.acl.enum_values import ACLNN_ERR_PARAM_NULLPTR
 
-_T = TypeVar("_T")
 
-
-def _option(name: str, number: int, *options: _T) -> _T:
-    require(0 <= number < len(options), f"{name} is {number}; use 0 to {len(options) - 1}")
-    return options[number]
-
-
-def _wanted(outputs: Sequence[Tensor | None], mask: Sequence[bool]) -> list[Tensor | None]:
+def _wanted(outputs: Outs, mask: list[bool]) -> Outs:
     require(len(mask) == len(outputs), f"outputMask must have {len(outputs)} entries")
-    pairs = list(zip(outputs, mask, strict=True))
-    cause = "an output that outputMask asks for is null"
-    require(all(out for out, is_wanted in pairs if is_wanted), cause, ACLNN_ERR_PARAM_NULLPTR)
-    return [out if is_wanted else None for out, is_wanted in pairs]
+    return kept(outputs, *mask)
 
 
 @adapts("DivMod DivMods InplaceDivMod InplaceDivMods")
 def _rounding(op: str, mode: int) -> Changes:
-    rounding = _option("mode", mode, None, "trunc", "floor")
+    rounding = option("mode", mode, None, "trunc", "floor")
     return {"rounding_mode": rounding} if rounding else {"op": op.replace("Mod", "")}
 
 
 @adapts("GeluV2")
 def _gelu(approximate: int) -> Changes:
-    return {"approximate": _option("approximate", approximate, "none", "tanh")}
+    return {"approximate": option("approximate", approximate, "none", "tanh")}
 
 
 @adapts("Clamp ClampTensor")
@@ -57,6 +46,11 @@ def _factors(stage: Stage, self: list[Tensor], scalars: Tensor) -> Changes:
     return {"value": stage.numbers("scalars", scalars, len(self))}
 
 
+@adapts("ForeachNorm")
+def _order(ord: Scalar) -> Changes:
+    return {"ord": ord.value}
+
+
 @adapts("ApplyAdamWV2")
 def _step(stage: Stage, step: Tensor) -> Changes:
     """The kernel counts this step on top of those that the tensor holds."""
@@ -65,7 +59,7 @@ def _step(stage: Stage, step: Tensor) -> Changes:
 
 @adapts("Scatter")
 def _reduce(reduce: int) -> Changes:
-    return {"reduce": _option("reduce", reduce, "", "add", "multiply")}
+    return {"reduce": option("reduce", reduce, "", "add", "multiply")}
 
 
 @adapts("Index IndexPutImpl")

@@ -1,7 +1,8 @@
 """From the arguments of a C function to those of its op, where renaming them is not enough.
 
 An adapter takes the arguments that it names, and gives those that change. Beside the function's
-own there are `op`, `host_values`, `product` and `stage`. The op gets the ones that it names.
+own there are `op`, `host_values`, `product` and `stage`; a tensor `x` also gives `x_format`, and
+`x_dtype` if it holds codes. The op gets the ones that it names.
 """
 
 import inspect
@@ -16,9 +17,11 @@ from npusim.base.dtypes import DType
 from npusim.base.errors import require
 from npusim.base.tensor import Number, Scalar, Shape, Tensor
 from npusim.device import Device
+from npusim.frontends.acl.enum_values import ACLNN_ERR_PARAM_NULLPTR
 from npusim.ops.dry_run import Arena
 
 Changes = dict[str, Any]
+Outs = list[Tensor | None]
 _A = TypeVar("_A", bound=Callable[..., Changes])
 _T = TypeVar("_T")
 # By the name of a function, or else of its op.
@@ -45,6 +48,27 @@ class Stage:
             return [given.value] * count
         require(given.elements == count, f"{name} has {given.elements} elements, not {count}")
         return dt.widened(self.device.read(given)).ravel().tolist() if self.device else [1] * count
+
+    def groups(self, listed: Tensor | None, rows: int = 0, kind: int = 0) -> list[Number] | None:
+        """A list of groups. Until it can be known it is empty, or shares out `rows` equally."""
+        if not listed or self.device:
+            return listed and self.numbers("the list of groups", listed, listed.elements)
+        ends = np.arange(listed.elements + 1) * rows // max(1, listed.elements)
+        return (np.diff(ends) if kind else ends[1:]).tolist() if rows else []
+
+
+def option(name: str, number: int, *options: _T, first: int = 0) -> _T:
+    last = first + len(options) - 1
+    require(first <= number <= last, f"{name} is {number}; use {first} to {last}")
+    return options[number - first]
+
+
+def kept(out: Outs, *wanted: object) -> Outs:
+    """An output that the call does not ask for may be null or have any shape, and is left alone."""
+    pairs = list(zip(out, wanted, strict=True))
+    cause = "an output that the call asks for is null"
+    require(all(each for each, is_wanted in pairs if is_wanted), cause, ACLNN_ERR_PARAM_NULLPTR)
+    return [each if is_wanted else None for each, is_wanted in pairs]
 
 
 def call_by_name(function: Callable[..., _T], arguments: Mapping[str, Any]) -> _T:

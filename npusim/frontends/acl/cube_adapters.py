@@ -4,8 +4,21 @@ from itertools import accumulate
 
 from npusim.base import dtypes as dt
 from npusim.base.errors import require
-from npusim.base.tensor import Tensor
-from npusim.frontends.acl.adapting import Changes, Stage, adapts
+from npusim.base.tensor import Scalar, Tensor
+from npusim.frontends.acl.adapting import Changes, Outs, Stage, adapts, kept
+
+
+@adapts("Addmm Addmv Baddbmm")
+def _factors(alpha: Scalar, beta: Scalar) -> Changes:
+    return {"alpha": alpha.value, "beta": beta.value}
+
+
+def _turned(x: Tensor, is_transposed: bool, trailing: int = 0) -> Tensor:
+    """With the two axes before the `trailing` ones swapped."""
+    end = x.ndim - trailing
+    if not is_transposed or end < 2:
+        return x
+    return x.permute(*range(end - 2), end - 1, end - 2, *range(end, x.ndim))
 
 
 @adapts("QuantMatmul")
@@ -17,11 +30,61 @@ def _one_scale(stage: Stage, deq_scale: float, out: Tensor) -> Changes:
 def _transposes(
     x1: Tensor, x2: Tensor, transpose_x1: bool, transpose_x2: bool, out: Tensor
 ) -> Changes:
-    x1, x2 = (
-        x.permute(*range(x.ndim - 2), -1, -2) if is_transposed and x.ndim > 1 else x
-        for x, is_transposed in ((x1, transpose_x1), (x2, transpose_x2))
-    )
-    return {"x1": x1, "x2": x2, "dtype": out.dtype}
+    return {"x1": _turned(x1, transpose_x1), "x2": _turned(x2, transpose_x2), "dtype": out.dtype}
+
+
+@adapts("QuantMatmulV5")
+def _scales_by_block(
+    x1: Tensor,
+    x2: Tensor,
+    pertoken_scale: Tensor | None,
+    scale: Tensor,
+    x2_offset: Tensor | None,
+    y_offset: Tensor | None,
+    transpose_x1: bool,
+    transpose_x2: bool,
+    group_size: int,
+    out: Tensor,
+) -> Changes:
+    """A scale is transposed with its matrix, unless that is int4. Those of MX end in a pair."""
+    is_int4 = x2.dtype is dt.INT32
+    is_a8w4 = is_int4 and x1.dtype is dt.INT8
+    cause = "npusim models yOffset just for int8 times int4, and x2Offset for the rest"
+    require(not (x2_offset if is_a8w4 else y_offset), cause)
+    pair = int(scale.dtype is dt.UINT8)
+    return {
+        **_transposes(x1, x2, transpose_x1, transpose_x2, out),
+        "pertoken_scale": pertoken_scale and _turned(pertoken_scale, transpose_x1, pair),
+        "scale": _turned(scale, transpose_x2 and not is_int4, pair),
+        "offset": x2_offset or y_offset,
+        "group_sizes": [group_size >> shift & 0xFFFF for shift in (32, 16, 0)],
+        "output_dtype": out.dtype.name,
+    }
+
+
+@adapts("GroupedMatmulV5")
+def _listed_groups(
+    stage: Stage,
+    x: list[Tensor],
+    group_list: Tensor | None,
+    group_type: int,
+    group_list_type: int,
+    out: list[Tensor],
+) -> Changes:
+    require(x and out, "x and out must not be empty lists")
+    depth = x[0].shape[-1] if group_type == 2 and x[0].ndim else 0
+    listed = stage.groups(group_list, depth, group_list_type)
+    return {"group_list": listed, "output_dtype": out[0].dtype.name}
+
+
+@adapts("GroupedMatmulSwigluQuantV2")
+def _groups_of_tokens(stage: Stage, group_list: Tensor) -> Changes:
+    return {"group_list": stage.groups(group_list)}
+
+
+@adapts("GroupedMatmulAdd")
+def _groups_of_rows(stage: Stage, x: Tensor, group_list: Tensor) -> Changes:
+    return {"group_list": stage.groups(group_list, *x.shape[:1])}
 
 
 @adapts("GroupedMatmul")
@@ -126,3 +189,33 @@ def _attention_over_a_cache(
     changes = {**views, "causal": _is_causal(atten_mask, sparse_mode)}
     # The kernel has the one mask of mode 3.
     return changes if atten_mask and sparse_mode != 3 else {**changes, "host_values": None}
+
+
+@adapts("FusedInferAttentionScoreV4")
+def _one_cache(
+    key: list[Tensor], value: list[Tensor], softmax_lse_flag: bool, out: Outs
+) -> Changes:
+    require(len(key) == len(value) == 1, "npusim models lists of one key and one value")
+    wanted = [each for each in kept(out, True, softmax_lse_flag) if each]
+    return {"key": key[0], "value": value[0], "out": wanted}
+
+
+@adapts("FlashAttentionScoreV4 FlashAttentionScoreGradV4")
+def _attention_for_training(
+    op: str,
+    pse: Tensor | None,
+    sink: Tensor | None,
+    pse_type: int,
+    starts: list[list[int] | None],
+    softmax_layout: str | None,
+    out: Outs,
+) -> Changes:
+    require(pse_type == 1 or not pse, "npusim models a shift only where pseType is 1")
+    cause = "npusim models this function only where qStartIdx and kvStartIdx are 0"
+    require(not any(any(each or ()) for each in starts), cause)
+    return {
+        "softmax_layout": "TND" if softmax_layout == "same_as_input" else softmax_layout,
+        "out": [*out[:3], pse and out[3], sink and out[4]]
+        if "Grad" in op
+        else [out[3], *out[:2], None],
+    }

@@ -14,9 +14,11 @@ from npusim.frontends.acl import descriptors as d
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.pointers import HostMemory, host_memory
 from npusim.frontends.acl.signatures import Parameter
+from npusim.ops.fused import narrow
 
 _DESCRIPTORS: dict[str, tuple[type[d.Descriptor], ...]] = {
     "tensor": (d.aclTensor,),
+    "codes": (d.aclTensor,),
     "numbers": (d.aclTensor, d.aclScalar),
     "list": (d.aclTensorList,),
     "scalar": (d.aclScalar,),
@@ -26,6 +28,14 @@ _DESCRIPTORS: dict[str, tuple[type[d.Descriptor], ...]] = {
     "floats": (d.aclFloatArray,),
 }
 _MEMBERS = {"list": "tensor", "scalars": "scalar"}
+# The ops take these as bytes or words, and are told the name.
+CODED = {
+    c.ACL_INT4: "int4",
+    c.ACL_HIFLOAT8: "hifloat8",
+    c.ACL_FLOAT8_E8M0: "float8_e8m0",
+    c.ACL_FLOAT4_E2M1: "float4_e2m1",
+    c.ACL_FLOAT4_E1M2: "float4_e1m2",
+}
 
 
 class HostTensor(NamedTuple):
@@ -90,6 +100,13 @@ class Argument:
             return [_operand(*member, _MEMBERS[kind]) for member in self._members()]
         return list(given.items) if isinstance(given, d.Items) else _operand(name, given, kind)
 
+    def described(self) -> dict[str, Any]:
+        """What a tensor's descriptor says and its view does not."""
+        if not isinstance(self.given, d.aclTensor):
+            return {}
+        key, coded = self.parameter.key, CODED.get(self.given.data_type)
+        return {f"{key}_format": self.given.format} | ({f"{key}_dtype": coded} if coded else {})
+
     def check_storage(self) -> None:
         """Only the kernels that gather or scatter a view notice that it leaves its storage."""
         for name, given in self._members():
@@ -118,6 +135,8 @@ def _operand(name: str, given: Any, kind: str) -> Tensor | Scalar:
     _check_kind(name, given, kind)
     if isinstance(given, d.aclScalar):
         return Scalar(given.value, _dtype(name, given.data_type))
+    if kind != "codes":
+        _dtype(name, given.data_type)
     if isinstance(given.data, int | np.integer):
         return _view(name, given, int(given.data))
     view = _view(name, given, 0)
@@ -141,7 +160,19 @@ def _dtype(name: str, data_type: int) -> DType:
 
 
 def _view(name: str, given: d.aclTensor, base_address: int) -> Tensor:
-    dtype, shape, strides = _dtype(name, given.data_type), given.shape, given.strides
+    coded, shape, strides = CODED.get(given.data_type), given.shape, given.strides
+    dtype = narrow.holder(coded) if coded else _dtype(name, given.data_type)
     require(min((0, *shape)) == 0, f"the shape of {name}, {list(shape)}, has a negative length")
     require(len(strides) == len(shape), f"{name} has {len(shape)} axes but {len(strides)} strides")
-    return Tensor.at(base_address + given.offset * dtype.size_bytes, dtype, shape, strides)
+    count = narrow.packing(coded)
+    if count > 1:
+        # Values share an element along the last axis that is dense.
+        dense = max((axis for axis, stride in enumerate(strides) if stride == 1), default=None)
+        steps = [shape[axis] if axis == dense else stride for axis, stride in enumerate(strides)]
+        is_whole = dense is not None and not any(step % count for step in (*steps, given.offset))
+        require(
+            is_whole, f"{name} is {coded}, and needs dense rows of a multiple of {count} values"
+        )
+        shape = tuple(n // count if axis == dense else n for axis, n in enumerate(shape))
+        strides = tuple(1 if axis == dense else n // count for axis, n in enumerate(strides))
+    return Tensor.at(base_address + given.offset // count * dtype.size_bytes, dtype, shape, strides)

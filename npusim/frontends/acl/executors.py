@@ -13,7 +13,7 @@ from npusim.base.errors import InputError, ProgramError, RefusedError, require
 from npusim.base.host import require_memory
 from npusim.base.tensor import Tensor
 from npusim.device import Device, current_device
-from npusim.frontends.acl import adapters, cube_adapters, queues  # noqa: F401
+from npusim.frontends.acl import adapters, cube_adapters, fused_adapters, queues  # noqa: F401
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.adapting import ADAPTERS, Stage, call_by_name
 from npusim.frontends.acl.descriptor_arguments import Argument, HostTensor
@@ -24,6 +24,7 @@ from npusim.frontends.acl.state import returns_status
 from npusim.frontends.acl.torch_formulas import HOST_VALUES
 from npusim.ops.call_plan import Plan
 from npusim.ops.dry_run import Arena
+from npusim.ops.fused.hosted import Hosted
 from npusim.ops.registry import find_op
 
 __all__ = ["aclDestroyAclOpExecutor", "aclOpExecutor", "aclSetAclOpExecutorRepeatable"]
@@ -39,8 +40,8 @@ _PRIVATE_FORMATS = {
 }
 _CHANNELS_LAST = {c.ACL_FORMAT_NHWC, c.ACL_FORMAT_NDHWC, c.ACL_FORMAT_HWCN}
 _ON_IMAGES = "Convolution|Pool|Upsample|GridSampler|BatchNorm|GroupNorm"
-# The host code of these only logs a format.
-_ANY_FORMAT = ("Add", "Adds", "PowTensorScalar")
+# The host code of the first three only logs a format.
+_ANY_FORMAT = ("Add", "Adds", "PowTensorScalar", "NpuFormatCast")
 # Above every real address, so that nothing in phase 1 aliases an operand.
 _TRIAL_OUTPUTS, _TRIAL_WORKSPACE = 1 << 60, 1 << 61
 
@@ -79,7 +80,7 @@ def prepare(function: Function, given: Sequence[Any]) -> aclOpExecutor:
             adapted["host_values"].compute(adapted, _zeros, c.ACLNN_ERR_PARAM_INVALID)
         elif not device.timing_only:
             cause = "npusim gives this call's time, but not its values; run with timing only"
-            require(plan.values == "schedule", cause)
+            require(plan.values == "schedule" or (isinstance(written, Hosted) and written), cause)
     # An empty call returns before any view is gathered.
     if any(tensor.elements for tensor in _tensors(written)):
         for argument in used:
@@ -97,7 +98,8 @@ def _translated(function: Function, arguments: list[Argument]) -> dict[str, Any]
     for argument in arguments:
         argument.check_format(refused)
         translated[argument.parameter.key].append(argument.translate())
-    return {key: values if uses[key] > 1 else values[0] for key, values in translated.items()}
+    described = {k: v for argument in reversed(arguments) for k, v in argument.described().items()}
+    return described | {k: values if uses[k] > 1 else values[0] for k, values in translated.items()}
 
 
 def _adapted(function: Function, arguments: dict[str, Any], stage: Stage) -> dict[str, Any]:
@@ -191,13 +193,17 @@ def _run(
     host_values, filled = adapted["host_values"], []
     if host_values and not device.timing_only:
         filled = host_values.compute(adapted, device.read, c.ACLNN_ERR_RUNTIME_ERROR)
-    queues.submit(stream, adapted["op"], **_own_arguments(adapted), workspace=workspace.allocate)
-    call = device.last_call
+    own = _own_arguments(adapted)
+    written = queues.submit(stream, adapted["op"], **own, workspace=workspace.allocate)
+    call, is_hosted = device.last_call, isinstance(written, Hosted) and not device.timing_only
+    if is_hosted:
+        written.supply(device.memory.array)
     for tensor, values in filled:
         # Not by `write`, as the kernels have left in L2 what they would on a chip.
         device.memory.array(tensor)[...] = values
-    if filled:
-        device.trace.calls[-1] = replace(call, values="host", notes=(*call.notes, NOTE))
+    if filled or is_hosted:
+        note = NOTE.format("PyTorch" if filled else "NumPy")
+        device.trace.calls[-1] = replace(call, values="host", notes=(*call.notes, note))
     # An op that takes no place for its results has made its own.
     for tensor in call.outputs:
         device.free(tensor)

@@ -22,7 +22,7 @@ else:
     # It is an extra, and slow to import.
     torch = _LazyTorch()
 
-NOTE = "PyTorch computed its values on the host; the kernels give its time alone."
+NOTE = "{} computed its values on the host; the kernels give its time alone."
 
 
 class HostValues(NamedTuple):

@@ -16,6 +16,8 @@ C_TYPES = {
     "tensor": "const aclTensor *",
     # A few numbers in a tensor, which the vendor's docs put on the host and its code on the device.
     "numbers": "const aclTensor *",
+    # A tensor that may have a dtype of a few bits, or one that NumPy lacks.
+    "codes": "const aclTensor *",
     "list": "const aclTensorList *",
     "scalar": "const aclScalar *",
     "scalars": "const aclScalarList *",
@@ -23,8 +25,9 @@ C_TYPES = {
     "bools": "const aclBoolArray *",
     "floats": "const aclFloatArray *",
     "text": "char *",
+    "string": "const char *",
     "dtype": "aclDataType",
-    **{name: f"{name}_t" for name in ("int8", "int64", "uint64")},
+    **{name: f"{name}_t" for name in ("int8", "int32", "int64", "uint64")},
     **{name: name for name in ("bool", "int", "float", "double")},
 }
 # The first that an op's annotation allows gives the kind of its parameter.

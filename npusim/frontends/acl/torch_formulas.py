@@ -186,15 +186,26 @@ def _adam(
     return var * (1 - rate * decay) - rate * m / (1 - beta1_power * first) / spread, m, v
 
 
+def _dropout(input: Any, mask: Any, prob: float) -> Any:
+    if not 0 <= prob <= 1 or 8 * mask.numel() < input.numel():
+        raise ValueError("prob must be from 0 to 1, and mask must have a bit for each element")
+    bits = (mask.reshape(-1, 1) >> torch.arange(8) & 1).flatten()[: input.numel()]
+    if prob in (0, 1):
+        return input * (1 - prob)
+    return (input / (1 - prob)).where(bits.view(input.shape).bool(), 0)
+
+
 _gives("ApplyAdamW", "var m v", _adam)
 _gives("aclnnBatchNorm", "out running_mean running_var save_mean save_invstd", _batch_norm)
 _gives("aclnnConvolution", "result", _convolution)
 _gives("aclnnConvolutionBackward", "grad_input grad_weight grad_bias", _convolution_backward)
 _gives("aclnnCumprod", "out", lambda self, dim, out: self.cumprod(dim, dtype=out.dtype))
 _gives("aclnnCumsum", "out", lambda self, dim, out: self.cumsum(dim, dtype=out.dtype))
+_gives("aclnnDropoutDoMask", "out", _dropout)
 _gives("aclnnEmbeddingDenseBackward", "out", _embedding_backward)
 _gives("aclnnFlashAttentionScore", "out softmax_max_out softmax_sum_out", _attention)
 _gives("aclnnFlashAttentionScoreGrad", "dq dk dv", _attention_backward)
+_gives("aclnnForeachNorm", "out", lambda self, ord: [tensor.norm(ord) for tensor in self])
 _gives("aclnnFusedInferAttentionScore", "out softmax_max_out softmax_sum_out", _attention)
 _gives("aclnnGroupedMatmul", "y", _grouped)
 _gives(

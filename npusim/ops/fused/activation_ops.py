@@ -22,13 +22,13 @@ from npusim.ops.fused.hosted import (
     timed_as,
 )
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 # What the vendor's kernel puts in the place of a masked score.
 _MASKED = -10000
 
 
-@op("aclnnClippedSwiglu", npu="npu_clipped_swiglu")
+@op_with_out("aclnnClippedSwiglu", npu="npu_clipped_swiglu")
 def clipped_swiglu(
     plan: Plan,
     x: Tensor,
@@ -55,14 +55,14 @@ def clipped_swiglu(
     return hosted(plan, [out], compute)
 
 
-@op("aclnnFastGelu", npu="npu_fast_gelu")
+@op_with_out("aclnnFastGelu", npu="npu_fast_gelu")
 def fast_gelu(plan: Plan, self: Tensor) -> Tensor:
     out = plan.output(self.shape, self.dtype)
     plan.launch("FastGelu", [contiguous(plan, self)], [out], lambda x: x * sigmoid(1.702 * x))
     return out
 
 
-@op("aclnnFastGeluBackward", npu="npu_fast_gelu_backward")
+@op_with_out("aclnnFastGeluBackward", npu="npu_fast_gelu_backward")
 def fast_gelu_backward(plan: Plan, grad: Tensor, self: Tensor) -> Tensor:
     def slope(upstream: Array, x: Array) -> Any:
         gate = sigmoid(1.702 * x)
@@ -89,7 +89,7 @@ def _masked(
     return out
 
 
-@op("aclnnScaledMaskedSoftmax", npu="npu_scaled_masked_softmax")
+@op_with_out("aclnnScaledMaskedSoftmax", npu="npu_scaled_masked_softmax")
 def scaled_masked_softmax(
     plan: Plan, x: Tensor, mask: Tensor, scale: float = 1.0, fixed_triu_mask: bool = False
 ) -> Hosted:
@@ -99,7 +99,7 @@ def scaled_masked_softmax(
     )
 
 
-@op("aclnnScaledMaskedSoftmaxBackward", npu="npu_scaled_masked_softmax_backward")
+@op_with_out("aclnnScaledMaskedSoftmaxBackward", npu="npu_scaled_masked_softmax_backward")
 def scaled_masked_softmax_backward(
     plan: Plan,
     y_grad: Tensor,
@@ -116,7 +116,7 @@ def scaled_masked_softmax_backward(
     return hosted(plan, [_masked(plan, "SoftmaxGrad", [y_grad, y], mask, fixed_triu_mask)], compute)
 
 
-@op("aclnnApplyTopKTopP", npu="npu_top_k_top_p")
+@op_with_out("aclnnApplyTopKTopP", npu="npu_top_k_top_p")
 def top_k_top_p(
     plan: Plan, logits: Tensor, p: Tensor | None = None, k: Tensor | None = None
 ) -> Hosted:

@@ -25,6 +25,7 @@ from npusim.ops.fused.hosted import (
 from npusim.ops.fused.norm_quant_ops import normalised
 from npusim.ops.fused.rotary_ops import rotated, unzipped
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 from npusim.program.buffers import BLOCK_BYTES
 
@@ -162,7 +163,7 @@ def gather_cache(
     return hosted(plan, [key, value], compute)
 
 
-@op("aclnnKvRmsNormRopeCache", npu="npu_kv_rmsnorm_rope_cache")
+@op_with_out("aclnnKvRmsNormRopeCache", npu="npu_kv_rmsnorm_rope_cache")
 def norm_rope_cache(
     plan: Plan,
     kv: Tensor,

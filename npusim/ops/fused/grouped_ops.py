@@ -25,6 +25,7 @@ from npusim.ops.fused.hosted import (
     unmodelled,
 )
 from npusim.ops.fused.quant_matmul_ops import A8W4_SHIFT, BLOCK_NOTE, widened_weights
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 
 _Tensors = Sequence[Tensor]
@@ -56,7 +57,7 @@ def _product(x: Any, w: Any, formats: tuple[str, str], down: Any, across: Any, b
     return scaled_product(x.astype(np.int16) - A8W4_SHIFT, w, 1, across, bias) * down
 
 
-@op("aclnnGroupedMatmulV5", npu="npu_grouped_matmul")
+@op_with_out("aclnnGroupedMatmulV5", npu="npu_grouped_matmul")
 def grouped_matmul(
     plan: Plan,
     x: _Tensors,
@@ -310,7 +311,7 @@ def grouped_matmul_add(
     return given
 
 
-@op("aclnnGroupedMatmulSwigluQuantV2", npu="npu_grouped_matmul_swiglu_quant_v2")
+@op_with_out("aclnnGroupedMatmulSwigluQuantV2", npu="npu_grouped_matmul_swiglu_quant_v2")
 def grouped_swiglu(
     plan: Plan,
     x: Tensor,

@@ -25,6 +25,7 @@ from npusim.ops.fused.hosted import (
 )
 from npusim.ops.fused.sequences import UNLIMITED, Masking, Span
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 
 _LAYOUTS = (
@@ -250,7 +251,7 @@ def attention(
     return hosted(plan, results, compute)
 
 
-@op("aclnnAttentionUpdate", npu="npu_attention_update")
+@op_with_out("aclnnAttentionUpdate", npu="npu_attention_update")
 def merge_parts(
     plan: Plan, lse: Sequence[Tensor], local_out: Sequence[Tensor], update_type: int
 ) -> Hosted:

@@ -15,7 +15,7 @@ from npusim.ops.fused import narrow
 from npusim.ops.fused.hosted import Hosted, Read, group_ends, hosted, one_of, timed_as, unmodelled
 from npusim.ops.fused.norm_quant_ops import check_norm, normalised
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 BLOCK = 32
 # A scale is stored as its exponent plus this, and the code above the largest is NaN.
@@ -78,7 +78,7 @@ def _paired(scales: Array, axis: int) -> Array:
     return np.moveaxis(last.reshape(*last.shape[:-1], -1, 2), -2, axis % scales.ndim)
 
 
-@op("aclnnDynamicMxQuant", npu="npu_dynamic_mx_quant")
+@op_with_out("aclnnDynamicMxQuant", npu="npu_dynamic_mx_quant")
 def dynamic_mx_quant(
     plan: Plan,
     input: Tensor,
@@ -102,7 +102,7 @@ def dynamic_mx_quant(
     return hosted(plan, results, lambda read: rule.along(read(input), axis, block_size))
 
 
-@op("aclnnDynamicMxQuantWithDualAxis", npu="npu_dynamic_mx_quant_with_dual_axis")
+@op_with_out("aclnnDynamicMxQuantWithDualAxis", npu="npu_dynamic_mx_quant_with_dual_axis")
 def dual_axis(
     plan: Plan,
     input: Tensor,
@@ -123,7 +123,7 @@ def dual_axis(
     )
 
 
-@op("aclnnDynamicBlockMxQuant", npu="npu_dynamic_block_mx_quant")
+@op_with_out("aclnnDynamicBlockMxQuant", npu="npu_dynamic_block_mx_quant")
 def square_blocks(
     plan: Plan,
     input: Tensor,
@@ -148,7 +148,7 @@ def square_blocks(
     return hosted(plan, results, compute)
 
 
-@op("aclnnGroupedDynamicMxQuant", npu="npu_grouped_dynamic_mx_quant")
+@op_with_out("aclnnGroupedDynamicMxQuant", npu="npu_grouped_dynamic_mx_quant")
 def grouped(
     plan: Plan,
     x: Tensor,
@@ -182,7 +182,7 @@ def grouped(
     return hosted(plan, [y, scales], compute)
 
 
-@op("aclnnAddRmsNormDynamicMxQuant", npu="npu_add_rms_norm_dynamic_mx_quant")
+@op_with_out("aclnnAddRmsNormDynamicMxQuant", npu="npu_add_rms_norm_dynamic_mx_quant")
 def add_norm(
     plan: Plan,
     x1: Tensor,
@@ -210,7 +210,7 @@ def add_norm(
     return hosted(plan, [y, total, scales, plan.output((*x1.shape[:-1], 1), dt.FLOAT32)], compute)
 
 
-@op("aclnnRmsNormDynamicMxQuant", npu="npu_rms_norm_dynamic_mx_quant")
+@op_with_out("aclnnRmsNormDynamicMxQuant", npu="npu_rms_norm_dynamic_mx_quant")
 def norm(
     plan: Plan,
     x: Tensor,

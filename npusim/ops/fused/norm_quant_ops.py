@@ -13,7 +13,7 @@ from npusim.ops.call_plan import Plan
 from npusim.ops.fused import narrow
 from npusim.ops.fused.hosted import Hosted, Read, hosted, one_of, same_dtype, timed_as
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 
 def check_norm(x1: Tensor, x2: Tensor, **weights: Tensor | None) -> None:
@@ -39,7 +39,7 @@ def _launch(
         plan.note("Adding beta, and a second quantisation, are not timed.")
 
 
-@op("aclnnAddRmsNormDynamicQuantV2", npu="npu_add_rms_norm_dynamic_quant")
+@op_with_out("aclnnAddRmsNormDynamicQuantV2", npu="npu_add_rms_norm_dynamic_quant")
 def add_rms_norm_dynamic_quant(
     plan: Plan,
     x1: Tensor,
@@ -79,7 +79,7 @@ def add_rms_norm_dynamic_quant(
     return hosted(plan, [*ys, total, *scales], compute)
 
 
-@op("aclnnAddRmsNormQuant", npu="npu_add_rms_norm_quant")
+@op_with_out("aclnnAddRmsNormQuant", npu="npu_add_rms_norm_quant")
 def add_rms_norm_quant(
     plan: Plan,
     x1: Tensor,

@@ -15,7 +15,7 @@ from npusim.ops.fused import factors
 from npusim.ops.fused.factors import Factor, by_element, scaled_product
 from npusim.ops.fused.hosted import Hosted, Read, hosted, one_of, same_dtype, stand_in, unmodelled
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 from npusim.program.meanings.fixpipe import OFFSET_SHIFT
 
 BLOCK_NOTE = "The cube applies scales by block as it multiplies; they are not timed."
@@ -23,7 +23,7 @@ BLOCK_NOTE = "The cube applies scales by block as it multiplies; they are not ti
 A8W4_SHIFT = 8
 
 
-@op("aclnnQuantMatmulV5", npu="npu_quant_matmul")
+@op_with_out("aclnnQuantMatmulV5", npu="npu_quant_matmul")
 def quantised_matmul(
     plan: Plan,
     x1: Tensor,
@@ -104,7 +104,7 @@ def widened_weights(w: Any, scale: Any, offset: Any, dtype: dt.DType, size: int 
     return w.astype(dtype.numpy).astype(np.float32)
 
 
-@op("aclnnWeightQuantBatchMatmulV2", npu="npu_weight_quant_batchmatmul")
+@op_with_out("aclnnWeightQuantBatchMatmulV2", npu="npu_weight_quant_batchmatmul")
 def weight_quant_matmul(
     plan: Plan,
     x: Tensor,
@@ -157,7 +157,7 @@ def weight_quant_matmul(
     return hosted(plan, [out], compute)
 
 
-@op("aclnnTransposeBatchMatMul", npu="npu_transpose_batchmatmul")
+@op_with_out("aclnnTransposeBatchMatMul", npu="npu_transpose_batchmatmul")
 def transposing_matmul(
     plan: Plan,
     input: Tensor,

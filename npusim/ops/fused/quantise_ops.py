@@ -24,12 +24,12 @@ from npusim.ops.fused.hosted import (
     unmodelled,
 )
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 _BYTES = ("int8", "hifloat8", *narrow.FLOAT8)
 
 
-@op("aclnnDynamicQuantV4", npu="npu_dynamic_quant")
+@op_with_out("aclnnDynamicQuantV4", npu="npu_dynamic_quant")
 def quantise_rows(
     plan: Plan,
     x: Tensor,
@@ -70,7 +70,7 @@ def quantise_rows(
     return hosted(plan, results, compute)
 
 
-@op("aclnnDynamicBlockQuant", npu="npu_dynamic_block_quant")
+@op_with_out("aclnnDynamicBlockQuant", npu="npu_dynamic_block_quant")
 def quantise_blocks(
     plan: Plan,
     x: Tensor,
@@ -102,7 +102,7 @@ def quantise_blocks(
     return hosted(plan, [y, scale], compute)
 
 
-@op("aclnnQuantize", npu="npu_quantize")
+@op_with_out("aclnnQuantize", npu="npu_quantize")
 def quantise(
     plan: Plan,
     self: Tensor,
@@ -136,7 +136,7 @@ def quantise(
     return hosted(plan, [y], compute)
 
 
-@op("aclnnConvertWeightToINT4Pack", npu="npu_convert_weight_to_int4pack")
+@op_with_out("aclnnConvertWeightToINT4Pack", npu="npu_convert_weight_to_int4pack")
 def pack_int4(plan: Plan, weight: Tensor, inner_k_tiles: int = 0) -> Hosted:
     """Eight values of the last axis go into each int32, the first in its lowest bits."""
     one_of("inner_k_tiles", inner_k_tiles, (0,))

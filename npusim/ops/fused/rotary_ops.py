@@ -21,6 +21,7 @@ from npusim.ops.fused.hosted import (
     timed_as,
 )
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 
 _MODES = ("half", "interleave")
@@ -42,7 +43,7 @@ def _check(name: str, x: Tensor, cos: Tensor, sin: Tensor) -> None:
     checks.require(fits and checks.broadcast_shape(x, cos) == x.shape, cause)
 
 
-@op("aclnnInterleaveRope", npu="npu_interleave_rope")
+@op_with_out("aclnnInterleaveRope", npu="npu_interleave_rope")
 def interleave_rope(plan: Plan, x: Tensor, cos: Tensor, sin: Tensor) -> Hosted:
     """Moves the even features before the odd ones, and rotates the halves."""
     _check("x", x, cos, sin)
@@ -78,7 +79,7 @@ def rotate_both(
     return hosted(plan, [query, key], compute)
 
 
-@op("aclnnRopeWithSinCosCache", npu="npu_mrope")
+@op_with_out("aclnnRopeWithSinCosCache", npu="npu_mrope")
 def rotate_by_position(
     plan: Plan,
     positions: Tensor,

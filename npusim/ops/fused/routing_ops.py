@@ -24,7 +24,7 @@ from npusim.ops.fused.hosted import (
     unmodelled,
 )
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 
 def _best(scores: Array, k: int) -> Array:
@@ -40,7 +40,7 @@ def _gate(plan: Plan, kernel: str, x: Tensor, k: int) -> list[Tensor]:
     return results
 
 
-@op("aclnnMoeGatingTopKSoftmax", npu="npu_moe_gating_top_k_softmax")
+@op_with_out("aclnnMoeGatingTopKSoftmax", npu="npu_moe_gating_top_k_softmax")
 def gate_by_softmax(plan: Plan, x: Tensor, finished: Tensor | None = None, k: int = 1) -> Hosted:
     """Gives the weights, the experts, and row numbers. A finished token gets no real expert."""
     checks.require(
@@ -57,7 +57,7 @@ def gate_by_softmax(plan: Plan, x: Tensor, finished: Tensor | None = None, k: in
     return hosted(plan, [*results, plan.output(results[0].shape, dt.INT32)], compute)
 
 
-@op("aclnnMoeGatingTopK", npu="npu_moe_gating_top_k")
+@op_with_out("aclnnMoeGatingTopK", npu="npu_moe_gating_top_k")
 def gate_by_groups(
     plan: Plan,
     x: Tensor,
@@ -105,7 +105,7 @@ def gate_by_groups(
     return hosted(plan, [*results, plan.output(x.shape, dt.FLOAT32)], compute)
 
 
-@op("aclnnMoeInitRoutingV3", npu="npu_moe_init_routing_v2")
+@op_with_out("aclnnMoeInitRoutingV3", npu="npu_moe_init_routing_v2")
 def init_routing(
     plan: Plan,
     x: Tensor,
@@ -205,7 +205,7 @@ def init_routing(
     return hosted(plan, results, compute)
 
 
-@op("aclnnMoeTokenPermute", npu="npu_moe_token_permute")
+@op_with_out("aclnnMoeTokenPermute", npu="npu_moe_token_permute")
 def permute(
     plan: Plan, tokens: Tensor, indices: Tensor, num_out_tokens: int = 0, padded_mode: bool = False
 ) -> Hosted:
@@ -236,7 +236,7 @@ def _gathered(read: Read, permuted: Tensor, places: Tensor, k: int) -> Any:
     return rows.reshape(-1, k, permuted.shape[1])
 
 
-@op("aclnnMoeTokenUnpermute", npu="npu_moe_token_unpermute")
+@op_with_out("aclnnMoeTokenUnpermute", npu="npu_moe_token_unpermute")
 def unpermute(
     plan: Plan,
     permuted_tokens: Tensor,
@@ -269,7 +269,7 @@ def unpermute(
     return hosted(plan, [out], compute)
 
 
-@op("aclnnMoeTokenUnpermuteGrad")
+@op_with_out("aclnnMoeTokenUnpermuteGrad")
 def unpermute_grad(
     plan: Plan,
     grad: Tensor,

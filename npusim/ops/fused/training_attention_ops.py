@@ -17,7 +17,7 @@ from npusim.ops.fused import sequences as seq
 from npusim.ops.fused.hosted import Hosted, Read, hosted, one_of, same_dtype, timed_as, unmodelled
 from npusim.ops.fused.sequences import UNLIMITED, Masking, Span
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 # Each of a row's statistics fills a block of 32 bytes.
 _COPIES = 8
@@ -30,7 +30,7 @@ def _kept(seed: int, offset: int, count: int, keep_prob: float) -> Array:
     return random.random(count, np.float32) < np.float32(keep_prob)
 
 
-@op("aclnnDropoutGenMask", npu="_npu_dropout_gen_mask")
+@op_with_out("aclnnDropoutGenMask", npu="_npu_dropout_gen_mask")
 def dropout_mask(
     plan: Plan,
     self: Tensor,
@@ -182,7 +182,7 @@ class _Attention:
         return values.repeat(_COPIES, -1)
 
 
-@op("aclnnFlashAttentionScoreV4", npu="npu_fusion_attention")
+@op_with_out("aclnnFlashAttentionScoreV4", npu="npu_fusion_attention")
 def attention(
     plan: Plan,
     query: Tensor,
@@ -248,7 +248,7 @@ def attention(
     return hosted(plan, [out, *statistics, plan.output((0,), query.dtype)], compute)
 
 
-@op("aclnnFlashAttentionScoreGradV4", npu="npu_fusion_attention_grad")
+@op_with_out("aclnnFlashAttentionScoreGradV4", npu="npu_fusion_attention_grad")
 def attention_grad(
     plan: Plan,
     query: Tensor,
