@@ -244,6 +244,11 @@ products:
     FastGelu FastGeluBackward: floats
     ScaledMaskedSoftmax ScaledMaskedSoftmaxBackward: {rest: floats 4-4, mask: bool 2-4}
     ApplyTopKTopP: {logits: floats 2-2, p: floats 1-1, k: int32 1-1}
+    # These check each tensor of `out` against the result that it takes.
+    DynamicMxQuant DynamicMxQuantWithDualAxis DynamicBlockMxQuant GroupedDynamicMxQuant: {out: any}
+    AddRmsNormDynamicMxQuant RmsNormDynamicMxQuant DynamicBlockQuant MoeInitRoutingV3: {out: any}
+    AddRmsNormDynamicQuantV2 AddRmsNormQuant ConvertWeightToINT4Pack KvRmsNormRopeCache: {out: any}
+    QuantMatmulV5 TransposeBatchMatMul GroupedMatmulV5 GroupedMatmulSwigluQuantV2: {out: any}
 
   910 a2 a3:
     Cat: ordered complex64

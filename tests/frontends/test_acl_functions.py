@@ -3,7 +3,6 @@
 import inspect
 import re
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -12,19 +11,13 @@ import npusim
 from npusim import acl
 from npusim.frontends.acl import host_values, signatures
 from npusim.frontends.acl.adapting import ADAPTERS
-from npusim.frontends.acl.descriptors import DTYPES
 from npusim.frontends.acl.signatures import UNUSED, functions
 from npusim.frontends.acl.torch_formulas import HOST_VALUES
-from npusim.ops.registry import find_op
-from tests.oracle import to_numpy, to_torch
+from npusim.ops.registry import all_ops, find_op
+from tests.frontends.c_calls import Out, check, first_phase, gradients, named, outs, quantised, rand
 
 aten = torch.ops.aten
-CODES = {dtype.numpy: code for code, dtype in DTYPES.items()}
 FLOAT = acl.ACL_FLOAT
-
-
-def rand(*shape, seed=0):
-    return torch.rand(shape, generator=torch.Generator().manual_seed(seed)) * 4 - 2
 
 
 X, Y, Z = (rand(3, 8, seed=seed) for seed in range(3))
@@ -33,56 +26,8 @@ IMAGE, VOLUME, FILTER = rand(2, 4, 6, 6), rand(1, 2, 4, 4, 4), rand(4, 2, 3, 3, 
 PICKS = torch.tensor([[0, 2, 1], [7, 3, 4], [5, 6, 0]])
 
 
-class Out:
-    """An argument that must hold `expected` afterwards. It starts as `before`, or as zeros."""
-
-    def __init__(self, expected, before=None):
-        self.expected = expected.detach()
-        self.before = torch.zeros_like(self.expected) if before is None else before
-
-
-def outs(results):
-    return [Out(result) for result in results]
-
-
-def descriptor(kind, value, written):
-    if value is None:
-        return None
-    if kind in ("tensor", "numbers"):
-        host = to_numpy((value.before if isinstance(value, Out) else value).detach().contiguous())
-        address, _ = acl.aclrtMalloc(host.nbytes + 1)
-        acl.aclrtMemcpy(address, host.nbytes, host, host.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE)
-        if isinstance(value, Out):
-            written.append((address, np.empty_like(host), value.expected))
-        return acl.aclCreateTensor(host.shape, CODES[host.dtype], None, 0, 2, host.shape, address)
-    if kind == "scalar":
-        return acl.aclCreateScalar(value, acl.ACL_INT32 if type(value) is int else FLOAT)
-    if kind == "list":
-        return acl.aclCreateTensorList([descriptor("tensor", each, written) for each in value])
-    if kind == "scalars":
-        return acl.aclCreateScalarList([descriptor("scalar", each, written) for each in value])
-    create = {"ints": acl.aclCreateIntArray, "bools": acl.aclCreateBoolArray}.get(kind)
-    return create(value) if create else value
-
-
-def first_phase(name, *values):
-    written, parameters = [], functions()[f"aclnn{name}"].parameters
-    given = [descriptor(p.kind, v, written) for p, v in zip(parameters, values, strict=True)]
-    return (*getattr(acl, f"aclnn{name}GetWorkspaceSize")(*given), written)
-
-
-def check(name, *values):
-    size, executor, status, written = first_phase(name, *values)
-    workspace = acl.aclrtMalloc(size)[0] if size else None
-    status = status or getattr(acl, f"aclnn{name}")(workspace, size, executor, None)
-    assert status == 0, acl.aclGetRecentErrMsg()
-    acl.aclrtSynchronizeStream(None)
-    for address, host, expected in written:
-        acl.aclrtMemcpy(host, host.nbytes, address, host.nbytes, acl.ACL_MEMCPY_DEVICE_TO_HOST)
-        slack = {torch.float32: 1e-4, torch.float16: 4e-3, torch.int8: 1}.get(expected.dtype, 0)
-        relative = slack if expected.is_floating_point() else 0
-        torch.testing.assert_close(to_torch(host), expected, rtol=relative, atol=slack)
-    return written
+def fast_gelu(x):
+    return x * torch.sigmoid(1.702 * x)
 
 
 # Elementwise functions take their arguments in PyTorch's order, unless this says otherwise.
@@ -97,12 +42,17 @@ RENAMED = {
     "SWhere": torch.where,
     "Zero": torch.zeros_like,
     "One": torch.ones_like,
-    "Copy": lambda _, source: source,
+    "Copy": lambda *tensors: tensors[-1],
+    "FastGelu": fast_gelu,
+    "FastGeluBackward": lambda upstream, x: gradients(fast_gelu, upstream, x)[0],
     **{name: getattr(torch, name.lower()) for name in ("IsInf", "IsNegInf", "IsPosInf")},
     "EluBackward": lambda g, a, s, i, is_result, x: aten.elu_backward(g, a, s, i, is_result, x),
 }
 SIMPLE = {"tensor", "numbers", "list", "scalar", "scalars"}
-IRREGULAR = "Arange Embedding Index RmsNormGrad DynamicQuant Adaptive Max$ Min$ InplaceCumprod"
+IRREGULAR = (
+    "Arange Embedding Index RmsNormGrad DynamicQuant Adaptive Max$ Min$ InplaceCumprod ApplyTopK "
+    "ForeachNorm InterleaveRope NpuFormatCast ScatterNd"
+)
 ELEMENTWISE = [
     name.removeprefix("aclnn")
     for name, function in functions().items()
@@ -156,16 +106,6 @@ def test_an_elementwise_function(one_device, name):
             for p, v in zip(parameters, values, strict=True)
         ),
     )
-
-
-def gradients(function, upstream, *inputs):
-    leaves = [each.clone().requires_grad_() for each in inputs]
-    return torch.autograd.grad(function(*leaves), leaves, upstream)
-
-
-def quantised(values):
-    scale = values.abs().amax(-1) / 127
-    return Out((values / scale[:, None]).round().to(torch.int8)), Out(scale)
 
 
 def movement_cases():
@@ -349,6 +289,16 @@ def optimiser_cases():
 def cube_cases():
     for name in ("Matmul", "Mm"):
         yield name, X, Y.T, Out(X @ Y.T), 0
+    yield "Mv", X, ROW, Out(X @ ROW), 0
+    yield "Addmv", ROW[:3], X, ROW, 2.0, 0.5, Out(ROW[:3].addmv(X, ROW, alpha=2, beta=0.5)), 0
+    for name, operands in (
+        ("Addmm", (Z[:, :3], X, Y.T)),
+        ("Baddbmm", (Z[None, :, :3], X[None], Y.T[None])),
+    ):
+        for beta, alpha in ((0.5, 2.0), (1, 1)):
+            expected = getattr(torch, name.lower())(*operands, beta=beta, alpha=alpha)
+            yield name, *operands, beta, alpha, Out(expected), 0
+            yield f"Inplace{name}", Out(expected, operands[0]), *operands[1:], beta, alpha, 0
     yield "BatchMatMul", X[None], Y.T[None], Out((X @ Y.T)[None]), 0
     a, b, bias = BITS.char(), (BITS - 9).char(), BITS[0, :3]
     product, scale = a.float() @ b.float().T, ROW[:3] / 100
@@ -514,6 +464,21 @@ def test_every_parameter_is_used_or_marked_as_unused():
         assert {parameter.key for parameter in function.parameters} <= used, function.name
 
 
+# Forms that PyTorch needs and the vendor's C library lacks; ReshapeAndCache is ATB's.
+NOT_IN_C = """
+InplaceAbs InplaceBitwiseNot InplaceClamp InplaceClampMin InplaceClampTensor InplaceGelu
+InplaceIsInf InplaceIsNan InplaceIsNegInf InplaceIsPosInf InplaceLogicalXor InplaceMaximum
+InplaceMinimum InplacePowScalarTensor InplaceRsub InplaceRsubs InplaceSign InplaceSilu
+InplaceSoftplus IsNan MaskedFillScalar MaskedFillTensor ReshapeAndCache
+"""
+
+
+def test_every_aclnn_op_has_a_c_function_unless_the_vendor_offers_none():
+    offered = {name for function in functions().values() for name in (function.name, function.op)}
+    missing = {name for name in all_ops() if name.startswith("aclnn")} - offered
+    assert missing == {f"aclnn{name}" for name in NOT_IN_C.split()}
+
+
 def test_an_op_s_own_declaration_can_give_its_c_function():
     for name in ("aclnnAdds", "aclnnCat", "aclnnCast", "aclnnPermute", "aclnnInplaceFillScalar"):
         assert signatures._declared(find_op(name)) == functions()[name].parameters
@@ -528,8 +493,12 @@ def test_values_from_the_host_are_labelled(device):
 
 def test_a_call_without_values_is_refused_unless_only_timed(device, monkeypatch):
     monkeypatch.setattr(host_values, "find_spec", lambda _: None)
-    gating = "MoeGatingTopK", X, None, 2, 1, 1, 0, 0, 1, False, 1.0, 0.0, X, X, X
-    for call, cause in ((gating, "not its values"), (("Gcd", BITS, BITS, BITS), "need PyTorch")):
+    routing = {"expertIds": PICKS.int(), "epWorldSize": 2}
+    for call, cause in (
+        (named("MoeDistributeDispatchV2", x=X.half(), **routing), "not its values"),
+        (named("MoeDistributeCombineV2", xOut=X.half(), **routing), "not its values"),
+        (("Gcd", BITS, BITS, BITS), "need PyTorch"),
+    ):
         assert first_phase(*call)[2] == 161002
         assert cause in acl.aclGetRecentErrMsg()
         with npusim.Device(timing_only=True) as timed:
@@ -553,6 +522,7 @@ def test_what_phase_one_refuses(device, call, status, cause):
 
 
 def test_an_index_out_of_range_is_a_status_of_phase_two(device):
-    for call in (("Gather", X, 1, PICKS + 9, Y[:, :3]), ("Embedding", X, PICKS[1], Y)):
+    update = "ScatterNdUpdate", X, PICKS[1, :, None], Y
+    for call in (("Gather", X, 1, PICKS + 9, Y[:, :3]), ("Embedding", X, PICKS[1], Y), update):
         size, executor, *_ = first_phase(*call)
         assert acl.aclnnGather(acl.aclrtMalloc(size + 1)[0], size, executor, None) > 0

@@ -197,7 +197,10 @@ def _run(
     written = queues.submit(stream, adapted["op"], **own, workspace=workspace.allocate)
     call, is_hosted = device.last_call, isinstance(written, Hosted) and not device.timing_only
     if is_hosted:
-        written.supply(device.memory.array)
+        try:
+            written.supply(device.memory.array)
+        except InputError as error:
+            raise RefusedError(str(error), c.ACLNN_ERR_RUNTIME_ERROR) from None
     for tensor, values in filled:
         # Not by `write`, as the kernels have left in L2 what they would on a chip.
         device.memory.array(tensor)[...] = values
