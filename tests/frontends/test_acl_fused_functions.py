@@ -23,6 +23,7 @@ X, Y = (rand(4, 64, seed=seed).half() for seed in range(2))
 GAMMA = rand(64, seed=2).half()
 INT8, WEIGHT = (X * 60).char(), (rand(64, 16) * 3).char()
 SCALE, BY_TOKEN = rand(16).abs() / 100, rand(4, seed=1).abs()
+ENDS, PAGE = torch.tensor([1, 4]).int(), X.view(1, 4, 1, 64)
 
 
 def rms(x):
@@ -73,9 +74,9 @@ def quantisation_cases():
     expected = Out((X / scales + 3).round().char())
     yield "Quantize", X.float(), scales, torch.full([64], 3).int(), acl.ACL_INT8, 1, expected
     yield "DynamicQuantV4", X, None, None, acl.ACL_INT8, True, None, 0, *quantised(X.float()), None
-    smooth, ends = torch.stack([GAMMA, -2 * GAMMA]), torch.tensor([1, 4]).int()
+    smooth = torch.stack([GAMMA, -2 * GAMMA])
     expected = quantised(X.float() * smooth[[0, 1, 1, 1]])
-    yield "DynamicQuantV4", X, smooth, ends, acl.ACL_INT8, True, "pertoken", 0, *expected, None
+    yield "DynamicQuantV4", X, smooth, ENDS, acl.ACL_INT8, True, "pertoken", 0, *expected, None
     y, scale = quantised(X.float())
     yield "DynamicBlockQuant", X, 0.0, "rint", acl.ACL_INT8, 1, 128, y, Out(scale.expected[:, None])
     terms, expected = (scales, None, None, None), Out((rms(total) / scales).round().char())
@@ -280,7 +281,8 @@ def test_a_format_cast_is_only_timed():
     for timing_only, status in ((False, 161002), (True, 0)):
         with npusim.Device("a2", timing_only=timing_only) as device:
             plain, blocked = (descriptor("tensor", X, []) for _ in range(2))
-            blocked.format = acl.ACL_FORMAT_FRACTAL_NZ
+            layout = acl.ACL_FORMAT_FRACTAL_NZ, [4, 1, 16, 16], acl.aclrtMalloc(2048)[0]
+            assert acl.aclInitTensor(blocked, X.shape, acl.ACL_FLOAT16, None, 0, *layout) == 0
             size, executor, found = acl.aclnnNpuFormatCastGetWorkspaceSize(plain, blocked)
             assert found == status
     with device:
@@ -296,6 +298,26 @@ def test_a_format_cast_is_only_timed():
         (("ConvertWeightToINT4Pack", X.int(), Codes(INT8[:, :3], 29, 2)), "a multiple of 8"),
         (("Neg", Codes(INT8, acl.ACL_HIFLOAT8), INT8), "which this op does not take"),
         (("ApplyRotaryPosEmb", X, X, X, X, 0), "layout is 0; use 1 to 4"),
+        (("ApplyRotaryPosEmb", X[None][:0], *[X[None]] * 3, 4), "only one of query and key"),
+        (
+            ("DynamicQuantV4", X, X[:0], ENDS, 2, True, None, 0, INT8, BY_TOKEN, None),
+            "needs smooth",
+        ),
+        (
+            named(
+                "QuantMatmulV5",
+                x1=INT8,
+                x2=WEIGHT[:, :2].int(),
+                x1Scale=BY_TOKEN[None],
+                x2Scale=SCALE,
+                out=X[:, :16],
+            ),
+            "must be by row",
+        ),
+        (
+            ("GatherPaKvCache", PAGE, PAGE[:0], ENDS[None], ENDS[:1], X, X, None, "Norm", False),
+            "the same pages",
+        ),
     ],
 )
 def test_what_phase_one_refuses(device, call, cause):

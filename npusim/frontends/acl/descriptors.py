@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from npusim.base import dtypes
-from npusim.base.errors import RefusedError
+from npusim.base.errors import RefusedError, require
 from npusim.base.tensor import Number, Shape, row_major
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.pointers import Pointer
-from npusim.frontends.acl.state import report
+from npusim.frontends.acl.state import report, returns_status
 
 __all__ = [
     "aclCreateBoolArray",
@@ -31,6 +31,7 @@ __all__ = [
     "aclDestroyTensorList",
     "aclFloat16ToFloat",
     "aclFloatToFloat16",
+    "aclInitTensor",
     "aclScalar",
     "aclTensor",
     "aclTensorList",
@@ -123,6 +124,14 @@ def aclCreateTensor(
     shape = _dims(viewDims)
     strides = _dims(stride)[: len(shape)] or row_major(shape)
     return aclTensor(shape, dataType, strides, int(offset), format, _dims(storageDims), tensorData)
+
+
+@returns_status
+def aclInitTensor(tensor: aclTensor | None, *description: Any) -> None:
+    """Describe a tensor afresh, with the arguments of aclCreateTensor."""
+    is_live = isinstance(tensor, aclTensor) and not tensor.destroyed
+    require(is_live, "tensor is null or was destroyed", c.ACLNN_ERR_PARAM_NULLPTR)
+    vars(tensor).update(vars(aclCreateTensor(*description)))
 
 
 def aclCreateScalar(value: Any, dataType: int) -> aclScalar | None:

@@ -52,6 +52,10 @@ _DESCRIPTORS = """
 aclTensor *aclCreateTensor(const int64_t viewDims[viewDimsNum], uint64_t viewDimsNum,
     aclDataType dataType, const int64_t stride[viewDimsNum]?, int64_t offset, aclFormat format,
     const int64_t storageDims[storageDimsNum], uint64_t storageDimsNum, void *tensorData)
+aclnnStatus aclInitTensor(aclTensor *tensor, const int64_t viewDims[viewDimsNum],
+    uint64_t viewDimsNum, aclDataType dataType, const int64_t stride[viewDimsNum]?, int64_t offset,
+    aclFormat format, const int64_t storageDims[storageDimsNum], uint64_t storageDimsNum,
+    void *tensorData)
 aclScalar *aclCreateScalar(void *value, aclDataType dataType)
 aclTensorList *aclCreateTensorList(const aclTensor *const value[size], uint64_t size)
 aclScalarList *aclCreateScalarList(const aclScalar *const value[size], uint64_t size)

@@ -137,6 +137,8 @@ def gather_cache(
         checks.require(
             prod(out.shape[1:]) == prod(cache.shape[2:]), f"{name} does not fit its cache"
         )
+    is_alike = caches[0].shape[:2] == caches[1].shape[:2] and key.shape[0] == value.shape[0]
+    checks.require(is_alike, "keys and values must have the same pages and as many tokens")
     reads = [stand_in(plan, c, (t.elements,)) for c, t in ((key_cache, key), (value_cache, value))]
     plan.launch("Generic", [*reads, block_tables], [key, value], label="GatherPaKvCache")
     timed_as(plan, "one pass over the tokens")

@@ -57,6 +57,8 @@ def quantised_matmul(
         )
     is_blocked = scale.ndim > 1 and scale.elements > columns
     is_a8w4 = (left.format, right.format) == ("int8", "int4")
+    is_by_row = not pertoken_scale or pertoken_scale.shape[1:] in ((), (1,))
+    checks.require(is_by_row or not is_a8w4, "with int4 weights, pertoken_scale must be by row")
     takes_offset = dtype is dt.INT8 or right.format == "int4"
     checks.require(takes_offset or not offset, "offset needs an int8 output or int4 weights")
     for name, term in (("bias", bias), ("offset", offset)):

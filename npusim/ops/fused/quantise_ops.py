@@ -51,7 +51,7 @@ def quantise_rows(
         groups = () if group_index is None else smooth.shape[:1]
         checks.require_shape("smooth_scales", smooth, (*groups, width))
     if group_index is not None:
-        checks.require(smooth, "group_index needs smooth_scales")
+        checks.require(smooth and smooth.elements, "group_index needs smooth_scales")
         ends = group_ends(plan, "group_index", group_index, groups[0], rows)  # type: ignore[assignment]
         checks.require(ends[-1] == rows, f"group_index must end with the {rows} rows of x")
     results = (

@@ -67,6 +67,7 @@ def rotate_both(
     one_of("rotary_mode", rotary_mode, (*_MODES, "quarter"))
     _check("query", query, cos, sin)
     _check("key", key, cos, sin)
+    checks.require(bool(query.elements) == bool(key.elements), "only one of query and key is empty")
     parts = 2 if rotary_mode == "quarter" else 1
     checks.require(query.shape[-1] % (2 * parts) == 0, "a head must have four equal quarters")
     inputs = [contiguous(plan, t) for t in (query, key, cos, sin)]
