@@ -207,8 +207,8 @@ functions:
   - AddRmsNorm (x1, x2, gamma, double epsilon, mut yOut > out, mut rstdOut > out, mut xOut > out)
   - InplaceAddRmsNorm (mut x1Ref, mut x2Ref, gamma, double epsilon, rstdOut)
   - AddRmsNormDynamicQuant (x1, x2, gamma, smoothScale1Optional > smooth_scale,
-    smoothScale2Optional = null, double epsilon, mut y1Out > out, mut y2Out > _, mut xOut > out,
-    mut scale1Out > out, mut scale2Out > _)
+    smoothScale2Optional, double epsilon, mut y1Out > out, mut y2Out? > out, mut xOut > out,
+    mut scale1Out > out, mut scale2Out? > out)
   - GroupNorm (self > input, gamma?, beta?, int64 N, int64 C, int64 HxW > pixels, int64 group,
     double eps, mut out, mut meanOut, mut rstdOut)
   - BatchNorm (input, weight?, bias?, mut runningMean?, mut runningVar?, bool training,

@@ -83,6 +83,7 @@ def quantisation_cases():
     yield "AddRmsNormQuant", X, Y, GAMMA, *terms, -1, 0.1, True, expected, None, Out(X + Y)
     (y1, scale1), (y2, scale2) = quantised(rms(total) * GAMMA), quantised(rms(total) * Y[0])
     expected = y1, y2, Out(X + Y), scale1, scale2
+    yield "AddRmsNormDynamicQuant", X, Y, GAMMA, GAMMA, Y[0], 0.1, *expected
     yield "AddRmsNormDynamicQuantV2", X, Y, GAMMA, GAMMA, Y[0], None, 0.1, None, *expected
     yield "ConvertWeightToINT4Pack", WEIGHT.int(), Codes(Out(nibbles(WEIGHT)), acl.ACL_INT4, 2)
 
@@ -315,7 +316,18 @@ def test_a_format_cast_is_only_timed():
             "must be by row",
         ),
         (
-            ("GatherPaKvCache", PAGE, PAGE[:0], ENDS[None], ENDS[:1], X, X, None, "Norm", False),
+            (
+                "GatherPaKvCache",
+                PAGE,
+                PAGE[:0],
+                ENDS[None],
+                ENDS[:1],
+                *PAGE,
+                *PAGE,
+                None,
+                "Norm",
+                False,
+            ),
             "the same pages",
         ),
     ],

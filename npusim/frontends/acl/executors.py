@@ -199,8 +199,8 @@ def _run(
     if is_hosted:
         try:
             written.supply(device.memory.array)
-        except InputError as error:
-            raise RefusedError(str(error), c.ACLNN_ERR_RUNTIME_ERROR) from None
+        except RefusedError as error:
+            raise RefusedError(error.args[0], c.ACLNN_ERR_RUNTIME_ERROR) from None
     for tensor, values in filled:
         # Not by `write`, as the kernels have left in L2 what they would on a chip.
         device.memory.array(tensor)[...] = values

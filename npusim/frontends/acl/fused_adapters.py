@@ -53,6 +53,16 @@ def _two_quantisations(
     return {"out": out, "y_dtype": out_dtype or name.replace("int32", "int4")}
 
 
+@adapts("AddRmsNormDynamicQuant")
+def _second_scale(
+    op: str, smooth_scale: Tensor | None, smooth_scale2: Tensor | None, out: Outs
+) -> Changes:
+    """Only the op of the later version quantises twice."""
+    if smooth_scale2:
+        return {"op": f"{op}V2", "smooth_scale1": smooth_scale, "out": kept(out, *[True] * 5)}
+    return {"out": [out[0], *out[2:4]]}
+
+
 @adapts("AddRmsNormQuant")
 def _two_scales(scales2: Tensor | None, out: list[Tensor], out_dtype: str | None) -> Changes:
     return {"out": kept([*out], True, scales2, True), "dst_type": out_dtype or out[0].dtype.name}
