@@ -25,6 +25,7 @@ from npusim.ops.fused.hosted import (
 from npusim.ops.fused.norm_quant_ops import normalised
 from npusim.ops.fused.rotary_ops import rotated, unzipped
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 from npusim.program.buffers import BLOCK_BYTES
 
@@ -136,6 +137,8 @@ def gather_cache(
         checks.require(
             prod(out.shape[1:]) == prod(cache.shape[2:]), f"{name} does not fit its cache"
         )
+    is_alike = caches[0].shape[:2] == caches[1].shape[:2] and key.shape[0] == value.shape[0]
+    checks.require(is_alike, "keys and values must have the same pages and as many tokens")
     reads = [stand_in(plan, c, (t.elements,)) for c, t in ((key_cache, key), (value_cache, value))]
     plan.launch("Generic", [*reads, block_tables], [key, value], label="GatherPaKvCache")
     timed_as(plan, "one pass over the tokens")
@@ -162,7 +165,7 @@ def gather_cache(
     return hosted(plan, [key, value], compute)
 
 
-@op("aclnnKvRmsNormRopeCache", npu="npu_kv_rmsnorm_rope_cache")
+@op_with_out("aclnnKvRmsNormRopeCache", npu="npu_kv_rmsnorm_rope_cache")
 def norm_rope_cache(
     plan: Plan,
     kv: Tensor,

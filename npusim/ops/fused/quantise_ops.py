@@ -24,12 +24,12 @@ from npusim.ops.fused.hosted import (
     unmodelled,
 )
 from npusim.ops.movement import contiguous
-from npusim.ops.registry import op
+from npusim.ops.outputs import op_with_out
 
 _BYTES = ("int8", "hifloat8", *narrow.FLOAT8)
 
 
-@op("aclnnDynamicQuantV4", npu="npu_dynamic_quant")
+@op_with_out("aclnnDynamicQuantV4", npu="npu_dynamic_quant")
 def quantise_rows(
     plan: Plan,
     x: Tensor,
@@ -51,7 +51,7 @@ def quantise_rows(
         groups = () if group_index is None else smooth.shape[:1]
         checks.require_shape("smooth_scales", smooth, (*groups, width))
     if group_index is not None:
-        checks.require(smooth, "group_index needs smooth_scales")
+        checks.require(smooth and smooth.elements, "group_index needs smooth_scales")
         ends = group_ends(plan, "group_index", group_index, groups[0], rows)  # type: ignore[assignment]
         checks.require(ends[-1] == rows, f"group_index must end with the {rows} rows of x")
     results = (
@@ -70,7 +70,7 @@ def quantise_rows(
     return hosted(plan, results, compute)
 
 
-@op("aclnnDynamicBlockQuant", npu="npu_dynamic_block_quant")
+@op_with_out("aclnnDynamicBlockQuant", npu="npu_dynamic_block_quant")
 def quantise_blocks(
     plan: Plan,
     x: Tensor,
@@ -102,7 +102,7 @@ def quantise_blocks(
     return hosted(plan, [y, scale], compute)
 
 
-@op("aclnnQuantize", npu="npu_quantize")
+@op_with_out("aclnnQuantize", npu="npu_quantize")
 def quantise(
     plan: Plan,
     self: Tensor,
@@ -136,7 +136,7 @@ def quantise(
     return hosted(plan, [y], compute)
 
 
-@op("aclnnConvertWeightToINT4Pack", npu="npu_convert_weight_to_int4pack")
+@op_with_out("aclnnConvertWeightToINT4Pack", npu="npu_convert_weight_to_int4pack")
 def pack_int4(plan: Plan, weight: Tensor, inner_k_tiles: int = 0) -> Hosted:
     """Eight values of the last axis go into each int32, the first in its lowest bits."""
     one_of("inner_k_tiles", inner_k_tiles, (0,))

@@ -21,6 +21,7 @@ from npusim.ops.fused.hosted import (
     timed_as,
 )
 from npusim.ops.movement import contiguous
+from npusim.ops.outputs import op_with_out
 from npusim.ops.registry import op
 
 _MODES = ("half", "interleave")
@@ -42,7 +43,7 @@ def _check(name: str, x: Tensor, cos: Tensor, sin: Tensor) -> None:
     checks.require(fits and checks.broadcast_shape(x, cos) == x.shape, cause)
 
 
-@op("aclnnInterleaveRope", npu="npu_interleave_rope")
+@op_with_out("aclnnInterleaveRope", npu="npu_interleave_rope")
 def interleave_rope(plan: Plan, x: Tensor, cos: Tensor, sin: Tensor) -> Hosted:
     """Moves the even features before the odd ones, and rotates the halves."""
     _check("x", x, cos, sin)
@@ -66,6 +67,7 @@ def rotate_both(
     one_of("rotary_mode", rotary_mode, (*_MODES, "quarter"))
     _check("query", query, cos, sin)
     _check("key", key, cos, sin)
+    checks.require(bool(query.elements) == bool(key.elements), "only one of query and key is empty")
     parts = 2 if rotary_mode == "quarter" else 1
     checks.require(query.shape[-1] % (2 * parts) == 0, "a head must have four equal quarters")
     inputs = [contiguous(plan, t) for t in (query, key, cos, sin)]
@@ -78,7 +80,7 @@ def rotate_both(
     return hosted(plan, [query, key], compute)
 
 
-@op("aclnnRopeWithSinCosCache", npu="npu_mrope")
+@op_with_out("aclnnRopeWithSinCosCache", npu="npu_mrope")
 def rotate_by_position(
     plan: Plan,
     positions: Tensor,
