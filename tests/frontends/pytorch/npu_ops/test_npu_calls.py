@@ -22,7 +22,7 @@ NAMES = [name for name in dir(torch_npu) if re.match("_?npu_", name)]
 
 
 @pytest.mark.skipif(not USAGE.exists(), reason="the counts of uses are in ../shared")
-@pytest.mark.parametrize(("pattern", "share"), [("", 0.88), (r"\._?npu_\w+$", 0.85)])
+@pytest.mark.parametrize(("pattern", "share"), [("", 0.9), (r"\._?npu_\w+$", 0.85)])
 def test_most_uses_are_covered(pattern, share):
     uses, modules = Counter(), SimpleNamespace(torch=torch, torch_npu=torch_npu)
     for row in csv.DictReader(USAGE.read_text().splitlines()):
