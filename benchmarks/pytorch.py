@@ -2,6 +2,7 @@
 
 import resource
 import sys
+from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
 
@@ -12,7 +13,7 @@ from measure import report, seconds
 import npusim
 from npusim.frontends.pytorch import activate
 
-DECODE_STEPS = 8
+DECODE_STEPS = 16
 LLAMA_8B = transformers.LlamaConfig(
     vocab_size=128256,
     hidden_size=4096,
@@ -44,20 +45,21 @@ def timing_only() -> list[bool]:
     ]
 
 
-def decode_seconds(place: str) -> list[float]:
+def decode_seconds(place: str) -> Iterator[float]:
     """Each of the first steps after a prompt. The cache grows, so each has kernels of its own."""
     with torch.device(place):
         model = transformers.AutoModelForCausalLM.from_config(LLAMA_8B, dtype=torch.bfloat16).eval()
         prompt, token = torch.zeros(1, 512, dtype=torch.long), torch.zeros(1, 1, dtype=torch.long)
     cache = transformers.DynamicCache(config=LLAMA_8B)
     model(prompt, cache=cache)
-    return [seconds(lambda: model(token, cache=cache), 1) for _ in range(DECODE_STEPS)]
+    return (seconds(lambda: model(token, cache=cache), 1) for _ in range(DECODE_STEPS))
 
 
 def decoding() -> bool:
     with npusim.Device("a2", timing_only=True):
-        simulated = decode_seconds("npu")
-    on_meta = decode_seconds("meta")
+        # The two take turns, so that a slow spell of the machine meets both.
+        steps = zip(decode_seconds("npu"), decode_seconds("meta"), strict=True)
+        simulated, on_meta = zip(*steps, strict=True)
     print(f"the first decode step alone, over meta: {simulated[0] / on_meta[0]:.3g}")
     return report(
         "timing-only decode steps of Llama 8B, over meta", sum(simulated) / sum(on_meta), 1.2
