@@ -71,9 +71,10 @@ def register(kernels: Any, fallbacks: Any) -> None:
     kernel: Callable[..., Any]
     for op, translation in TRANSLATIONS.items():
         for form in (op, *(form for form in other_forms(op) if form not in TRANSLATIONS)):
-            kernel = partial(_translated, form, translation, signature_of(op).pointwise)
+            pointwise = signature_of(op).pointwise
+            kernel = partial(_translated, form, translation, pointwise)
             is_pure = not (form._schema.is_mutable or signature_of(form).random)
-            table[form.name()] = remembering(kernel) if is_pure else kernel
+            table[form.name()] = remembering(kernel, pointwise) if is_pure else kernel
             if _decomposes(form) and form not in _WITH_DERIVATIVE:
                 above = _with_torch_errors(partial(_above_autograd, form))
                 kernels.impl(form, above, f"Autograd{_KEY}")

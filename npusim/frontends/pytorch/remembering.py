@@ -32,8 +32,11 @@ class _Known(NamedTuple):
 _known: WeakKeyDictionary[Device, dict[Hashable, _Known]] = WeakKeyDictionary()
 
 
-def remembering(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def remembering(kernel: Callable[..., Any], pointwise: bool = False) -> Callable[..., Any]:
     """For a kernel that changes none of its arguments."""
+    # A timing-only run follows the values of known tensors. One unknown operand ends that for a
+    # pointwise op, while another may still read an index or a mask.
+    needs_values = all if pointwise else any
 
     def run(*args: Any, **kwargs: Any) -> Any:
         blocks: list[Block] = []
@@ -42,8 +45,8 @@ def remembering(kernel: Callable[..., Any]) -> Callable[..., Any]:
         except (TypeError, AttributeError):
             return kernel(*args, **kwargs)
         device = blocks[0].device if blocks else None
-        # A timing-only run may have to follow the values of known tensors.
-        if not device or any(b.known or b.device is not device for b in blocks):
+        is_split = any(block.device is not device for block in blocks)
+        if not device or is_split or needs_values(block.known for block in blocks):
             return kernel(*args, **kwargs)
         key = kernel, given[0], given[1] or None, switches.settings, torch.get_default_dtype()
         calls = _known.setdefault(device, {})
