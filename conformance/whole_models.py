@@ -1,86 +1,140 @@
-"""Compares the planner with published times of whole models, and fits the links' two constants.
+"""Compares the planner with published times of whole models.
 
-Usage: python conformance/whole_models.py e2e.csv [--fit]
+Usage: python conformance/whole_models.py FOLDER [GROUP...]
+
+FOLDER holds e2e.csv and serving.csv. Each row becomes the options of `npusim plan`.
 """
 
 import argparse
 import csv
 import re
 from collections import defaultdict
+from functools import cache
+from pathlib import Path
 from statistics import median
-
-import numpy as np
+from typing import NamedTuple
 
 import npusim
-from npusim.base.dtypes import FLOAT16, INT8
-from npusim.planning.models.configs import load_model, preset_names
-from npusim.planning.models.language_model import Precision
-from npusim.planning.serving.fixed import evaluate
-from npusim.planning.serving.parallelism import Deployment, Layout
+from npusim.planning.models.configs import preset_names
 
-FITTED_MODEL = "Llama-2-70B"
-PHASES = ("prefill", "decode")
+# Qwen3.6-27B has the dimensions of Qwen3.5-27B.
+PRESETS = {
+    "deepseek-v3.2-exp": "deepseek-v3.2",
+    "qwen2.5-14b-instruct": "qwen2.5-14b",
+    "qwen3.6-27b-w8a8": "qwen3.5-27b",
+}
+
+
+class Case(NamedTuple):
+    group: str
+    model: str
+    product: str
+    options: tuple
+    key: str
+    measured_ms: float
 
 
 def read_rows(path):
-    """The inference rows of models that have a preset."""
     with open(path, encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    return [r for r in rows if r["phase"] in PHASES and r["model"].lower() in preset_names()]
+    named = [
+        row | {"model": PRESETS.get(row["model"].lower(), row["model"].lower())} for row in rows
+    ]
+    return [row for row in named if row["model"] in preset_names()]
 
 
-def planned_ms(row, overrides=()):
+def dtypes(precision):
+    """A row that states none is of a model that is served in W8A8. HiF8 is timed as float8."""
+    if precision in ("FP16", "BF16"):
+        return {"weights": precision}
+    if "MXFP4" in precision:
+        return {"weights": "float8", "expert_weights": "mxfp4", "kv_cache": "float8"}
+    experts = {"expert_weights": "w4a8"} if "W4A8" in precision else {}
+    return {"weights": "int8"} | experts | ({"kv_cache": "int8"} if "C8" in precision else {})
+
+
+def offline_case(row):
+    """Where a row states no layout, attention is data-parallel and the experts are on all chips."""
+    chips = int(row["dies"] or row["cards"])
     sizes = {name: int(n) for name, n in re.findall(r"(tp|pp|ep)=(\d+)", row["parallel"])}
-    # Rows that state no precision are of a model that is served in W8A8.
-    dtype = FLOAT16 if row["precision"] == "FP16" else INT8
-    deployment = Deployment(
-        load_model(row["model"]),
-        npusim.load_product(row["soc"], overrides),
-        Layout(**sizes),
-        Precision(dtype, dtype),
-    )
-    counts = (int(row[key] or 1) for key in ("cards", "batch", "input_len", "output_len"))
-    latency = evaluate(deployment, *counts).latency
-    return latency.ttft_ms if row["phase"] == "prefill" else latency.tpot_ms
+    options = (sizes or {"ep": chips}) | dtypes(row["precision"])
+    options |= {"batch": int(row["batch"]), "prompt": int(row["input_len"])}
+    options["output"] = int(row["output_len"] or 2)
+    if drafts := int(row["draft_tokens"] or 0):
+        accepted = float(re.search(r"([\d.]+) of \d drafts? accepted", row["note"])[1])
+        options |= {"draft_tokens": drafts, "acceptance": accepted / drafts}
+    if "forced even" in row["note"]:
+        options["expert_skew"] = 0
+    if "mode eager" in row["note"]:
+        options["host"] = "eager"
+    group = f"llama-{row['phase']}" if "llama" in row["model"] else "experts"
+    key = "ttft_ms" if row["phase"] == "prefill" else "tpot_ms"
+    return Case(group, row["model"], row["soc"], tuple(options.items()), key, float(row["value"]))
 
 
-def error(row, overrides=()):
-    return planned_ms(row, overrides) / float(row["value"]) - 1
+def serving_cases(row):
+    options = dtypes(row["precision"]) | {"prompt": int(row["input_len"] or 0), "cards": 1}
+    if row["set"] == "hust":
+        options |= {"output": int(row["output_len"]), "rate": float(row["rate_per_s"])}
+        options["reserve"] = 0.4
+        keys = {"hust-ttft": "ttft", "hust-tpot": "tpot"}
+    elif row["set"] == "prefill-sweep":
+        options |= {"output": 1, "batch": 1, "host": "eager"}
+        keys = {"prefill-long" if options["prompt"] >= 4096 else "prefill-short": "ttft"}
+    elif row["set"] == "vllm-docs" and row["model"] == "qwen3-32b":
+        options |= {"cards": 4, "tp": 4, "output": int(row["output_len"]), "host": "eager"}
+        options["concurrency"] = int(row["concurrency"])
+        keys = {"eager": "tpot"}
+    else:
+        keys = {}
+    for group, key in keys.items():
+        measured_ms = float(row[f"{key}_ms"])
+        yield Case(
+            group, row["model"], "910b2", tuple(options.items()), f"{key}_mean_ms", measured_ms
+        )
 
 
-def fit(rows):
-    """Least squares of the relative errors, which are linear in 1 / efficiency and in launch."""
+def read_cases(folder):
+    """By group. Rows of training, and of models that have no preset, are left out."""
+    offline = [row for row in read_rows(Path(folder, "e2e.csv")) if row["phase"] != "train"]
+    served = [case for row in read_rows(Path(folder, "serving.csv")) for case in serving_cases(row)]
+    groups = defaultdict(list)
+    for case in (*map(offline_case, offline), *served):
+        groups[case.group].append(case)
+    return groups
 
-    def errors(slowness, launch_us):
-        links = {"interconnect.efficiency": 1 / slowness, "interconnect.launch": f"{launch_us} us"}
-        return np.array([error(row, links) for row in rows])
 
-    base = errors(1, 1)
-    slopes = np.stack([errors(2, 1) - base, errors(1, 2) - base], axis=1)
-    slowness, launch_us = 1 + np.linalg.lstsq(slopes, -base)[0]
-    return 1 / slowness, launch_us
+@cache
+def answer(model, product, options, overrides):
+    return npusim.plan(model, product, overrides=overrides, **dict(options))
+
+
+def error(case, overrides=()):
+    """Planned over measured time, less one; or None where the planner finds no room."""
+    plans = answer(case.model, case.product, case.options, overrides).plans
+    return plans[0][case.key] / case.measured_ms - 1 if plans else None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("csv")
-    parser.add_argument("--fit", action="store_true", help="print the constants that fit best")
+    parser.add_argument("folder")
+    parser.add_argument("groups", nargs="*")
+    parser.add_argument("--set", action="append", default=[], help="a field of every product")
     arguments = parser.parse_args()
-    rows = read_rows(arguments.csv)
-    if arguments.fit:
-        efficiency, launch_us = fit([row for row in rows if row["model"] == FITTED_MODEL])
-        print(f"efficiency: {efficiency:.2f}\nlaunch: {launch_us:.0f} us")
-        return
-    errors = defaultdict(list)
-    for row in rows:
-        planned, measured = planned_ms(row), float(row["value"])
-        errors[row["model"], row["phase"]].append(abs(planned / measured - 1))
-        print(
-            f"{row['model']} {row['phase']}, batch {row['batch']}: planned {planned:.1f} ms, "
-            f"measured {measured:.1f} ms, {planned / measured - 1:+.1%}"
-        )
-    for (model, phase), each in errors.items():
-        print(f"{model} {phase}: median error {median(each):.1%}")
+    for group, cases in read_cases(arguments.folder).items():
+        if arguments.groups and group not in arguments.groups:
+            continue
+        sizes = []
+        for case in cases:
+            found = error(case, tuple(arguments.set))
+            flags = " ".join(
+                f"{name}={value:.6}" for name, value in ((n, str(v)) for n, v in case.options)
+            )
+            result = "no plan" if found is None else f"{found:+.1%}"
+            print(f"{case.model} on {case.product}, {flags}: {case.measured_ms:g} ms, {result}")
+            # A row without a plan counts as wholly wrong.
+            sizes.append(1.0 if found is None else abs(found))
+        print(f"{group}: {len(sizes)} rows, median {median(sizes):.1%}, worst {max(sizes):.1%}\n")
 
 
 if __name__ == "__main__":

@@ -87,7 +87,9 @@ collectives:
   ring_step: 4.4 us
   reducing_share: 0.96
   spread: 1.6
-host: {dispatch: 6.7 us, model_dispatch: 25 us, kernel: 5.8 us, graph: 15 us, spread: 2.0}
+host: {dispatch: 6.7 us, model_dispatch: 25 us, kernel: 5.8 us, graph: 15 us, spread: 2.0,
+       step: 7.5 ms, sequence: 20 us, request: 80 ms, serving_call: 60 us, triton_call: 550 us,
+       plan_spread: 1.3}
 marks:
   - assumed: rounded from the fit to an Atlas A3, whose links differ
     keys: [collectives]
@@ -101,8 +103,16 @@ marks:
     keys: [host.kernel]
   - assumed: the 15 us of an aclnn call in that profile, and 10 us for the model's Python
     keys: [host.model_dispatch]
+  - fitted: the mean TPOT and TTFT of Qwen2.5-14B in vLLM-HUST/vllm-hust-benchmark
+    keys: [host.step, host.request]
+  - fitted: the TPOT of Qwen3-32B for one request at a time, in the docs of vllm-project/vllm-ascend
+    keys: [host.serving_call]
+  - fitted: the prefill of 512 tokens by two Qwen3.5 models, in huawei-csl/megagdn-pto
+    keys: [host.triton_call]
+  - fitted: the errors of plans for the models of hicann/cann-recipes-infer
+    keys: [host.plan_spread]
   - assumed: no figure is published
-    keys: [host.graph, host.spread]
+    keys: [host.graph, host.spread, host.sequence]
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
     keys: [architecture, languages, vector, aicpu, cube, library]
   - fitted: read off the block counts and times of the measured kernels

@@ -190,6 +190,15 @@ class Host(Section):
     kernel_us: TimeOrZero
     graph_us: TimeOrZero
     spread: Spread
+    # A serving engine's, for each step, each sequence in a step, and each request.
+    step_us: TimeOrZero
+    sequence_us: TimeOrZero
+    request_us: TimeOrZero
+    # The same engine's outside a graph: for each call of the library, and each Triton kernel.
+    serving_call_us: TimeOrZero
+    triton_call_us: TimeOrZero
+    # Four in five measured steps of whole models lie within this factor of the planned time.
+    plan_spread: Spread
 
 
 class Library(Section):

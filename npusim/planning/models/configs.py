@@ -4,6 +4,8 @@ import json
 import os
 import re
 import reprlib
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,19 @@ from npusim.base.files import PathLike, read_text
 from npusim.base.limits import MAX_CONFIG_BYTES, MAX_NESTING_DEPTH
 from npusim.planning.models.architectures import ARCHITECTURES
 from npusim.planning.models.language_model import Model
+from npusim.planning.models.quantisation import read_checkpoint
 from npusim.product.names import CONFIGS
 
 _PRESETS = CONFIGS / "models"
 # What a published name adds to that of a preset without changing the dimensions.
-_DECORATION = re.compile(r"^meta-|(-(hf|chat|instruct|base))+$")
+_DECORATION = re.compile(r"^meta-|(-(hf|chat|instruct|base|it))+$")
+# What a text_config takes from the config around it.
+_INHERITED = {
+    *("tie_word_embeddings", "dtype", "torch_dtype"),
+    *("quantization_config", "compression_config", "quantization", "quantize"),
+}
+# The vendor's quantising tool describes its work in this file, and not in config.json.
+_DESCRIPTION = "quant_model_description.json"
 
 
 def preset_names() -> list[str]:
@@ -30,9 +40,13 @@ def load_model(spec: PathLike) -> Model:
     path, name = _locate(os.fspath(spec))
     text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        return _build(_parse(text), name)
+        model = _build(_parse(text), name)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if not model.checkpoint.formats and os.path.exists(path.with_name(_DESCRIPTION)):
+        note = f"The quantisation in {_DESCRIPTION} is not read. Give it with --weights."
+        return replace(model, notes=(*model.notes, note))
+    return model
 
 
 def _locate(spec: str) -> tuple[Path, str]:
@@ -84,11 +98,12 @@ def _parse(text: str) -> dict[str, Any]:
     return document
 
 
-def _build(fields: dict[str, Any], name: str) -> Model:
-    place = ""
-    if isinstance(nested := fields.get("text_config"), dict):
-        inherited = {key: fields[key] for key in fields.keys() & {"tie_word_embeddings"}}
-        fields, place = inherited | nested, "text_config."
+def _build(outer: dict[str, Any], name: str) -> Model:
+    fields, place = outer, ""
+    if isinstance(nested := outer.get("text_config"), dict):
+        inherited = {key: outer[key] for key in outer.keys() & _INHERITED}
+        stated = {key: value for key, value in nested.items() if value is not None}
+        fields, place = nested | inherited | stated, "text_config."
     kind, known = fields.get("model_type"), ", ".join(ARCHITECTURES)
     if kind is None:
         raise InputError(f"{place}model_type is missing. Add it, as one of: {known}.")
@@ -96,9 +111,28 @@ def _build(fields: dict[str, Any], name: str) -> Model:
         cause = f"{reprlib.repr(kind)} is not an architecture that the planner knows"
         raise InputError(f"{place}model_type {cause}. It knows: {known}.")
     try:
-        return ARCHITECTURES[kind].model_validate(fields).to_model(name)
+        model = ARCHITECTURES[kind].model_validate(fields).to_model(name)
     except ValidationError as error:
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Value error, ")
         given = f"{place}{first['loc'][0]} is {reprlib.repr(first['input'])}"
         raise InputError(f"{given}: {reason[0].lower()}{reason[1:]}") from None
+    checkpoint, notes = read_checkpoint(fields, len(model.layers))
+    notes += [
+        f"The {tower} tower ({tower}_config) is left out: only text is planned."
+        for tower in ("vision", "audio")
+        if outer.get(f"{tower}_config") is not None
+    ]
+    limit = _stretched(model.context_limit, fields)
+    return replace(model, checkpoint=checkpoint, notes=tuple(notes), context_limit=limit)
+
+
+def _stretched(limit: int, fields: dict[str, Any]) -> int:
+    """YaRN lengthens the context, and a config need not state the result."""
+    rope = fields.get("rope_scaling") or fields.get("rope_parameters")
+    if not limit or not isinstance(rope, dict) or rope.get("rope_type", rope.get("type")) != "yarn":
+        return limit
+    with suppress(TypeError, ValueError, OverflowError, KeyError):
+        original = rope.get("original_max_position_embeddings", limit)
+        return max(limit, round(float(rope["factor"]) * float(original)))
+    return limit

@@ -1,158 +1,141 @@
-"""A language model's dimensions, and the parameters and the KV cache that follow from them."""
+"""A language model as a list of layers, and the parameters and the cache that follow from it."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from npusim.base.dtypes import BFLOAT16, DType
 from npusim.base.tensor import ceil_div
+from npusim.planning.models.layers import Experts, Layer, Matrix, Mixer, Mlp
+from npusim.planning.models.precision import Checkpoint, Precision
 
 
-@dataclass(frozen=True)
-class Experts:
-    """The mixture-of-experts block that takes the place of the MLP in `layers` layers."""
+class Split(NamedTuple):
+    """Over how many chips a layer's attention is cut, and over how many its experts are spread."""
 
-    layers: int
-    count: int
-    active: int
-    width: int
-    shared_width: int = 0
-    shared_gate: bool = False
-
-
-@dataclass(frozen=True)
-class Latent:
-    """Latent attention. A `query_rank` of 0 projects the queries directly."""
-
-    query_rank: int
-    kv_rank: int
-    rope_dim: int
-    value_dim: int
-
-
-class Precision(NamedTuple):
-    """8-bit weights are those of the layers' matmuls; embeddings and norms keep 16 bits."""
-
-    weights: DType = BFLOAT16
-    kv: DType = BFLOAT16
+    tp: int = 1
+    ep: int = 1
 
     @property
-    def activations(self) -> DType:
-        return next((dtype for dtype in self if dtype.size_bytes == 2), BFLOAT16)
+    def expert_tp(self) -> int:
+        return max(1, self.tp // self.ep)
 
-
-class Matrix(NamedTuple):
-    inputs: int
-    outputs: int
+    @property
+    def shared_tp(self) -> int:
+        """Where tokens are sent to their experts, each chip runs the shared one on its own."""
+        return 1 if self.ep > self.tp else self.tp
 
 
 @dataclass(frozen=True)
 class Model:
-    """`head_dim` is the width of a query head, with its rotary part."""
-
     name: str
-    layers: int
     hidden: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    mlp_width: int
     vocabulary: int
+    layers: tuple[Layer, ...]
     tied: bool = False
-    gated: bool = True
-    # Queries, keys and values come from one matmul.
-    fused_qkv: bool = False
-    qkv_bias: bool = False
-    output_bias: bool = False
-    mlp_bias: bool = False
-    qk_norm: bool = False
     # Layer norm has a bias, where RMS norm has none.
     layer_norm: bool = False
     # Learned position embeddings; 0 for rotary ones.
     positions: int = 0
-    window: int = 0
-    windowed_layers: int = 0
-    experts: Experts | None = None
-    latent: Latent | None = None
+    # Residual streams, which each block mixes by weights that it works out for each token.
+    streams: int = 1
+    # A further embedding for each layer: its width, and its vocabulary.
+    layer_input: tuple[int, int] = (0, 0)
+    # 0 where the config states none.
+    context_limit: int = 0
+    draft_layers: int = 0
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    # What the config holds that a plan leaves out.
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def kinds(self) -> Counter[Layer]:
+        return Counter(self.layers)
+
+    @cached_property
+    def mixers(self) -> Counter[Mixer]:
+        return Counter(layer.mixer for layer in self.layers)
+
+    @cached_property
+    def expert_layers(self) -> Counter[Experts]:
+        blocks = (layer.feed_forward for layer in self.layers)
+        return Counter(block for block in blocks if isinstance(block, Experts))
 
     @property
-    def dense_layers(self) -> int:
-        return self.layers - (self.experts.layers if self.experts else 0)
+    def experts(self) -> int:
+        return min((block.count for block in self.expert_layers), default=0)
 
-    def own_kv_heads(self, tp: int) -> int:
-        """KV heads are replicated once there are more chips than heads."""
-        return ceil_div(self.kv_heads, tp)
-
-    def attention_matrices(self, tp: int = 1) -> list[Matrix]:
-        """One chip's share of the projections, with the output projection last."""
-        heads, latent = self.heads // tp, self.latent
-        if latent is None:
-            fused = (heads + 2 * self.own_kv_heads(tp)) * self.head_dim
-            return [Matrix(self.hidden, fused), Matrix(heads * self.head_dim, self.hidden)]
-        plain_dim = self.head_dim - latent.rope_dim
-        return [
-            Matrix(self.hidden, latent.query_rank + latent.kv_rank + latent.rope_dim),
-            Matrix(latent.query_rank or self.hidden, heads * self.head_dim),
-            Matrix(latent.kv_rank, heads * (plain_dim + latent.value_dim)),
-            Matrix(heads * latent.value_dim, self.hidden),
-        ]
-
-    def mlp_matrices(self, width: int, tp: int = 1) -> list[Matrix]:
-        own = ceil_div(width, tp)
-        return [Matrix(self.hidden, own * (1 + self.gated)), Matrix(own, self.hidden)]
-
-    def layer_weights(self, tp: int = 1, ep: int = 1) -> int:
-        """The parameters in the layers' matmuls that one chip holds, over all layers."""
-
-        def size(matrices: list[Matrix]) -> int:
-            return sum(matrix.inputs * matrix.outputs for matrix in matrices)
-
-        total = self.layers * size(self.attention_matrices(tp))
-        total += self.dense_layers * size(self.mlp_matrices(self.mlp_width, tp))
-        if experts := self.experts:
-            each = size(self.mlp_matrices(experts.width, max(1, tp // ep)))
-            routed = each * ceil_div(experts.count, ep)
-            total += experts.layers * (routed + size(self.mlp_matrices(experts.shared_width, tp)))
-        return total
+    @cached_property
+    def drafter(self) -> "Model":
+        """What proposes tokens: a layer like the last, which shares the embedding and the head."""
+        return replace(self, layers=self.layers[-1:])
 
     @property
+    def side_matrices(self) -> list[Matrix]:
+        """Of each layer, beside its two blocks."""
+        hidden, streams, (width, _) = self.hidden, self.streams, self.layer_input
+        mixing = [Matrix(streams * hidden, streams * (streams + 2), "wide")] * 2 * (streams > 1)
+        inputs = [Matrix(hidden, 2 * width, "wide"), Matrix(width, hidden, "wide")]
+        return mixing + inputs * bool(width)
+
+    def matrices(self, layer: Layer, split: Split) -> list[Matrix]:
+        """One chip's share."""
+        hidden, block = self.hidden, layer.feed_forward
+        found = layer.mixer.matrices(hidden, split.tp) + self.side_matrices
+        if isinstance(block, Mlp):
+            return found + block.matrices(hidden, split.tp)
+        own = ceil_div(block.count, split.ep)
+        found += [m._replace(copies=own) for m in block.each.matrices(hidden, split.expert_tp)]
+        return found + (block.shared.matrices(hidden, split.shared_tp) if block.shared else [])
+
+    @cached_property
     def small_weights(self) -> int:
         """Norms, biases, routers and positions, of which every chip holds a copy."""
-        norm = self.hidden * (1 + self.layer_norm)
-        each = 2 * norm + 2 * self.head_dim * self.qk_norm + self.hidden * self.output_bias
-        each += self.attention_matrices()[0].outputs * self.qkv_bias
-        each += self.latent.query_rank + self.latent.kv_rank if self.latent else 0
-        biases = sum(matrix.outputs for matrix in self.mlp_matrices(self.mlp_width)) * self.mlp_bias
-        total = self.layers * each + self.dense_layers * biases
-        total += norm + self.positions * self.hidden
-        if experts := self.experts:
-            total += experts.layers * self.hidden * (experts.count + experts.shared_gate)
+        hidden, streams, (width, _) = self.hidden, self.streams, self.layer_input
+        norm = hidden * (1 + self.layer_norm)
+        total, each = norm + self.positions * hidden + width, hidden * bool(width)
+        if streams > 1:
+            total += streams * (streams * hidden + 1) + 1
+            each += 2 * (streams * (streams + 2) + 3)
+        for layer, count in self.kinds.items():
+            blocks = layer.mixer.small_weights(hidden) + layer.feed_forward.small_weights(hidden)
+            total += count * (layer.norms * norm + each + blocks)
         return total
 
     @property
     def embedding_weights(self) -> int:
-        return self.vocabulary * self.hidden * (1 if self.tied else 2)
+        width, vocabulary = self.layer_input
+        by_layer = len(self.layers) * width * vocabulary
+        return self.vocabulary * self.hidden * (1 if self.tied else 2) + by_layer
 
     @property
     def parameters(self) -> int:
-        return self.layer_weights() + self.small_weights + self.embedding_weights
+        """Without draft layers, or towers for images and sound."""
+        in_layers = sum(
+            count * matrix.elements
+            for layer, count in self.kinds.items()
+            for matrix in self.matrices(layer, Split())
+        )
+        return in_layers + self.small_weights + self.embedding_weights
+
+    def layer_bytes(self, precision: Precision, split: Split) -> float:
+        """What one chip holds of all the layers."""
+        return self.small_weights * precision.activations.size_bytes + sum(
+            count * matrix.elements * precision.of(matrix.role).bits / 8
+            for layer, count in self.kinds.items()
+            for matrix in self.matrices(layer, split)
+        )
 
     def weight_bytes(self, precision: Precision) -> int:
         """Of one copy of the whole model."""
-        wide = (self.small_weights + self.embedding_weights) * precision.activations.size_bytes
-        return self.layer_weights() * precision.weights.size_bytes + wide
+        embedding_bytes = self.embedding_weights * precision.activations.size_bytes
+        return round(self.layer_bytes(precision, Split())) + embedding_bytes
 
-    def layer_kv_bytes(self, precision: Precision, tp: int = 1) -> int:
-        """What one token adds to one layer's cache on one chip."""
-        if self.latent:
-            return (self.latent.kv_rank + self.latent.rope_dim) * precision.kv.size_bytes
-        return 2 * self.own_kv_heads(tp) * self.head_dim * precision.kv.size_bytes
+    def cache_bytes(self, precision: Precision, context: int, tp: int = 1) -> float:
+        """What one chip holds for one sequence, over all the layers."""
+        size_bytes = precision.kv.size_bytes
+        return sum(n * m.cache(tp).size_bytes(context, size_bytes) for m, n in self.mixers.items())
 
     def kv_bytes_per_token(self, precision: Precision) -> int:
-        return self.layers * self.layer_kv_bytes(precision)
-
-    def spans(self, context: int) -> dict[int, int]:
-        """How many layers attend to how many tokens, at this length of context."""
-        if not self.windowed_layers or context <= self.window:
-            return {context: self.layers}
-        spans = {self.window: self.windowed_layers, context: self.layers - self.windowed_layers}
-        return {span: layers for span, layers in spans.items() if layers}
+        """While the sequence is shorter than any window."""
+        return round(self.cache_bytes(precision, 1) - self.cache_bytes(precision, 0))

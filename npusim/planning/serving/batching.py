@@ -1,21 +1,25 @@
-"""Continuous batching on one server, as a SimPy simulation.
+"""Continuous batching on one replica, step by step, after the scheduler of vLLM.
 
-Waiting requests are admitted as soon as the batch and the KV cache have room for their whole
-length, and their prefill runs before the next decode step.
+Each step gives every running sequence its next tokens, and fills the rest of its budget with chunks
+of prompts. A request is admitted when the cache has pages for its prompt. When the cache runs out,
+the newest sequence loses its pages, and is later computed again.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
-from heapq import heappop, heappush
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush, heapreplace
+from typing import NamedTuple
 
-import numpy as np
-import simpy
+from npusim.base.tensor import ceil_div, round_up
+from npusim.planning.serving.parallelism import Serving
+from npusim.planning.serving.step_times import Piece, Prefills
 
-# A run of decode steps is timed at its mean context length, which holds only for a short run.
-_MOST_STEPS_AT_ONCE = 256
+PAGE_TOKENS = 128
+# A run of decode steps is timed at its mean context, so it adds at most this share to that.
+_MOST_RUN_SHARE, _LEAST_RUN_STEPS = 0.25, 64
+_NO_PREFILLS = Prefills()
 
 
 class Request(NamedTuple):
@@ -24,124 +28,229 @@ class Request(NamedTuple):
     output: int
 
 
-class StepTimes(Protocol):
-    def prefill_us(self, lengths: Sequence[int]) -> float: ...
+class Traffic(NamedTuple):
+    """With `users`, that many requests come at once, and each later one when another ends."""
 
-    def decode_us(self, sequences: int, context: float) -> float: ...
+    requests: Sequence[Request]
+    # The others only bring the server to its steady state, and keep it there.
+    measured: range
+    users: int = 0
 
 
 @dataclass(frozen=True)
-class Limits:
+class Server:
+    step_us: Callable[[int, float, Prefills], float]
     batch: int
-    prefill_tokens: int
     kv_bytes: float
     # What a sequence of so many tokens takes of the cache.
     sequence_kv_bytes: Callable[[int], int]
+    serving: Serving = field(default_factory=Serving)
+    lanes: int = 1
+    # What a request with so long a prompt spends outside the steps, before its first token.
+    delay_us: Callable[[int], float] = lambda prompt: 0.0
+    # Whether requests come with their cache and their first token.
+    is_prefilled: bool = False
 
 
-class Served(NamedTuple):
-    """TTFT and TPOT of each request. TPOT excludes the first token, and is 0 if that is all."""
+@dataclass
+class Served:
+    """TTFT and TPOT of each measured request. One with a single token has no TPOT.
 
-    ttft_us: list[float]
-    tpot_us: list[float]
-    end_us: float
-    peak_kv_bytes: int
+    Serving stops early once more requests are over a target than `allowed_late`.
+    """
 
+    targets_us: tuple[float, float] = (math.inf, math.inf)
+    allowed_late: float = math.inf
+    ttft_us: list[float] = field(default_factory=list)
+    tpot_us: list[float] = field(default_factory=list)
+    late: list[int] = field(default_factory=lambda: [0, 0])
+    peak_kv_bytes: float = 0.0
+    peak_batch: int = 0
+    preemptions: int = 0
 
-def poisson_requests(
-    count: int, rate_per_s: float, prompt: int, output: int, seed: int
-) -> list[Request]:
-    gaps_us = np.random.default_rng(seed).exponential(1e6 / rate_per_s, count)
-    return [Request(arrival_us, prompt, output) for arrival_us in gaps_us.cumsum().tolist()]
-
-
-def serve(requests: Sequence[Request], times: StepTimes, limits: Limits) -> Served:
-    """`requests` are in order of arrival, and each fits the cache by itself."""
-    server = _Server(requests, times, limits)
-    server.environment.run(server.environment.process(server.work()))
-    return Served(server.ttft_us, server.tpot_us, server.environment.now, server.peak_kv_bytes)
+    @property
+    def is_hopeless(self) -> bool:
+        return max(self.late) > self.allowed_late
 
 
-_Process = Generator[simpy.Event, object, None]
+@dataclass(slots=True)
+class _Sequence:
+    index: int
+    request: Request
+    # The tokens that are given out, and those that are in the cache.
+    generated: float = 0.0
+    computed: int = 0
+    first_us: float = 0.0
+    # Its pages when it began to decode, and what each step adds on average.
+    held_bytes: float = 0.0
+    growth_bytes: float = 0.0
+    start_step: int = 0
+    end_step: int = 0
+
+    @property
+    def length(self) -> int:
+        return self.request.prompt + int(self.generated)
 
 
-class _Server:
-    def __init__(self, requests: Sequence[Request], times: StepTimes, limits: Limits) -> None:
-        self.environment = simpy.Environment()
-        self.ttft_us, self.tpot_us = [0.0] * len(requests), [0.0] * len(requests)
-        self.peak_kv_bytes = 0
-        self._requests, self._times, self._limits = requests, times, limits
-        self._waiting: deque[int] = deque()
-        # The decode step on which each running request ends, and its index.
-        self._running: list[tuple[int, int]] = []
-        self._step = self._context_tokens = self._kv_bytes = self._finished = 0
-        self._arrival = self.environment.event()
-        self.environment.process(self._arrive())
+def serve(traffic: Traffic, server: Server, served: Served) -> Served:
+    """Adds to `served`. Requests are in order of arrival, and each fits the cache by itself."""
+    _Scheduler(traffic, server, served).run()
+    return served
 
-    def _arrive(self) -> _Process:
-        for index, request in enumerate(self._requests):
-            # Those that arrive together all wait before the server wakes.
-            if not index or request.arrival_us > self._requests[index - 1].arrival_us:
-                yield self.environment.timeout(max(0.0, request.arrival_us - self.environment.now))
-            self._waiting.append(index)
-            self._arrival.succeed()
-            self._arrival = self.environment.event()
 
-    def work(self) -> _Process:
-        while self._finished < len(self._requests):
-            if admitted := self._admit():
-                yield from self._prefill(admitted)
-            elif self._running:
-                yield from self._decode()
-            else:
-                yield self._arrival
-            self._retire()
+class _Scheduler:
+    def __init__(self, traffic: Traffic, server: Server, served: Served) -> None:
+        self._traffic, self._server, self._served = traffic, server, served
+        self._gain = server.serving.tokens_per_step
+        self._coming = deque(traffic.requests[: traffic.users or None])
+        self._waiting: deque[_Sequence] = deque()
+        self._prefilling: list[_Sequence] = []
+        # By index, the newest last; and the step on which each ends.
+        self._running: dict[int, _Sequence] = {}
+        self._ends: list[tuple[int, int]] = []
+        self._now_us = self._context = self._kv_bytes = self._growth_bytes = 0.0
+        self._step = self._arrived = self._finished = 0
+        self._left = len(traffic.measured)
 
-    def _held_bytes(self, index: int) -> int:
-        request = self._requests[index]
-        return self._limits.sequence_kv_bytes(request.prompt + request.output)
+    def run(self) -> None:
+        coming, served = self._coming, self._served
+        while self._left and not served.is_hopeless:
+            while coming and coming[0].arrival_us <= self._now_us:
+                self._waiting.append(_Sequence(self._arrived, coming.popleft()))
+                self._arrived += 1
+            while self._free_bytes() < 0 and len(self._running) > (not self._prefilling):
+                self._preempt()
+            prefills = self._schedule() if self._waiting or self._prefilling else _NO_PREFILLS
+            if prefills.tokens or self._running:
+                self._advance(prefills)
+            elif coming:
+                self._now_us = coming[0].arrival_us
 
-    def _admit(self) -> list[int]:
-        admitted: list[int] = []
-        tokens, limits = 0, self._limits
-        while self._waiting and len(self._running) + len(admitted) < limits.batch:
-            tokens += self._requests[self._waiting[0]].prompt
-            kv_bytes = self._kv_bytes + self._held_bytes(self._waiting[0])
-            if kv_bytes > limits.kv_bytes or (admitted and tokens > limits.prefill_tokens):
-                break
-            self._kv_bytes, self.peak_kv_bytes = kv_bytes, max(kv_bytes, self.peak_kv_bytes)
-            admitted.append(self._waiting.popleft())
-        return admitted
+    def _free_bytes(self) -> float:
+        """After the next step."""
+        return self._server.kv_bytes - self._kv_bytes - self._growth_bytes
 
-    def _prefill(self, admitted: list[int]) -> _Process:
-        prompts = [self._requests[index].prompt for index in admitted]
-        yield self.environment.timeout(self._times.prefill_us(prompts))
-        for index in admitted:
-            request = self._requests[index]
-            self.ttft_us[index] = self.environment.now - request.arrival_us
-            self._context_tokens += request.prompt + 1
-            heappush(self._running, (self._step + request.output - 1, index))
+    def _pages_bytes(self, tokens: int) -> int:
+        return self._server.sequence_kv_bytes(round_up(tokens, PAGE_TOKENS))
 
-    def _decode(self) -> _Process:
-        """Steps up to the next finish, or to the end of the step in which a request arrives."""
-        sequences, environment = len(self._running), self.environment
-        steps = min(self._running[0][0] - self._step, _MOST_STEPS_AT_ONCE)
-        mean_context = self._context_tokens / sequences + (steps - 1) / 2
-        step_us = self._times.decode_us(sequences, mean_context)
-        start_us, done = environment.now, environment.timeout(steps * step_us)
-        yield done if self._waiting else done | self._arrival
-        if not done.processed:
-            steps = min(steps, max(1, math.ceil((environment.now - start_us) / step_us)))
-            yield environment.timeout(max(0.0, start_us + steps * step_us - environment.now))
+    def _admit(self) -> _Sequence | None:
+        present = len(self._running) + len(self._prefilling)
+        if not self._waiting or present >= self._server.batch:
+            return None
+        size_bytes = self._pages_bytes(self._waiting[0].length + 1)
+        if present and size_bytes > self._free_bytes():
+            return None
+        sequence = self._waiting.popleft()
+        sequence.held_bytes = size_bytes
+        sequence.computed = self._server.serving.cached(sequence.request.prompt)
+        self._kv_bytes += size_bytes
+        self._served.peak_batch = max(self._served.peak_batch, present + 1)
+        return sequence
+
+    def _schedule(self) -> Prefills:
+        """A prompt that is under way goes first. A new one takes the emptiest lane."""
+        server = self._server
+        decoded = ceil_div(len(self._running), server.lanes) * (1 + server.serving.draft_tokens)
+        budget = max(1, server.serving.chunk - decoded)
+        lanes: list[tuple[int, tuple[Piece, ...]]] = []
+        position = 0
+        while len(lanes) < server.lanes or lanes[0][0] < budget:
+            if position == len(self._prefilling):
+                if (sequence := self._admit()) is None:
+                    break
+                if server.is_prefilled and not sequence.generated:
+                    self._start(sequence, sequence.request.arrival_us)
+                    continue
+                self._prefilling.append(sequence)
+            sequence, position = self._prefilling[position], position + 1
+            is_new = len(lanes) < server.lanes
+            used, pieces = (0, ()) if is_new else lanes[0]
+            piece = Piece(
+                sequence.computed, min(sequence.length - sequence.computed, budget - used)
+            )
+            sequence.computed += piece.new
+            (heappush if is_new else heapreplace)(lanes, (used + piece.new, (*pieces, piece)))
+        if not lanes:
+            return _NO_PREFILLS
+        return Prefills(max(lanes)[1], sum(used for used, _ in lanes), len(lanes))
+
+    def _advance(self, prefills: Prefills) -> None:
+        """One step with prefills; or else all the steps until something changes."""
+        count, steps = len(self._running), 1
+        context = self._context / (count or 1)
+        if not prefills.tokens:
+            steps = max(_LEAST_RUN_STEPS, int(context * _MOST_RUN_SHARE))
+            steps = min(steps, self._ends[0][0] - self._step)
+            if self._growth_bytes > 1:
+                steps = max(1, min(steps, 1 + int(self._free_bytes() / self._growth_bytes)))
+            context += (steps - 1) * self._gain / 2
+        step_us = self._server.step_us(count, context, prefills)
+        if steps > 1 and self._coming and not self._waiting:
+            until_us = self._coming[0].arrival_us - self._now_us
+            steps = max(1, min(steps, math.ceil(until_us / step_us)))
+        self._now_us += steps * step_us
         self._step += steps
-        self._context_tokens += steps * sequences
+        self._context += steps * count * self._gain
+        self._kv_bytes += steps * self._growth_bytes
+        self._served.peak_kv_bytes = max(self._served.peak_kv_bytes, self._kv_bytes)
+        while self._ends and self._ends[0][0] <= self._step:
+            step, index = heappop(self._ends)
+            if (sequence := self._running.get(index)) and sequence.end_step == step:
+                self._stop(sequence)
+                self._finish(sequence)
+        if prefills.tokens:
+            done = [each for each in self._prefilling if each.computed == each.length]
+            self._prefilling = [each for each in self._prefilling if each.computed < each.length]
+            for sequence in done:
+                self._start(sequence, self._now_us)
 
-    def _retire(self) -> None:
-        while self._running and self._running[0][0] <= self._step:
-            _, index = heappop(self._running)
-            request = self._requests[index]
-            decoding_us = self.environment.now - request.arrival_us - self.ttft_us[index]
-            self.tpot_us[index] = decoding_us / (request.output - 1) if request.output > 1 else 0.0
-            self._context_tokens -= request.prompt + request.output
-            self._kv_bytes -= self._held_bytes(index)
-            self._finished += 1
+    def _start(self, sequence: _Sequence, time_us: float) -> None:
+        """Its prefill has given a token."""
+        request = sequence.request
+        if not sequence.generated:
+            sequence.first_us = time_us
+            waited_us = time_us - request.arrival_us + self._server.delay_us(request.prompt)
+            self._record(sequence, 0, waited_us)
+        sequence.generated += 1
+        steps = math.ceil((request.output - sequence.generated) / self._gain)
+        if steps <= 0:
+            self._kv_bytes -= sequence.held_bytes
+            self._finish(sequence)
+            return
+        final_bytes = self._pages_bytes(request.prompt + request.output)
+        sequence.growth_bytes = (final_bytes - sequence.held_bytes) / steps
+        sequence.start_step, sequence.end_step = self._step, self._step + steps
+        self._running[sequence.index] = sequence
+        heappush(self._ends, (sequence.end_step, sequence.index))
+        self._context += request.prompt + sequence.generated
+        self._growth_bytes += sequence.growth_bytes
+
+    def _stop(self, sequence: _Sequence) -> None:
+        steps = self._step - sequence.start_step
+        del self._running[sequence.index]
+        sequence.generated += steps * self._gain
+        self._context -= sequence.request.prompt + sequence.generated
+        self._kv_bytes -= sequence.held_bytes + steps * sequence.growth_bytes
+        self._growth_bytes -= sequence.growth_bytes
+
+    def _preempt(self) -> None:
+        sequence = self._running[next(reversed(self._running))]
+        self._stop(sequence)
+        self._waiting.appendleft(sequence)
+        self._served.preemptions += sequence.index in self._traffic.measured
+
+    def _finish(self, sequence: _Sequence) -> None:
+        if (output := sequence.request.output) > 1:
+            self._record(sequence, 1, (self._now_us - sequence.first_us) / (output - 1))
+        self._left -= sequence.index in self._traffic.measured
+        requests, _, users = self._traffic
+        if users and (index := users + self._finished) < len(requests):
+            arrival_us = self._now_us + self._server.delay_us(requests[index].prompt)
+            self._coming.append(requests[index]._replace(arrival_us=arrival_us))
+        self._finished += 1
+
+    def _record(self, sequence: _Sequence, which: int, time_us: float) -> None:
+        if sequence.index in self._traffic.measured:
+            served = self._served
+            (served.tpot_us if which else served.ttft_us).append(time_us)
+            served.late[which] += time_us > served.targets_us[which]

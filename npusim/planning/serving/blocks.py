@@ -1,213 +1,146 @@
-"""The blocks of a layer as sequences of ops, timed by the engine for one chip's partition."""
+"""The blocks of a model as sequences of calls, for one chip. Collectives are not among them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
-from typing import Any
+import math
+from functools import cache
+from statistics import NormalDist
 
-from npusim.base.dtypes import FLOAT32, INT64, DType
-from npusim.base.tensor import Tensor, ceil_div
-from npusim.device import Device
-from npusim.planning.models.language_model import Matrix, Model, Precision
+from npusim.base.dtypes import FLOAT32
+from npusim.base.tensor import ceil_div
+from npusim.planning.models.language_model import Model, Split
+from npusim.planning.models.layers import Experts, Latent, Matrix, Mlp
+from npusim.planning.models.precision import Precision
+from npusim.planning.serving.costs import NOTHING, Cost
+from npusim.planning.serving.kernel_times import kernel_times
+from npusim.planning.serving.mixers import Mixers
 from npusim.product import Product
 
 
-class Times(dict[str, float]):
-    """Microseconds by kind of work: matmul, attention, vector, collective or host."""
-
-    def __missing__(self, kind: str) -> float:
-        return 0.0
-
-    def __add__(self, other: Mapping[str, float]) -> "Times":
-        return Times({kind: self[kind] + other.get(kind, 0.0) for kind in {**self, **other}})
-
-    def __mul__(self, count: float) -> "Times":
-        return Times({kind: time_us * count for kind, time_us in self.items()})
-
-    def total(self) -> float:
-        return sum(self.values())
-
-    def longest_kind(self) -> str:
-        return max(self, key=self.__getitem__)
-
-
 class Blocks:
-    """Each block starts with its input in L2. Results are cached.
+    """Each method covers all the model's layers. Layouts of one `tp` share the results."""
 
-    Weights come from HBM, unless the whole model is so small that it stays in L2.
-    """
-
-    def __init__(self, model: Model, product: Product, precision: Precision) -> None:
-        self._model, self._precision, self._dtype = model, precision, precision.activations
-        # Whether a layout fits is worked out elsewhere, and nothing here is ever freed.
-        self._device = Device(product, timing_only=True)
-        self._device.memory.capacity_bytes = 1 << 80
+    def __init__(
+        self, model: Model, product: Product, precision: Precision, is_exact: bool = False
+    ) -> None:
+        self.model, self.is_exact, self._precision = model, is_exact, precision
         stays_in_l2 = model.weight_bytes(precision) <= product.usable_l2_bytes
-        self._weight = self._warm if stays_in_l2 else self._cold
-        self._times = Times()
-        self.projections = self._timed(self._projections)
-        self.prefill_attention = self._timed(self._prefill_attention)
-        self.decode_attention = self._timed(self._decode_attention)
-        self.mlp = self._timed(self._mlp)
-        self.experts = self._timed(self._experts)
-        self.ends = self._timed(self._ends)
+        self._kernels = kernel_times(product, precision.activations, stays_in_l2, is_exact)
+        self._mixers = Mixers(self._kernels, precision.kv)
+        self.dense, self.ends = cache(self._dense), cache(self._ends)
+        self.decode, self.prefill = cache(self._decode), cache(self._prefill)
+        self.mlp, self.routed = cache(self._mlp), cache(self._routed)
 
-    def _timed(self, block: Callable[..., None]) -> Callable[..., Times]:
-        @cache
-        def timed(*sizes: int) -> Times:
-            self._times = Times()
-            self._device.evict_all()
-            block(*sizes)
-            self._device.trace.calls.clear()
-            return self._times
+    def _quantised(self, rows: int, matrix: Matrix) -> Cost:
+        dtype = self._precision.of(matrix.role).dtype
+        if dtype and dtype.size_bytes == 1:
+            return self._kernels.rowwise(rows, matrix.inputs, "aclnnDynamicQuant")
+        return NOTHING
 
-        return timed
+    def linear(self, rows: int, matrix: Matrix) -> Cost:
+        inputs, outputs, role, copies = matrix
+        if copies > 1:
+            return self._kernels.by_head(rows, copies, inputs, outputs)
+        product = self._kernels.linear(rows, inputs, outputs, self._precision.of(role))
+        return product + self._quantised(rows, matrix)
 
-    def _call(self, kind: str, op: str, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
-        result: Tensor | Sequence[Tensor] = self._device.call(op, *args, **kwargs)
-        self._times[kind] += self._device.last_call.duration_us
-        return [result] if isinstance(result, Tensor) else result
+    def _add_and_norm(self, tokens: int) -> Cost:
+        rowwise, hidden = self._kernels.rowwise, self.model.hidden
+        if self.model.layer_norm:
+            return rowwise(tokens, hidden, "aclnnAdd") + rowwise(tokens, hidden, "aclnnLayerNorm")
+        return rowwise(tokens, hidden, "aclnnAddRmsNorm")
 
-    def _vector(self, op: str, *args: Any, **kwargs: Any) -> Tensor:
-        """The first result of an op on the vector cores."""
-        return self._call("vector", op, *args, **kwargs)[0]
+    def _dense(self, tp: int, tokens: int) -> Cost:
+        """Norms, projections and MLPs. Queries, keys and values come from one matmul."""
+        model, rowwise = self.model, self._kernels.rowwise
+        each = 2 * self._add_and_norm(tokens)
+        each += sum(self.linear(tokens, matrix) for matrix in model.side_matrices)
+        if (streams := model.streams) > 1:
+            # Each block weighs the streams, reads their sum, and mixes its result into them.
+            width = streams * model.hidden
+            mixing = rowwise(tokens, width, "aclnnRmsNorm") + 2 * rowwise(tokens, width, "aclnnMul")
+            each += 2 * (mixing + rowwise(tokens, streams * streams, "aclnnSoftmax", FLOAT32))
+        cost = each * len(model.layers)
+        for layer, count in model.kinds.items():
+            mixer = layer.mixer
+            own = self._mixers.around(mixer, tp, tokens, not model.positions)
+            # A latent is expanded or absorbed, which depends on the kind of step.
+            for matrix in mixer.matrices(model.hidden, tp)[isinstance(mixer, Latent) :]:
+                own = own + self.linear(tokens, matrix)
+            if layer.norms > 2:
+                own = own + (layer.norms - 2) * rowwise(tokens, model.hidden, "aclnnRmsNorm")
+            if isinstance(layer.feed_forward, Mlp):
+                own = own + self.mlp(layer.feed_forward, tp, tokens)
+            cost += count * own
+        return cost
 
-    def _cold(self, *shape: int, dtype: DType | None = None) -> Tensor:
-        return self._device.empty(shape, dtype or self._dtype)
+    def _mlp(self, mlp: Mlp, tp: int, tokens: int) -> Cost:
+        up, down = mlp.matrices(self.model.hidden, tp)
+        active = self._kernels.rowwise(
+            tokens, up.outputs, "aclnnSwiGlu" if mlp.gated else "aclnnGelu"
+        )
+        return self.linear(tokens, up) + active + self.linear(tokens, down)
 
-    def _warm(self, *shape: int, dtype: DType | None = None) -> Tensor:
-        tensor = self._cold(*shape, dtype=dtype)
-        self._device.warm(tensor)
-        return tensor
+    def _decode(self, tp: int, sequences: int, queries: int, context: int) -> Cost:
+        cost = NOTHING
+        for mixer, count in self.model.mixers.items():
+            cost = cost + count * self._mixers.decode(mixer, tp, sequences, queries, context)
+        return cost
 
-    def _linear(self, x: Tensor, outputs: int, is_quantised: bool = True) -> Tensor:
-        return self._linears(x, [outputs], is_quantised)[0]
+    def _prefill(self, tp: int, prompts: int, past: int, new: int) -> Cost:
+        cost = NOTHING
+        for mixer, count in self.model.mixers.items():
+            own = self._mixers.prefill(mixer, tp, prompts, past, new)
+            if isinstance(mixer, Latent) and not mixer.chosen:
+                expansion = mixer.matrices(self.model.hidden, tp)[0]
+                own = own + self.linear(prompts * (past + new), expansion)
+            cost = cost + count * own
+        return cost
 
-    def _linears(self, x: Tensor, widths: list[int], is_quantised: bool = True) -> list[Tensor]:
-        """`x` may have a first axis of experts. Weights are stored as PyTorch stores them."""
-        dtype = self._precision.weights if is_quantised else self._dtype
-        axes = *range(x.ndim - 2), x.ndim - 1, x.ndim - 2
-        weights = [
-            self._weight(*x.shape[:-2], width, x.shape[-1], dtype=dtype).permute(*axes)
-            for width in widths
-        ]
-        if dtype.size_bytes > 1:
-            return [self._call("matmul", "aclnnMatmul", x, weight)[0] for weight in weights]
-        quantised, row_scales = self._call("vector", "aclnnDynamicQuant", x)
-        quantised, row_scales = quantised._replace(dtype=dtype), row_scales.view(x.shape[-2:-1])
-        multiply = partial(self._call, "matmul", "aclnnQuantMatmul", quantised, dtype=self._dtype)
-        return [
-            multiply(weight, self._cold(weight.shape[-1], dtype=FLOAT32), row_scales)[0]
-            for weight in weights
-        ]
+    def experts(self, block: Experts, split: Split, own: int, tokens: int, skew: float) -> Cost:
+        """One layer on its busiest chip, whose rank has `own` of the `tokens`."""
+        hidden, kernels = self.model.hidden, self._kernels
+        held = ceil_div(own, split.tp // split.shared_tp)
+        cost = self.linear(held, Matrix(hidden, block.count, "wide"))
+        cost += kernels.choose_experts(held, block.count, block.active)
+        cost += kernels.sort_and_sum(held, hidden, block.active)
+        if block.shared:
+            cost += self.mlp(block.shared, split.shared_tp, held)
+        busy, rows = busiest_chip(block, split.ep, tokens, skew)
+        return cost + self.routed(block.each, split.expert_tp, busy, ceil_div(rows, busy))
 
-    def _add_and_norm(self, tokens: int) -> Tensor:
-        hidden = self._model.hidden
-        x, residual = self._warm(tokens, hidden), self._cold(tokens, hidden)
-        gain = self._cold(hidden)
-        if self._model.layer_norm:
-            total = self._vector("aclnnAdd", x, residual)
-            return self._vector("aclnnLayerNorm", total, [hidden], gain, gain)
-        return self._vector("aclnnAddRmsNorm", x, residual, gain)
+    def _routed(self, mlp: Mlp, tp: int, experts: int, rows: int) -> Cost:
+        up, down = mlp.matrices(self.model.hidden, tp)
+        cost = self._kernels.rowwise(experts * rows, up.outputs, "aclnnSwiGlu")
+        # The tokens were quantised as they were sorted.
+        cost = cost + self._quantised(experts * rows, down)
+        for matrix in (up, down):
+            cost += self._kernels.grouped(experts, rows, *matrix[:2], self._precision.of(mlp.role))
+        return cost
 
-    def _input_widths(self, matrix: Matrix, tp: int) -> list[int]:
-        """The matmuls into which transformers divides the first projection."""
-        model = self._model
-        if model.fused_qkv:
-            return [matrix.outputs]
-        if latent := model.latent:
-            return [n for n in (latent.query_rank, latent.kv_rank + latent.rope_dim) if n]
-        kv_width = model.own_kv_heads(tp) * model.head_dim
-        return [matrix.outputs - 2 * kv_width, kv_width, kv_width]
+    def _ends(self, tp: int, tokens: int, sampled: int) -> Cost:
+        """The embedding, the head, and drawing tokens from the softmax of the logits."""
+        hidden, vocabulary, kernels = self.model.hidden, self.model.vocabulary, self._kernels
+        head = Matrix(hidden, ceil_div(vocabulary, tp), "wide")
+        cost = kernels.embed(tokens, hidden, head.outputs) + self._add_and_norm(tokens)
+        for op in ("aclnnSoftmax", "aclnnMul", "aclnnArgMax"):
+            cost += kernels.rowwise(sampled, vocabulary, op, FLOAT32)
+        return cost + self.linear(sampled, head)
 
-    def _projections(self, tokens: int, tp: int, is_decoding: bool) -> None:
-        """All of an attention block but the attention itself, and the norm before each block."""
-        model, heads, latent = self._model, self._model.heads // tp, self._model.latent
-        first, *middle, last = model.attention_matrices(tp)
-        self._linears(self._add_and_norm(tokens), self._input_widths(first, tp))
-        if latent:
-            query, expansion = middle
-            for rank in filter(None, (latent.query_rank, latent.kv_rank)):
-                self._vector("aclnnRmsNorm", self._warm(tokens, rank), self._cold(rank))
-            self._linear(self._warm(tokens, query.inputs), query.outputs)
-            if is_decoding:
-                # The KV up-projection is absorbed into the queries and the output, per head.
-                plain_dim = model.head_dim - latent.rope_dim
-                self._linear(self._warm(heads, tokens, plain_dim), latent.kv_rank, False)
-                self._linear(self._warm(heads, tokens, latent.kv_rank), latent.value_dim, False)
-            else:
-                self._linear(self._warm(tokens, expansion.inputs), expansion.outputs)
-        rotated = heads + (1 if latent else model.own_kv_heads(tp))
-        width = latent.rope_dim if latent else model.head_dim
-        x = self._warm(1, tokens, rotated, width)
-        if model.qk_norm:
-            self._vector("aclnnRmsNorm", x, self._cold(width))
-        if not model.positions:
-            cos, sin = self._cold(1, tokens, 1, width), self._cold(1, tokens, 1, width)
-            self._vector("aclnnRotaryPositionEmbedding", x, cos, sin)
-        cached = model.layer_kv_bytes(self._precision, tp) // self._precision.kv.size_bytes
-        cache_rows = self._cold(tokens, cached, dtype=self._precision.kv)
-        self._vector("aclnnInplaceCopy", cache_rows, self._warm(tokens, cached))
-        self._linear(self._warm(tokens, last.inputs), last.outputs)
-        self._add_and_norm(tokens)
 
-    def _prefill_attention(self, sequences: int, length: int, span: int, tp: int) -> None:
-        model, heads = self._model, self._model.heads // tp
-        kv_heads = heads if model.latent else model.own_kv_heads(tp)
-        value_dim = model.latent.value_dim if model.latent else model.head_dim
+def busiest_chip(block: Experts, ep: int, tokens: int, skew: float) -> tuple[int, int]:
+    """The experts that have work on the busiest of `ep` chips, and their rows in all.
 
-        def attend(queries: int, keys: int, causal: bool) -> None:
-            query, key = (queries, heads, model.head_dim), (keys, kv_heads, model.head_dim)
-            sizes = query, key, (keys, kv_heads, value_dim)
-            tensors = (self._warm(sequences, *size).permute(0, 2, 1, 3) for size in sizes)
-            self._call("attention", "aclnnFlashAttentionScore", *tensors, causal=causal)
-
-        attend(span, span, causal=True)
-        if length > span:
-            # Past the first window, every query sees a whole one.
-            attend(length - span, span, causal=False)
-
-    def _decode_attention(self, sequences: int, span: int, tp: int) -> None:
-        model, cached = self._model, partial(self._cold, dtype=self._precision.kv)
-        if latent := model.latent:
-            key = cached(sequences, 1, span, latent.kv_rank + latent.rope_dim)
-            value = key.narrow(3, 0, latent.kv_rank)
-        else:
-            shape = sequences, model.own_kv_heads(tp), span, model.head_dim
-            key, value = cached(*shape), cached(*shape)
-        query = self._warm(sequences, model.heads // tp, 1, key.shape[3])
-        self._call("attention", "aclnnFusedInferAttentionScore", query, key, value)
-
-    def _mlp(self, tokens: int, width: int, tp: int) -> None:
-        _, down = self._model.mlp_matrices(width, tp)
-        x = self._warm(tokens, self._model.hidden)
-        if self._model.gated:
-            self._linears(x, [down.inputs] * 2)
-            # One kernel takes both results.
-            active = self._vector("aclnnSwiGlu", self._warm(tokens, 2 * down.inputs))
-        else:
-            active = self._vector("aclnnGelu", self._linear(x, down.inputs))
-        self._linear(active, down.outputs)
-
-    def _experts(self, own_tokens: int, all_tokens: int, ep: int, tp: int) -> None:
-        """Routing is taken to be uniform, and the busy experts to share their tokens evenly."""
-        experts, hidden = self._model.experts, self._model.hidden
-        assert experts is not None
-        x = self._warm(own_tokens, hidden)
-        self._vector("aclnnSoftmax", self._linear(x, experts.count, is_quantised=False), -1)
-        rows = ceil_div(all_tokens * experts.active, ep)
-        chosen_share = 1 - (1 - experts.active / experts.count) ** all_tokens
-        busy = max(1, round(ceil_div(experts.count, ep) * chosen_share))
-        each = ceil_div(rows, busy)
-        gathered = self._vector("aclnnEmbedding", x, self._cold(busy, each, dtype=INT64))
-        up, down = self._model.mlp_matrices(experts.width, tp)
-        self._linear(self._vector("aclnnSwiGlu", self._linear(gathered, up.outputs)), down.outputs)
-        results = self._warm(ceil_div(rows, experts.active), experts.active, hidden)
-        self._vector("aclnnReduceSum", results, [1])
-
-    def _ends(self, tokens: int, sequences: int, tp: int) -> None:
-        """The embedding, and the next token of each sequence."""
-        hidden, vocabulary = self._model.hidden, self._model.vocabulary
-        own = ceil_div(vocabulary, tp)
-        self._vector("aclnnEmbedding", self._cold(own, hidden), self._cold(tokens, dtype=INT64))
-        self._linear(self._add_and_norm(sequences), own, is_quantised=False)
-        self._vector("aclnnArgMax", self._warm(sequences, vocabulary), -1)
+    Tokens choose at random among experts whose popularity has a relative deviation of `skew`.
+    A skew of 0 stands for routing that is forced to be even.
+    """
+    own = ceil_div(block.count, ep)
+    each = tokens * block.active / block.count
+    if not skew:
+        rows = math.ceil(own * each)
+        return min(own, rows), rows
+    # The expected largest of so many normal draws, in deviations, by Blom's rule.
+    lead = NormalDist().inv_cdf((ep - 0.375) / (ep + 0.25))
+    mean = min(own * each + lead * math.sqrt(own * (each + (skew * each) ** 2)), tokens * own)
+    rows = min(max(1, round(mean)), tokens * block.active)
+    idle = (1 - block.active / block.count) ** tokens
+    busy = own * (1 - idle) + lead * math.sqrt(own * idle * (1 - idle))
+    return max(1, min(own, rows, round(busy))), rows

@@ -1,178 +1,263 @@
-"""One layout under a load: its batch limits, and the fewest replicas that meet the targets."""
+"""One layout under a load: what its replicas can take, and whether so many meet the targets."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache, cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from npusim.base.tensor import ceil_div
-from npusim.planning.serving.batching import Limits, serve
-from npusim.planning.serving.blocks import Blocks
-from npusim.planning.serving.load import Load, Targets
-from npusim.planning.serving.parallelism import PREFILL_TOKENS, Deployment, Memory
-from npusim.planning.serving.plans import Latency, Point, ServingPlan
-from npusim.planning.serving.step_times import StepGrid, Steps
+from npusim.base.tensor import ceil_div, round_up
+from npusim.planning.serving.batching import PAGE_TOKENS, Served, Server, serve
+from npusim.planning.serving.costs import NOTHING, total_us
+from npusim.planning.serving.load import Latency, Load, Targets
+from npusim.planning.serving.parallelism import Deployment, Memory
+from npusim.planning.serving.plans import Point, ServingPlan, plan_spread
+from npusim.planning.serving.step_times import Layers, Prefills, Steps
 
-_MOST_BATCH = 512
+_MOST_LANE_BATCH = 512
 # Near saturation a queue settles too slowly for any finite simulation to show it.
-_MOST_UTILISATION = 0.95
-_SIMULATED_REQUESTS = 2000
+MOST_UTILISATION = 0.95
+_LEAST_REQUESTS, _MOST_REQUESTS, _MOST_PREFILL_STEPS = 2000, 50_000, 100_000
 
 
 class Trial(NamedTuple):
-    """A simulation's latencies by percentile, and a chip's memory when its KV cache was fullest."""
+    replicas: int
+    batch: int
+    served: Served
 
-    latencies: dict[float, Latency]
-    peak: Memory
+    def at(self, percentile: float) -> Latency:
+        both = self.served.ttft_us, self.served.tpot_us or [0.0]
+        return Latency(*(float(np.percentile(times_us, percentile)) / 1e3 for times_us in both))
+
+    @property
+    def mean(self) -> Latency:
+        return Latency(fmean(self.served.ttft_us) / 1e3, fmean(self.served.tpot_us or [0.0]) / 1e3)
 
 
 class Candidate:
-    """Each pipeline stage keeps a batch in flight, and so counts as a server of size `batch`."""
+    """A search and a fixed layout both judge by `trial`, so they cannot disagree.
+
+    Batches are those of one replica. With `is_roomy`, memory is taken to have no end.
+    """
 
     def __init__(
         self,
         deployment: Deployment,
-        blocks: Blocks,
+        layers: Layers,
         load: Load,
         targets: Targets,
-        tick: Callable[[], None] = lambda: None,
+        is_roomy: bool = False,
     ) -> None:
-        self.deployment, self._load, self._targets = deployment, load, targets
-        self._layout = deployment.layout
-        self._steps = Steps(deployment, blocks, tick)
-        self._grid = StepGrid(self._steps, None if load.requests else load.prompt)
+        self.deployment, self.load, self.targets = deployment, load, targets
+        self._layout, self._is_roomy = deployment.layout, is_roomy
+        self.steps = Steps(deployment, layers)
         self._context = load.prompt + ceil_div(load.output, 2)
-        # Replicas come in numbers that fill whole cards.
-        self._unit = max(1, deployment.product.interconnect.chips_per_card // self._layout.chips)
-        self.simulate = cache(self._simulate)
+        self._decode_steps = (load.mean_output - 1) / deployment.serving.tokens_per_step
+        # Decoding leaves at least half of a step's tokens to the prompts.
+        decoded = deployment.serving.chunk // 2 // (1 + deployment.serving.draft_tokens)
+        self._roomy_batch = self._layout.lanes * max(1, min(_MOST_LANE_BATCH, decoded))
+        self._prefill_us = cache(self._time_prefill)
+        self._sequence_bytes = cache(deployment.sequence_kv_bytes)
 
-    def alone(self) -> Latency:
-        """The latency of a single request on an idle server."""
-        prompts = [request.prompt for request in self._load.requests] or [self._load.prompt]
-        prompt = int(np.percentile(prompts, self._targets.percentile, method="lower"))
-        tpot_us = self._grid.decode_us(1, self._context) if self._load.output > 1 else 0.0
-        return Latency(self._grid.prefill_us([prompt]) / 1e3, tpot_us / 1e3)
+    def _time_prefill(self, sequences: int, prompt: int) -> float:
+        is_done = self.deployment.phases == "decode"
+        return 0.0 if is_done else total_us(self.steps.prefill(sequences, prompt))
 
-    def _memory(self, batch: int, context: int) -> Memory:
-        sequences = ceil_div(batch, self._layout.ranks) * self._layout.pp
-        return self.deployment.memory(self._load.longest[0], context, sequences)
+    def _decode_us(self, batch: int) -> float:
+        return self.steps.step_us(batch, self._context, Prefills()) if self._decode_steps else 0.0
+
+    def _delay_us(self, prompt: int) -> float:
+        deployment = self.deployment
+        if deployment.phases == "decode":
+            return 0.0
+        host_us = deployment.product.host.request_us * (deployment.serving.host != "none")
+        return host_us + (self.steps.transfer_us(prompt) if deployment.phases == "prefill" else 0.0)
 
     @cached_property
-    def _most_batch(self) -> int:
-        """A full batch of mean requests must fit, and so must the longest in each server."""
-        load, ranks = self._load, self._layout.ranks
-        longest_bytes = self.deployment.sequence_kv_bytes(load.longest[1]) * self._layout.pp
+    def alone(self) -> Latency:
+        """Of a single request on an idle replica."""
+        prompt = self.load.prompt_at(self.targets.percentile)
+        context = min(self._context, prompt) if self.load.requests else self._context
+        step_us = self.steps.step_us(1, context, Prefills()) if self._decode_steps else 0.0
+        ttft_us = self._prefill_us(1, prompt) + self._delay_us(prompt)
+        return Latency(ttft_us / 1e3, step_us / self.deployment.serving.tokens_per_step / 1e3)
+
+    def _memory(self, batch: int, context: int) -> Memory:
+        sequences = ceil_div(batch, self._layout.ranks)
+        return self.deployment.memory(
+            self.load.longest[0], round_up(context, PAGE_TOKENS), sequences
+        )
+
+    def _fitting(self, context: int) -> int:
+        """The largest batch at this context, beside which the longest request still fits."""
+        ranks = self._layout.ranks
+        most = self._roomy_batch // ranks
+        longest_bytes = self._sequence_bytes(round_up(self.load.longest[1], PAGE_TOKENS))
 
         def overflows(own: int) -> bool:
-            memory = self._memory(own * ranks, load.prompt + load.output)
+            memory = self._memory(own * ranks, context)
             return memory.free_bytes < max(0, longest_bytes - memory.kv_bytes)
 
-        return max(1, bisect_left(range(1, _MOST_BATCH + 1), True, key=overflows)) * ranks
+        if self._is_roomy:
+            return most * ranks
+        return max(1, bisect_left(range(1, most + 1), True, key=overflows)) * ranks
 
-    def _server_rate_per_s(self, batch: int) -> float:
-        """The requests a second that one server completes, with its batch always full."""
-        at_once = min(batch, self._layout.ranks)
-        prefill_us = self._grid.prefill_us([self._load.prompt] * at_once) / at_once
-        decode_us = (self._load.output - 1) * self._grid.decode_us(batch, self._context) / batch
-        return 1e6 / (prefill_us + decode_us)
+    @cached_property
+    def most_batch(self) -> int:
+        """Running sequences are on average halfway through their output."""
+        return self._fitting(self._context)
+
+    @property
+    def is_short_of_memory(self) -> bool:
+        return self.most_batch < self._roomy_batch
+
+    def _cycle_us(self, batch: int) -> float:
+        """For a full batch to be served from start to end."""
+        time_us = self._prefill_us(batch, self.load.prompt)
+        return max(1.0, time_us + self._decode_steps * self._decode_us(batch))
+
+    def capacity_per_s(self, batch: int) -> float:
+        """The requests a second that one replica completes, with its batch always full."""
+        batch = min(batch, self.most_batch)
+        return batch / self._cycle_us(batch) * 1e6
+
+    def _largest(self, time_us: Callable[[int], float], most: int) -> int:
+        """The largest batch whose time for each token meets the target."""
+        ranks, target_us = self._layout.ranks, self.targets.tpot_ms * 1e3
+        if target_us == math.inf or time_us(most) <= target_us:
+            return most
+        sizes = range(ranks, most + 1, ranks)
+        return ranks * max(1, bisect_left(sizes, True, key=lambda n: time_us(n) > target_us))
 
     @cached_property
     def batches(self) -> list[int]:
-        """Batch limits to simulate: the first whose full batch is too slow, and the one before."""
-        found = [self._layout.ranks]
-        while (batch := found[-1]) < self._most_batch:
-            cycle_ms = batch / self._server_rate_per_s(batch) * 1e3
-            is_slow = cycle_ms / self._load.output > self._targets.tpot_ms
-            # With so much room to spare, a larger limit would never fill, unless in a burst.
-            is_ample = batch > 4 and self.capacity_per_s(batch, 1) > 3 * self._load.rate_per_s
-            if is_slow or (is_ample and not self._load.requests):
-                break
-            found.append(min(self._most_batch, 2 * batch))
-        return found[::-1][:2]
+        """The limits to try: one that keeps a full batch within the TPOT target and the cache, and
+        then the largest. Users are never kept waiting to make those that run faster."""
+        safe = self._fitting(self.load.prompt + self.load.output)
+        if not self.load.users:
+            safe = self._largest(lambda batch: self._cycle_us(batch) / self.load.output, safe)
+        return list(dict.fromkeys((safe, self.most_batch)))
 
-    def capacity_per_s(self, batch: int, replicas: int) -> float:
-        return self._server_rate_per_s(batch) * self._layout.pp * replicas
+    @cached_property
+    def demand(self) -> float:
+        """A lower bound on the replicas, in fractions of one."""
+        load, most, gain = self.load, self.most_batch, self.deployment.serving.tokens_per_step
+        # A trace may be too short to reach the steady state, and a low percentile lies below it.
+        is_steady = not load.requests and self.targets.percentile >= 50
+        quick = self._largest(lambda n: self._decode_us(n) / gain, most) if is_steady else most
+        request_us = self._prefill_us(most, load.prompt) / most
+        request_us += self._decode_steps * self._decode_us(quick) / quick
+        if load.users and self.targets.ttft_ms == math.inf:
+            # Nothing else would keep the users from waiting for room without end.
+            return load.users / most
+        if load.users:
+            # A user is either decoding, or within the TTFT target of being so.
+            waiting = self.targets.ttft_ms * 1e3 / request_us
+            return load.users / (quick + waiting) if is_steady else 0.0
+        saturated = load.rate_per_s / MOST_UTILISATION / max(map(self.capacity_per_s, self.batches))
+        return max(saturated, load.rate_per_s * request_us / 1e6)
 
-    def least_replicas(self, batch: int) -> int:
-        unit_per_s = _MOST_UTILISATION * self.capacity_per_s(batch, self._unit)
-        return math.ceil(self._load.rate_per_s / unit_per_s) * self._unit
+    def saturates(self, replicas: int, batch: int) -> bool:
+        return self.load.rate_per_s > MOST_UTILISATION * replicas * self.capacity_per_s(batch)
 
-    def _simulate(self, batch: int, replicas: int, pace: float = 1.0) -> Trial:
-        """At `pace` times the load's rate."""
-        ranks, stages = self._layout.ranks, self._layout.pp
-        empty = self._memory(batch, 0)
-        cache_bytes = empty.free_bytes // stages * ranks
-        sequence_bytes = cache(self.deployment.sequence_kv_bytes)
-        limits = Limits(batch, PREFILL_TOKENS * ranks, cache_bytes, sequence_bytes)
-        shares = self._load.shares(replicas * stages, max(_SIMULATED_REQUESTS, 8 * batch), pace)
-        served = [serve(requests, self._grid, limits) for requests in shares]
-        ttft_ms = np.concatenate([each.ttft_us for each in served]) / 1e3
-        tpot_ms = np.array([us for each in served for us in each.tpot_us if us] or [0.0]) / 1e3
-        latencies = {
-            p: Latency(float(np.percentile(ttft_ms, p)), float(np.percentile(tpot_ms, p)))
-            for p in (50, 99, self._targets.percentile)
-        }
-        kv_bytes = ceil_div(max(each.peak_kv_bytes for each in served), ranks) * stages
-        return Trial(latencies, empty._replace(kv_bytes=kv_bytes))
-
-    def missed(self, batch: int, replicas: int) -> dict[str, tuple[float, float]]:
-        latencies = self.simulate(batch, replicas).latencies
-        return self._targets.missed(latencies[self._targets.percentile])
-
-    def plan(self, most_replicas: int) -> ServingPlan | None:
-        """The fewest replicas, up to `most_replicas`, at which some limit meets the targets."""
-        best = None
-        for batch in self.batches:
-            if replicas := self._fewest_replicas(batch, most_replicas):
-                best, most_replicas = (batch, replicas), replicas - 1
-        return self._plan(*best) if best else None
-
-    def _fewest_replicas(self, batch: int, most_replicas: int) -> int | None:
-        unit, most = self._unit, most_replicas // self._unit
-        low = high = self.least_replicas(batch) // unit
-        while high <= most and self.missed(batch, high * unit):
-            low, high = high + 1, max(high + 1, min(most, 2 * high))
-        if high > most:
-            return None
-        fewest = bisect_left(range(high), True, low, key=lambda n: not self.missed(batch, n * unit))
-        return fewest * unit
-
-    def _limited_by(self, batch: int, replicas: int) -> str:
-        """Why one replica fewer will not do."""
-        if replicas > self.least_replicas(batch):
-            return f"the {' and '.join(self.missed(batch, replicas - self._unit)).upper()} target"
-        if replicas == self._unit:
-            is_one_card = self.deployment.cards(self._layout.chips) == 1
-            return "nothing: one card is enough" if is_one_card else "the size of one replica"
-        if batch == self._most_batch < _MOST_BATCH * self._layout.ranks:
-            return "KV-cache memory"
-        return "throughput"
-
-    def _points(self, batch: int, replicas: int) -> list[Point]:
-        """From a light load up to saturation."""
-        most_pace = _MOST_UTILISATION * self.capacity_per_s(batch, replicas) / self._load.rate_per_s
-        paces = sorted({1.0, *(most_pace * tenths / 10 for tenths in range(1, 11))})
-        rate, at = self._load.tokens_per_s, self._targets.percentile
-        return [Point(rate * p, self.simulate(batch, replicas, p).latencies[at]) for p in paces]
-
-    def _plan(self, batch: int, replicas: int) -> ServingPlan:
-        load, (latencies, peak) = self._load, self.simulate(batch, replicas)
-        full = self._memory(batch, load.prompt + load.output)
-        return ServingPlan(
-            deployment=self.deployment,
-            cards=self.deployment.cards(replicas * self._layout.chips),
-            replicas=replicas,
-            batch=batch * self._layout.pp,
-            latency=latencies[self._targets.percentile],
-            tokens_per_s=load.tokens_per_s,
-            memory=max(full, peak, key=lambda memory: memory.kv_bytes),
-            limited_by=self._limited_by(batch, replicas),
-            prefill=self._steps.prefill(1, load.prompt),
-            decode=self._steps.decode(batch, self._context),
-            points=lambda: self._points(batch, replicas),
-            percentiles={p: latencies[p] for p in (50, 99)},
-            capacity_per_s=self.capacity_per_s(batch, replicas),
+    def simulate(
+        self,
+        replicas: int,
+        batch: int,
+        load: Load | None = None,
+        slowness: float = 1.0,
+        gives_up: bool = False,
+    ) -> Trial:
+        """With `gives_up`, it stops as soon as the targets' percentile cannot be met."""
+        load, deployment, step_us = load or self.load, self.deployment, self.steps.step_us
+        held = min(batch, self.most_batch)
+        empty = self._memory(held, 0)
+        server = Server(
+            step_us if slowness == 1 else lambda *sizes: slowness * step_us(*sizes),
+            batch,
+            (empty.kv_bytes + empty.free_bytes) * self._layout.ranks,
+            self._sequence_bytes,
+            deployment.serving,
+            self._layout.lanes,
+            cache(lambda prompt: slowness * self._delay_us(prompt)),
+            deployment.phases == "decode",
         )
+        present = min(held, load.rate_per_s / replicas * self._cycle_us(held) / 1e6)
+        count = min(max(_LEAST_REQUESTS, round(10 * present)), _MOST_REQUESTS)
+        chunks = ceil_div(load.prompt, deployment.serving.chunk)
+        shares = load.shares(replicas, min(count, max(50, _MOST_PREFILL_STEPS // chunks)))
+        served = Served((self.targets.ttft_ms * 1e3, self.targets.tpot_ms * 1e3))
+        if gives_up:
+            measured = sum(len(share.measured) for share in shares)
+            served.allowed_late = measured * (1 - self.targets.percentile / 100) + 1
+        for share in shares:
+            serve(share, server, served)
+        return Trial(replicas, batch, served)
+
+    def missed(self, trial: Trial) -> dict[str, tuple[float, float]]:
+        return self.targets.missed(trial.at(self.targets.percentile))
+
+    def trial(self, replicas: int) -> Trial | None:
+        """With the first limit of the batch that meets the targets, if any does."""
+        for batch in self.batches:
+            if not self.saturates(replicas, batch):
+                trial = self.simulate(replicas, batch, gives_up=True)
+                if not trial.served.is_hopeless and not self.missed(trial):
+                    return trial
+                if trial.served.peak_batch < batch:
+                    break
+        return None
+
+    def _points(self, trial: Trial) -> list[Point]:
+        """From a light load up to saturation."""
+        if users := self.load.users:
+            most = min(trial.batch * trial.replicas / users, 2.0)
+        else:
+            capacity_per_s = trial.replicas * self.capacity_per_s(trial.batch)
+            most = MOST_UTILISATION * capacity_per_s / self.load.rate_per_s
+        points = []
+        for factor in sorted({1.0, *(most * eighths / 8 for eighths in range(1, 9))}):
+            load = self.load.scaled(factor)
+            other = self.simulate(trial.replicas, trial.batch, load)
+            points.append(Point(tokens_per_s(load, other.mean), other.at(self.targets.percentile)))
+        return points
+
+    def plan(self, trial: Trial, limited_by: str) -> ServingPlan:
+        (replicas, batch, served), load, deployment = trial, self.load, self.deployment
+        held, percentile = min(batch, self.most_batch), self.targets.percentile
+        held = min(held, ceil_div(load.users, replicas) or held)
+        full = self._memory(held, load.prompt + load.output)
+        kv_bytes = max(full.kv_bytes, round(served.peak_kv_bytes / self._layout.ranks))
+        latencies = {"mean": trial.mean, "p50": trial.at(50), "p99": trial.at(99)}
+        for word, power in (("low", -1), ("high", 1)):
+            slowness = plan_spread(deployment) ** power
+            latencies[word] = self.simulate(replicas, batch, slowness=slowness).at(percentile)
+        return ServingPlan(
+            deployment=deployment,
+            cards=deployment.cards(replicas * self._layout.chips),
+            replicas=replicas,
+            batch=batch,
+            latency=trial.at(percentile),
+            latencies=latencies,
+            tokens_per_s=tokens_per_s(load, trial.mean),
+            memory=full._replace(kv_bytes=min(kv_bytes, full.kv_bytes + full.free_bytes)),
+            limited_by=limited_by,
+            prefill=NOTHING
+            if deployment.phases == "decode"
+            else self.steps.prefill(1, load.prompt),
+            decode=self.steps.decode(held, self._context),
+            points=lambda: self._points(trial),
+            facts={
+                "capacity_per_s": replicas * self.capacity_per_s(batch),
+                "preemptions_per_request": served.preemptions / len(served.ttft_us),
+            },
+        )
+
+
+def tokens_per_s(load: Load, mean: Latency) -> float:
+    """Users send as fast as they are answered, so their rate follows from Little's law."""
+    request_ms = mean.ttft_ms + mean.tpot_ms * (load.mean_output - 1)
+    return load.mean_output * (load.users / request_ms * 1e3 if load.users else load.rate_per_s)

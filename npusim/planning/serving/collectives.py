@@ -15,8 +15,8 @@ def all_gather_us(product: Product, chips: int, gathered_bytes: float) -> float:
 
 
 def routing_us(product: Product, chips: int, size_bytes: float) -> float:
-    """To dispatch tokens to their experts, and to combine the results."""
-    return 2 * duration_us(algorithms.route(product, chips, size_bytes)) if chips > 1 else 0.0
+    """To send tokens to their experts, or the results back."""
+    return duration_us(algorithms.route(product, chips, size_bytes)) if chips > 1 else 0.0
 
 
 def send_us(product: Product, size_bytes: float, first: int, second: int) -> float:

@@ -4,13 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from npusim.planning.serving.blocks import Times
+from npusim.planning.models.language_model import Split
+from npusim.planning.serving.costs import Cost, by_kind_ms
+from npusim.planning.serving.load import Latency
 from npusim.planning.serving.parallelism import Deployment, Layout, Memory
-
-
-class Latency(NamedTuple):
-    ttft_ms: float
-    tpot_ms: float
 
 
 class Point(NamedTuple):
@@ -27,45 +24,55 @@ class ServingPlan:
     deployment: Deployment
     cards: int
     replicas: int
-    # In a search, the limit of one replica; with a fixed layout, the whole batch.
+    # In a search, the limit of one replica; with a fixed layout, that of all.
     batch: int
     latency: Latency
+    # By the word in their keys: "mean", "low" and "high", and under a load "p50" and "p99".
+    latencies: dict[str, Latency]
     tokens_per_s: float
     memory: Memory
     limited_by: str
-    prefill: Times
-    decode: Times
+    prefill: Cost
+    decode: Cost
     # Worked out only for a plot.
     points: Callable[[], list[Point]]
-    # From a search: the latencies at P50 and P99, and the rate at which the cards saturate.
-    percentiles: dict[int, Latency] = field(default_factory=dict)
-    capacity_per_s: float | None = None
+    # Further keys of the entry.
+    facts: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def outline(self) -> dict[str, Any]:
+        layout = self.deployment.layout._asdict()
+        return {"cards": self.cards, **layout, "dp": self.replicas, **self.latency._asdict()}
 
     def entry(self) -> dict[str, Any]:
         """The plan as `--json` prints it."""
         deployment = self.deployment
         model, product, precision = deployment.model, deployment.product, deployment.precision
+        roles = {matrix.role for layer in model.kinds for matrix in model.matrices(layer, Split())}
+        formats = {role: precision.of(role).name for role in sorted(roles - {"wide"})}
         return {
             "product": product.name,
-            "cards": self.cards,
+            **self.outline(),
             "chips": self.cards * product.interconnect.chips_per_card,
-            **deployment.layout._asdict(),
-            "dp": self.replicas,
             "chips_used": self.replicas * deployment.layout.chips,
             "batch": self.batch,
-            **self.latency._asdict(),
-            **{f"ttft_p{p}_ms": own.ttft_ms for p, own in self.percentiles.items()},
-            **{f"tpot_p{p}_ms": own.tpot_ms for p, own in self.percentiles.items()},
+            **{f"ttft_{word}_ms": own.ttft_ms for word, own in self.latencies.items()},
+            **{f"tpot_{word}_ms": own.tpot_ms for word, own in self.latencies.items()},
             "tokens_per_s": self.tokens_per_s,
-            **({"capacity_per_s": self.capacity_per_s} if self.capacity_per_s else {}),
-            "weights": precision.weights.name,
+            "parameters": model.parameters,
+            "weights": formats.get("experts") or formats["mlp"],
+            "weights_by_part": formats,
+            "activations": precision.activations.name,
             "kv_cache": precision.kv.name,
             "weight_bytes": model.weight_bytes(precision),
             "kv_bytes_per_token": model.kv_bytes_per_token(precision),
+            "state_bytes_per_sequence": round(model.cache_bytes(precision, 0)),
             "memory_per_chip": self.memory._asdict(),
             "limited_by": self.limited_by,
-            "prefill_ms": {kind: time_us / 1e3 for kind, time_us in self.prefill.items()},
-            "decode_ms": {kind: time_us / 1e3 for kind, time_us in self.decode.items()},
+            "prefill_ms": by_kind_ms(self.prefill),
+            "decode_ms": by_kind_ms(self.decode),
+            "evidence": product.evidence,
+            **self.facts,
         }
 
 
@@ -107,3 +114,8 @@ def size_of(deployment: Deployment) -> str:
     layout = deployment.layout
     cards = counted(deployment.cards(layout.chips), "card")
     return f"{layout}, which takes {counted(layout.chips, 'chip')} on {cards}"
+
+
+def plan_spread(deployment: Deployment) -> float:
+    """Four in five measured step times are expected within this factor of the planned one."""
+    return deployment.product.widened(deployment.product.host.plan_spread)

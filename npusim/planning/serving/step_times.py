@@ -1,132 +1,194 @@
-"""The time of one step of a deployed model: its blocks, and the collectives between them."""
+"""The time of one step of a deployed model: its blocks, its collectives and the host."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections import Counter
+from functools import cache
+from typing import NamedTuple
 
 from npusim.base.tensor import ceil_div
+from npusim.planning.models.language_model import Model
+from npusim.planning.models.layers import Experts, Linear
+from npusim.planning.models.precision import Precision
 from npusim.planning.serving import collectives
-from npusim.planning.serving.blocks import Blocks, Times
-from npusim.planning.serving.curves import Curve, context_knots
+from npusim.planning.serving.blocks import Blocks, busiest_chip
+from npusim.planning.serving.costs import (
+    COLLECTIVE,
+    HOST,
+    ISSUE,
+    NOTHING,
+    TRITON,
+    Cost,
+    cost_of,
+    total_us,
+)
+from npusim.planning.serving.mixers import DELTA_KERNELS
 from npusim.planning.serving.parallelism import Deployment
+from npusim.product import Product
 
-# Attention time is a step function, with a step for each wave of sequences over the cores.
-_MOST_DECODE_RISE = 0.05
+# A step with prefill in it is replayed from a graph only up to so many tokens.
+_MOST_CAPTURED_TOKENS = 512
+_KEPT_BITS = 6
 
 
-def weighted(*parts: tuple[Mapping[str, float], float]) -> Times:
-    """The sum of the times, each multiplied by its weight."""
-    return sum((Times(times) * count for times, count in parts), Times())
+class Piece(NamedTuple):
+    """Of a prompt: the tokens that are in the cache, and those that a step adds."""
+
+    past: int
+    new: int
+
+
+class Prefills(NamedTuple):
+    """In one step: the pieces of the busiest lane, and the tokens and the lanes of all."""
+
+    pieces: tuple[Piece, ...] = ()
+    tokens: int = 0
+    lanes: int = 0
+
+
+class Layers:
+    """The blocks of a model and of its drafter, which all the layouts on a product share."""
+
+    def __init__(
+        self, model: Model, product: Product, precision: Precision, is_exact: bool
+    ) -> None:
+        self.main = Blocks(model, product, precision, is_exact)
+        self.drafter = Blocks(model.drafter, product, precision, is_exact)
+
+    @classmethod
+    def of(cls, deployment: Deployment, is_exact: bool = False) -> "Layers":
+        return cls(deployment.model, deployment.product, deployment.precision, is_exact)
 
 
 class Steps:
-    """Steps through all the layers, straight from the engine. Counts are over all ranks."""
+    """In a step, each running sequence of a replica passes through all the layers once."""
 
-    def __init__(
-        self, deployment: Deployment, blocks: Blocks, tick: Callable[[], None] = lambda: None
-    ) -> None:
-        """`tick` is called as steps are timed, so that a caller can show progress."""
-        self.deployment, self._blocks, self._tick = deployment, blocks, tick
+    def __init__(self, deployment: Deployment, layers: Layers) -> None:
+        self.deployment, self._layers = deployment, layers
+        self._rounded = (lambda n: n) if layers.main.is_exact else _rounded
+        mixers = deployment.model.mixers.items()
+        self._triton_kernels = DELTA_KERNELS * sum(n for m, n in mixers if isinstance(m, Linear))
+        self._around = cache(self._around_attention)
+        self._step_us = cache(lambda *sizes: total_us(self.step(*sizes)))
 
-    def prefill(self, sequences: int, length: int) -> Times:
-        own = ceil_div(sequences, self.deployment.layout.ranks)
-        around = self.around_attention(own * length, sequences * length, own)
-        return around + self.prefill_attention(own, length)
+    def step_us(self, decoding: int, context: float, prefills: Prefills) -> float:
+        """As `step`, for a simulation, which asks for much the same steps again and again."""
+        step_us: float = self._step_us(_rounded(decoding), _rounded(round(context), 5), prefills)
+        return step_us
 
-    def prefill_attention(self, own_sequences: int, length: int) -> Times:
-        tp, spans = self.deployment.layout.tp, self.deployment.model.spans(length)
-        attention = partial(self._blocks.prefill_attention, own_sequences, length)
-        return weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
+    def step(self, decoding: int, context: int, prefills: Prefills) -> Cost:
+        """`decoding` sequences have a mean `context`. The lanes wait for the busiest."""
+        serving, layout = self.deployment.serving, self.deployment.layout
+        staged = ceil_div(decoding, layout.pp)
+        own, queries = ceil_div(staged, layout.ranks), 1 + serving.draft_tokens
+        own_new = sum(piece.new for piece in prefills.pieces)
+        all_new = max(own_new, prefills.tokens // layout.pp)
 
-    def decode(self, sequences: int, context: int) -> Times:
-        return self.around_decode(sequences) + self.decode_attention(sequences, context)
+        def passed(blocks: Blocks, queries: int, sampled: int, pieces: tuple[Piece, ...]) -> Cost:
+            tokens = self._rounded(own * queries + own_new * bool(pieces))
+            all_tokens = max(tokens, self._rounded(staged * queries + all_new * bool(pieces)))
+            cost: Cost = self._around(blocks, tokens, all_tokens, own * sampled + len(pieces))
+            if own:
+                cost = cost + blocks.decode(layout.tp, own, queries, context)
+            for (past, new), count in Counter(pieces).items() if pieces else ():
+                cost = cost + blocks.prefill(layout.tp, count, *map(self._rounded, (past, new)))
+            return cost
 
-    def around_decode(self, sequences: int) -> Times:
-        own = ceil_div(sequences, self.deployment.layout.ranks)
-        return self.around_attention(own, sequences, own, is_decoding=True)
+        cost = passed(self._layers.main, queries, queries, prefills.pieces)
+        if serving.draft_tokens:
+            # The drafter first catches up with the step's tokens, and then adds one at a time.
+            cost = cost + passed(self._layers.drafter, queries, 1, prefills.pieces)
+            if own:
+                cost += (serving.draft_tokens - 1) * passed(self._layers.drafter, 1, 1, ())
+        host_us = self._host_us(cost, own + len(prefills.pieces), own * queries, own_new)
+        # The batches of a pipeline follow one another through its longest stage, and its host.
+        batches = min(layout.pp, decoding + prefills.lanes)
+        cost = cost * max(1.0, batches * self.deployment.stage_share)
+        cost[HOST] = max(host_us, batches * host_us - total_us(cost))
+        return cost
 
-    def decode_attention(self, sequences: int, context: int) -> Times:
-        tp, spans = self.deployment.layout.tp, self.deployment.model.spans(context)
-        own = ceil_div(sequences, self.deployment.layout.ranks)
-        attention = partial(self._blocks.decode_attention, own)
-        return weighted(*((attention(span, tp), layers) for span, layers in spans.items()))
+    def _host_us(self, cost: Cost, sequences: int, decoded: int, prefilled: int) -> float:
+        """What the device waits for. Calls that are issued one by one overlap its work."""
+        serving, host = self.deployment.serving, self.deployment.product.host
+        if serving.host == "none":
+            return serving.overhead * 1e3
+        # Linear attention's prefill waits for the device, so its launches overlap only its own work.
+        launches_us = self._triton_kernels * host.triton_call_us * bool(prefilled)
+        late_us = max(0.0, launches_us - float(cost[TRITON]))
+        if serving.host == "eager" or (prefilled and prefilled + decoded > _MOST_CAPTURED_TOKENS):
+            late_us += max(0.0, float(cost[ISSUE]) - total_us(cost))
+        return serving.overhead * 1e3 + host.step_us + sequences * host.sequence_us + late_us
 
-    def around_attention(
-        self, own_tokens: int, all_tokens: int, own_sequences: int, is_decoding: bool = False
-    ) -> Times:
-        """`own_tokens` are those of the busiest rank."""
-        self._tick()
-        model, blocks, (tp, _, ep) = self.deployment.model, self._blocks, self.deployment.layout
-        parts: list[tuple[Mapping[str, float], float]] = [
-            (blocks.projections(own_tokens, tp, is_decoding and bool(model.latent)), model.layers),
-            (blocks.ends(own_tokens, own_sequences, tp), 1),
-            ({"collective": self._collectives_us(own_tokens, own_sequences)}, 1),
-            ({"host": self.deployment.overhead_us}, 1),
-        ]
-        if model.dense_layers:
-            parts.append((blocks.mlp(own_tokens, model.mlp_width, tp), model.dense_layers))
-        if experts := model.experts:
-            routed = blocks.experts(own_tokens, all_tokens, ep, max(1, tp // ep))
-            parts.append((routed, experts.layers))
-            if experts.shared_width:
-                parts.append((blocks.mlp(own_tokens, experts.shared_width, tp), experts.layers))
-        return weighted(*parts)
-
-    def _collectives_us(self, tokens: int, sequences: int) -> float:
-        """None of them overlaps compute."""
-        model, product = self.deployment.model, self.deployment.product
-        layout = self.deployment.layout
-        item_bytes = self.deployment.precision.activations.size_bytes
-        size_bytes = tokens * model.hidden * item_bytes
-        time_us = (2 * model.layers + 1) * collectives.all_reduce_us(product, layout.tp, size_bytes)
-        logits_bytes = sequences * model.vocabulary * item_bytes
-        time_us += collectives.all_gather_us(product, layout.tp, logits_bytes)
-        if model.experts and layout.ranks > 1:
-            routed_bytes = size_bytes * model.experts.active / layout.tp
-            time_us += model.experts.layers * collectives.routing_us(
-                product, layout.ep, routed_bytes
-            )
-        per_stage = layout.chips // layout.pp
-        for first in range(per_stage, layout.chips, per_stage):
-            time_us += collectives.send_us(
-                product, size_bytes / layout.tp, first - per_stage, first
-            )
-        return time_us
-
-
-class StepGrid:
-    """Step times in microseconds for a search, interpolated between results of the engine."""
-
-    def __init__(self, steps: Steps, fixed_prompt: int | None) -> None:
-        """A `fixed_prompt` gives so few sizes of prefill that each is simulated."""
-        self._steps, self._fixed_prompt = steps, fixed_prompt
-        ranks = steps.deployment.layout.ranks
-        around = Curve(lambda n: steps.around_decode(n).total())
-        self._decode: Callable[[int], Curve] = cache(
-            lambda context: Curve(
-                lambda n: around(n) + steps.decode_attention(n, context).total(), _MOST_DECODE_RISE
-            )
+    def _around_attention(self, blocks: Blocks, own: int, tokens: int, sampled: int) -> Cost:
+        """All that does not depend on the context. The busiest rank has `own` of the `tokens`."""
+        deployment, model = self.deployment, blocks.model
+        layout, product = deployment.layout, deployment.product
+        item_bytes = deployment.precision.activations.size_bytes
+        size_bytes = own * model.hidden * item_bytes
+        cost = blocks.dense(layout.tp, own) + blocks.ends(layout.tp, own, sampled)
+        reductions, calls = 2 * len(model.layers) + 1, 0
+        links_us = collectives.all_gather_us(
+            product, layout.tp, sampled * model.vocabulary * item_bytes
         )
-        # Adding the rest of the step as a linear term, which interpolates exactly, makes the
-        # tolerance relative to the whole step and not to attention alone.
-        token_us = cache(lambda: steps.around_attention(2048, 2048, 1).total() / 2048)
-        lifted = Curve(lambda n: steps.prefill_attention(1, n).total() + n * token_us())
-        self._attention: Callable[[int], float] = lambda n: lifted(n) - n * token_us()
-        self._around: Callable[[int], Curve] = cache(
-            lambda busy: Curve(lambda n: steps.around_attention(n, n * min(busy, ranks), 1).total())
+        for block, count in model.expert_layers.items():
+            cost += count * blocks.experts(
+                block, layout.split, own, tokens, deployment.serving.expert_skew
+            )
+            if layout.ranks > 1:
+                # Attention's sum is scattered and the layer's result gathered: one reduction.
+                reductions, calls = reductions - count, calls + 2 * count
+                links_us += count * self._routing_us(block, own, tokens)
+        links_us += reductions * collectives.all_reduce_us(product, layout.tp, size_bytes)
+        if blocks is self._layers.drafter:
+            cost += blocks.linear(own, deployment.draft_input)
+        else:
+            stage_chips, sent_bytes = layout.chips // layout.pp, size_bytes * model.streams
+            for first in range(stage_chips, layout.chips, stage_chips):
+                links_us += collectives.send_us(
+                    product, sent_bytes / layout.tp, first - stage_chips, first
+                )
+        calls += reductions * (layout.tp > 1)
+        return cost + cost_of(COLLECTIVE, links_us, calls * product.host.serving_call_us)
+
+    def _routing_us(self, block: Experts, own: int, tokens: int) -> float:
+        """The chip that sends most, or the one that is sent most, sets the time."""
+        deployment, (tp, _, ep) = self.deployment, self.deployment.layout
+        _, received = busiest_chip(block, ep, tokens, deployment.serving.expert_skew)
+        elements = max(ceil_div(own, tp) * block.active, received) * deployment.model.hidden
+        wide = deployment.precision.activations
+        return sum(
+            collectives.routing_us(deployment.product, ep, elements * dtype.size_bytes)
+            for dtype in (deployment.precision.of("experts").dtype or wide, wide)
         )
-        self._prefill = cache(lambda sequences: steps.prefill(sequences, fixed_prompt or 1).total())
 
-    def prefill_us(self, lengths: Sequence[int]) -> float:
-        if all(length == self._fixed_prompt for length in lengths):
-            return self._prefill(len(lengths))
-        ranks = self._steps.deployment.layout.ranks
-        own = max((lengths[rank::ranks] for rank in range(min(ranks, len(lengths)))), key=sum)
-        busy = 1 << (ceil_div(sum(lengths), sum(own)) - 1).bit_length()
-        return self._around(busy)(sum(own)) + sum(map(self._attention, own))
+    def decode(self, sequences: int, context: int) -> Cost:
+        return self.step(sequences, context, Prefills())
 
-    def decode_us(self, sequences: int, context: float) -> float:
-        low, high = context_knots(context)
-        low_us = self._decode(low)(sequences)
-        if context <= low:
-            return low_us
-        return low_us + (self._decode(high)(sequences) - low_us) * (context - low) / (high - low)
+    def prefill(self, sequences: int, prompt: int) -> Cost:
+        """All the steps for so many prompts, on a replica that has nothing else to do."""
+        serving, layout = self.deployment.serving, self.deployment.layout
+        past, own = serving.cached(prompt), ceil_div(sequences, layout.lanes)
+        lanes = min(sequences, layout.lanes)
+
+        def step(count: int, start: int) -> Cost:
+            piece = Piece(start, min(serving.chunk, prompt - start))
+            tokens = count * piece.new * sequences // own
+            return self.step(0, 0, Prefills((piece,) * count, tokens, lanes))
+
+        at_once = min(own, max(1, serving.chunk // (prompt - past)))
+        steps = [step(at_once, start) for start in range(past, prompt, serving.chunk)]
+        cost = own // at_once * sum(steps, NOTHING)
+        if rest := own % at_once:
+            cost += step(rest, past)
+        # The last of a pipeline's batches leaves it later than the first.
+        return cost + steps[-1] * (min(sequences, layout.pp) - 1) / layout.pp
+
+    def transfer_us(self, prompt: int) -> float:
+        """Of a request's whole cache, over one link between servers."""
+        deployment, product = self.deployment, self.deployment.product
+        size_bytes = deployment.model.cache_bytes(deployment.precision, prompt)
+        return collectives.send_us(product, size_bytes, 0, product.interconnect.chips_per_server)
+
+
+def _rounded(count: int, bits: int = _KEPT_BITS) -> int:
+    """To so many significant bits, so that near sizes share one result."""
+    dropped = count.bit_length() - bits
+    return count if dropped <= 0 else (count + (1 << dropped - 1)) >> dropped << dropped

@@ -11,8 +11,8 @@ from queue import Empty, SimpleQueue
 from typing import Any, cast
 
 from npusim.base.errors import InputError, NpusimError, NpusimWarning
-from npusim.planning.jobs import Job
-from npusim.planning.sweep.points import Outcome, Point, evaluate, failure
+from npusim.planning.sweep.points import Point, evaluate, failure
+from npusim.planning.sweep.subjects import Outcome, Subject
 
 _CONNECT_TIMEOUT_S = 10
 # How long nothing may finish before the workers are counted.
@@ -34,7 +34,7 @@ def connect(address: str) -> Any:
 
 
 def run_on_cluster(
-    job: Job, points: Sequence[Point], client: Any
+    job: Subject, points: Sequence[Point], client: Any
 ) -> Generator[tuple[Point, Outcome], None, None]:
     """Each point with its outcome, as they finish."""
     packed_job, suspects = zlib.compress(pickle.dumps(job), 1), []
@@ -46,7 +46,7 @@ def run_on_cluster(
             else:
                 yield point, outcome
         # Dask blames every point that was queued on a worker that died.
-        died = Outcome(error="its worker died, also when it ran alone; it may need more memory")
+        died = {"error": "its worker died, also when it ran alone; it may need more memory"}
         for suspect in suspects:
             for point, outcome in _run_together(packed_job, [suspect], client, had_workers=True):
                 yield point, outcome or died
@@ -123,12 +123,12 @@ def _outcome(future: Any) -> Outcome | None:
         return failure(error)
 
 
-def _unpack(packed: bytes) -> Job:
-    return cast(Job, pickle.loads(zlib.decompress(packed)))
+def _unpack(packed: bytes) -> Subject:
+    return cast(Subject, pickle.loads(zlib.decompress(packed)))
 
 
-def _evaluate(packed_point: bytes, job: Job, release: str) -> Outcome:
+def _evaluate(packed_point: bytes, job: Subject, release: str) -> Outcome:
     if (own := version("npusim")) != release:
-        return Outcome(error=f"the worker has npusim {own}; install {release} there")
+        return {"error": f"the worker has npusim {own}; install {release} there"}
     with _ONE_AT_A_TIME:
         return evaluate(job, pickle.loads(packed_point))

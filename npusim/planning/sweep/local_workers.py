@@ -15,8 +15,8 @@ from queue import Empty, SimpleQueue
 from subprocess import PIPE, Popen
 from typing import Any
 
-from npusim.planning.jobs import Job
-from npusim.planning.sweep.points import Outcome, Point, evaluate, failure
+from npusim.planning.sweep.points import Point, evaluate, failure
+from npusim.planning.sweep.subjects import Outcome, Subject
 
 _COMMAND = (sys.executable, "-P", "-m", __name__)
 # A process may die for a reason that is not its point's.
@@ -24,7 +24,7 @@ _ATTEMPTS = 2
 
 
 def run_locally(
-    job: Job, points: Sequence[Point], processes: int | None
+    job: Subject, points: Sequence[Point], processes: int | None
 ) -> Generator[tuple[Point, Outcome], None, None]:
     """Each point with its outcome, as they finish."""
     waiting: SimpleQueue[Point] = SimpleQueue()
@@ -76,7 +76,7 @@ class _Worker:
             except Exception as error:
                 self.release()
                 return failure(error)
-        return Outcome(error=f"its process died twice (status {status}); it may need more memory")
+        return {"error": f"its process died twice (status {status}); it may need more memory"}
 
     def stop(self) -> None:
         with self._starting:

@@ -8,26 +8,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.base.errors import BadKeyError, InputError, NpusimError
 from npusim.base.yamlfile import plain_scalar
-from npusim.planning.jobs import Job
+from npusim.planning.question import Question
+from npusim.planning.sweep.subjects import ModelJob, Outcome, Subject, option_of, outcome_of
 from npusim.product import Product, load_product
 
 _MOST_POINTS = 100_000
-
-
-class Outcome(NamedTuple):
-    """The columns that follow the varied values. A point that failed has only `error`."""
-
-    total_us: float | None = None
-    carried_us: float | None = None
-    bound: str = ""
-    modelled_share: float | None = None
-    generic_share: float | None = None
-    carried_share: float | None = None
-    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +28,7 @@ class Point:
 
 
 def points_of(
-    job: Job, products: Sequence[Product], vary: Mapping[str, Iterable[Any]]
+    job: Subject, products: Sequence[Product], vary: Mapping[str, Iterable[Any]]
 ) -> list[Point]:
     """Products change slowest, and the last key fastest."""
     axes = {key: _values(key, values) for key, values in vary.items()}
@@ -48,7 +37,7 @@ def points_of(
         raise InputError(f"a sweep has from 1 to {_MOST_POINTS:,} points, not {count:,}")
     for key, values in axes.items():
         # A wrong key spoils every point. A wrong value spoils only its own.
-        if isinstance(fault := _fault(products[0], {key: values[0]}), BadKeyError):
+        if isinstance(fault := _fault(job, products[0], {key: values[0]}), BadKeyError):
             raise fault
     points, release = [], version("npusim")
     for product in products:
@@ -56,24 +45,22 @@ def points_of(
         for combination in itertools.product(*axes.values()):
             changes = dict(zip(axes, combination, strict=True))
             points.append(Point(product, changes, _digest(common, changes)))
-    if all(_fault(point.base, point.changes) for point in points):
-        raise InputError(str(_fault(points[0].base, points[0].changes)))
+    if all(_fault(job, point.base, point.changes) for point in points):
+        raise InputError(str(_fault(job, points[0].base, points[0].changes)))
     return points
 
 
-def evaluate(job: Job, point: Point) -> Outcome:
+def evaluate(job: Subject, point: Point) -> Outcome:
     """Never raises: an exception becomes the outcome's `error`."""
     try:
-        timing = job.time_on(_changed(point.base, point.changes))
+        return outcome_of(job, _changed(job, point.base, point.changes), point.changes)
     except Exception as error:
         return failure(error)
-    shares = (timing.basis_share[basis] for basis in ("modelled", "generic", "carried"))
-    return Outcome._make((timing.total_us, timing.carried_us, timing.bound, *shares, ""))
 
 
 def failure(error: BaseException) -> Outcome:
     text = str(error) if isinstance(error, NpusimError) else f"{type(error).__name__}: {error}"
-    return Outcome(error=" ".join(text.split()))
+    return {"error": " ".join(text.split())}
 
 
 def _values(key: str, values: Iterable[Any]) -> list[Any]:
@@ -87,7 +74,9 @@ def _values(key: str, values: Iterable[Any]) -> list[Any]:
     return [plain_scalar(text) for text in dict.fromkeys(texts)]
 
 
-def _changed(product: Product, changes: dict[str, Any]) -> Product:
+def _changed(job: Subject, product: Product, changes: dict[str, Any]) -> Product:
+    if isinstance(job, ModelJob):
+        changes = {key: value for key, value in changes.items() if not option_of(key)}
     try:
         return load_product(product, changes)
     except InputError as error:
@@ -97,9 +86,11 @@ def _changed(product: Product, changes: dict[str, Any]) -> Product:
         raise kind(message.replace("--set ", "--vary ", 1)) from None
 
 
-def _fault(product: Product, changes: dict[str, Any]) -> InputError | None:
+def _fault(job: Subject, product: Product, changes: dict[str, Any]) -> InputError | None:
     try:
-        _changed(product, changes)
+        _changed(job, product, changes)
+        if isinstance(job, ModelJob):
+            Question(**job.asked(changes)).check_for_model()
     except InputError as error:
         return error
     return None
