@@ -92,7 +92,7 @@ interconnect:
   cards_per_server: 8
   mesh: true
   efficiency: 0.68
-  launch: 3.4 us
+  launch: 22 us
   host: {bandwidth: 25 GB/s, latency: 10 us}
   server: {bandwidth: 196 GB/s, latency: 0.5 us}
   network: {bandwidth: 200 Gb/s, latency: 10 us}
@@ -120,7 +120,7 @@ marks:
            interconnect.network.bandwidth, interconnect.mesh]
   - fitted: the link rates of collectives in a Qwen3 profile of Ascend/msinsight
     keys: [interconnect.efficiency]
-  - assumed: as fitted to the collectives of an Atlas A3
+  - fitted: the decode times of Llama-2-70B on eight 910B4 in Ascend/torchair, beside host.step
     keys: [interconnect.launch]
   - fitted: the pipe times of the Add example of hicann/asc-devkit
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles]

@@ -45,6 +45,8 @@ def _of_times(question: Question) -> Iterator[str]:
 def _of_serving(model: Model, question: Question) -> Iterator[str]:
     serving = question.serving
     host = f"The host's time is that of vLLM in {serving.host} mode."
+    if not question.has_load:
+        host += " One batch runs offline; a server (--concurrency) spends more on each step."
     host = "The host's own time is left out." if serving.host == "none" else host
     extra = f" Each step has {serving.overhead:g} ms of further overhead." * bool(serving.overhead)
     yield f"{host}{extra} Prompts are prefilled in chunks of up to {serving.chunk:,} tokens."
@@ -78,8 +80,10 @@ def _of_serving(model: Model, question: Question) -> Iterator[str]:
 def _of_model(model: Model, question: Question, load: Load) -> Iterator[str]:
     yield from model.notes
     if 0 < model.context_limit < load.longest[1]:
-        longest = f"The longest request, of {load.longest[1]:,} tokens, is longer than the model's"
-        yield f"{longest} context limit of {model.context_limit:,} positions; a server would refuse it."
+        yield (
+            f"The longest request, of {load.longest[1]:,} tokens, is longer than the model's "
+            f"context limit of {model.context_limit:,} positions. A server would refuse it."
+        )
     if formats := dict(model.checkpoint.formats):
         names = " and ".join(dict.fromkeys(each.name for each in formats.values()))
         is_overridden = question.weights or question.expert_weights

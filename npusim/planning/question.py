@@ -120,7 +120,7 @@ class Question:
             case = "a fixed layout (--cards, --tp, --pp, --ep, --batch)"
             self._allow(usual + _UNDER_LOAD + _LAYOUT, case)
         if self.is_fixed and not self.has_load:
-            advice = "a fixed layout is timed on one batch, or else on --rate, --concurrency or --requests"
+            advice = "a fixed layout takes one batch, or --rate, --concurrency or --requests"
             self._require(("batch", "prompt", "output"), advice)
             self._allow(usual + _LAYOUT, "one batch; give --rate, --concurrency or --requests")
         elif self.requests is None:

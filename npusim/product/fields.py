@@ -190,8 +190,10 @@ class Host(Section):
     kernel_us: TimeOrZero
     graph_us: TimeOrZero
     spread: Spread
-    # A serving engine's, for each step, each sequence in a step, and each request.
+    # A serving engine's, for each step. Under a load it spends more: for each step, for each
+    # sequence in a step, and for each request.
     step_us: TimeOrZero
+    online_step_us: TimeOrZero
     sequence_us: TimeOrZero
     request_us: TimeOrZero
     # The same engine's outside a graph: for each call of the library, and each Triton kernel.

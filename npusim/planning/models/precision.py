@@ -97,7 +97,7 @@ def choose_precision(
     if kv is None and (kv := checkpoint.kv) and not product.multiplies(kv):
         swaps[f"{kv} cache"], kv = INT8.name, INT8
     notes = [
-        f"On {product.name}, the checkpoint's {old} is planned as {new}, the nearest that it serves."
+        f"On {product.name}, the checkpoint's {old} is planned as {new}, the nearest that it has."
         for old, new in swaps.items()
     ]
     narrow = tuple((role, each) for role, each in formats.items() if each.bits < 16)

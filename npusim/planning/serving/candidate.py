@@ -53,7 +53,7 @@ class Candidate:
     ) -> None:
         self.deployment, self.load, self.targets = deployment, load, targets
         self._layout, self._is_roomy = deployment.layout, is_roomy
-        self.steps = Steps(deployment, layers)
+        self.steps = Steps(deployment, layers, is_online=True)
         self._context = load.prompt + ceil_div(load.output, 2)
         self._decode_steps = (load.mean_output - 1) / deployment.serving.tokens_per_step
         # Decoding leaves at least half of a step's tokens to the prompts.

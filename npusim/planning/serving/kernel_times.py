@@ -7,6 +7,7 @@ needed, and the rest is interpolated. All layouts share the results.
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
+from math import gcd
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -20,14 +21,15 @@ from npusim.planning.serving.costs import ATTENTION, ISSUE, MATMUL, NOTHING, VEC
 from npusim.product import Product
 
 # Past the last knot, time grows as it does between the last two.
-_ROWS = (1, 16, 64, 128, 256, 512, 2048, 8192)
-_VECTOR_ROWS = tuple(4**n for n in range(11))
+_ROWS = (1, 128, 256, 1024, 4096)
+_VECTOR_ROWS = tuple(4**n for n in range(9))
 _SEQUENCES = (1, 4, 16, 64, 256)
 _KEYS = (1, 128, 512, 2048, 8192, 32768)
-_EXPERTS = (1, 2, 4, 8, 16, 64)
-_EXPERT_ROWS = (1, 32, 128, 512, 2048)
-_PROMPTS = (1, 8)
-_PROMPT_TOKENS = (1, 32, 128, 512, 2048, 8192)
+_QUERY_ROWS = (1, 16, 128, 512)
+_EXPERTS = (1, 4, 16, 64)
+_EXPERT_ROWS = (1, 128, 512)
+_HEADS = (1, 8, 64)
+_PROMPT_TOKENS = (1, 128, 512, 2048, 4096)
 _MOST_KEPT = 8
 
 _P = ParamSpec("_P")
@@ -56,7 +58,7 @@ def _timed(*axes: Sequence[int], squared: int = -1) -> Callable[[_Method[_P]], _
                 ends = knots[above - 1 : above + 1]
                 low, high = (timed(self, *sizes[:axis], n, *sizes[axis + 1 :]) for n in ends)
                 share = (size - ends[0]) / (ends[1] - ends[0])
-                if axis == squared and ends[0] >= knots[-3]:
+                if axis == squared and ends[0] > 1:
                     issue_us, low, high = high[ISSUE], low * size / ends[0], high * size / ends[1]
                     low[ISSUE] = high[ISSUE] = issue_us
                 cost: Cost = low + (high - low) * share
@@ -158,7 +160,7 @@ class KernelTimes:
             **scales,
         )
 
-    @_timed(_ROWS)
+    @_timed(_ROWS[:-1], _HEADS)
     def by_head(self, rows: int, heads: int, inputs: int, outputs: int) -> None:
         x, stored = self._warm(heads, rows, inputs), self._weight(heads, inputs, outputs)
         self._call(MATMUL, "aclnnMatmul", x, stored)
@@ -223,30 +225,38 @@ class KernelTimes:
         rows, weights = self._warm(tokens * active, width), self._warm(tokens, active)
         self._call(VECTOR, "aclnnMoeTokenUnpermute", rows, places, weights)
 
-    @_timed(_PROMPTS, _PROMPT_TOKENS, squared=1)
-    def causal(self, prompts: int, length: int, heads: int, kv_heads: int, *dims: int) -> None:
-        """Whole prompts. `dims` are the widths of a key and of a value."""
-        shapes = (heads, dims[0]), (kv_heads, dims[0]), (kv_heads, dims[1])
-        tensors = (self._warm(prompts, length, *shape).permute(0, 2, 1, 3) for shape in shapes)
+    # Heads of all sequences are alike to a kernel, so counting them lets every `tp` share a grid.
+    @_timed(_HEADS, _PROMPT_TOKENS, squared=1)
+    def causal(self, heads: int, length: int, group: int, key_dim: int, value_dim: int) -> None:
+        """Whole prompts. Each `group` of heads shares its keys."""
+        kv_heads = heads // gcd(heads, group)
+        shapes = (heads, key_dim), (kv_heads, key_dim), (kv_heads, value_dim)
+        tensors = (self._warm(1, length, *shape).permute(0, 2, 1, 3) for shape in shapes)
         self._call(ATTENTION, "aclnnFusedInferAttentionScore", *tensors, causal=True)
 
     @_timed(_SEQUENCES, _KEYS)
-    def cached(
-        self, sequences: int, keys: int, rows: int, kv_heads: int, dtype: DType, *dims: int
-    ) -> None:
-        """`rows` queries for each KV head. A second of `dims` says that values lie in the keys."""
-        key = self._cold(sequences, kv_heads, keys, dims[0], dtype=dtype)
-        value = key.narrow(3, 0, dims[1]) if dims[1:] else self._cold(*key.shape, dtype=dtype)
-        query = self._warm(sequences, kv_heads * rows, 1, dims[0])
+    def cached(self, kv_heads: int, keys: int, rows: int, width: int, dtype: DType) -> None:
+        """`rows` queries for each KV head."""
+        key, value = (self._cold(kv_heads, 1, keys, width, dtype=dtype) for _ in range(2))
+        query = self._warm(kv_heads, rows, 1, width)
         self._call(ATTENTION, "aclnnFusedInferAttentionScore", query, key, value)
 
-    @_timed(_SEQUENCES, _KEYS)
+    @_timed(_SEQUENCES, _KEYS, _QUERY_ROWS)
+    def latent(
+        self, sequences: int, keys: int, rows: int, width: int, value_dim: int, dtype: DType
+    ) -> None:
+        """The values lie in the keys."""
+        key = self._cold(sequences, 1, keys, width, dtype=dtype)
+        query, value = self._warm(sequences, rows, 1, width), key.narrow(3, 0, value_dim)
+        self._call(ATTENTION, "aclnnFusedInferAttentionScore", query, key, value)
+
+    @_timed(_SEQUENCES, _KEYS, _QUERY_ROWS)
     def sparse(self, tokens: int, chosen: int, heads: int, width: int, rope_dim: int) -> None:
         query, cache = self._warm(tokens, heads, width), self._cold(tokens * chosen + 1, width)
         out, kernel = self._cold(*query.shape), "SparseFlashAttention"
         self._launch(ATTENTION, kernel, [query, cache], out, chosen=chosen, rope=rope_dim)
 
-    @_timed(_SEQUENCES, _KEYS, _ROWS[:6])
+    @_timed(_SEQUENCES, _KEYS, _QUERY_ROWS)
     def index(
         self, sequences: int, keys: int, tokens: int, heads: int, width: int, dtype: DType
     ) -> None:

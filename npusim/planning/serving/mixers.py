@@ -62,54 +62,51 @@ class Mixers:
         if isinstance(mixer, Attention):
             keys, kv_heads = min(context, mixer.window or context), mixer.own_kv_heads(tp)
             rows = heads // kv_heads * queries
-            return kernels.cached(sequences, keys, rows, kv_heads, self._kv, mixer.head_dim)
+            return kernels.cached(sequences * kv_heads, keys, rows, mixer.head_dim, self._kv)
         if mixer.chosen:
             return self._sparse(mixer, heads, sequences, queries, context)
         if isinstance(mixer, Compressed):
             keys, dims = _compressed_keys(mixer, context), (mixer.head_dim, mixer.head_dim)
-            return kernels.cached(sequences, keys, heads * queries, 1, self._kv, *dims)
+            return kernels.latent(sequences, keys, heads * queries, *dims, self._kv)
         dims = mixer.kv_rank + mixer.rope_dim, mixer.kv_rank
-        attention = kernels.cached(sequences, context, heads * queries, 1, self._kv, *dims)
+        attention = kernels.latent(sequences, context, heads * queries, *dims, self._kv)
         return attention + self._absorbed(mixer, heads, tokens)
 
     def prefill(self, mixer: Mixer, tp: int, prompts: int, past: int, new: int) -> Cost:
         """Of a latent layer, without the expansion of its keys and values."""
-        heads, middle = mixer.heads // tp, past + ceil_div(new, 2)
+        kernels, heads, middle = self._kernels, mixer.heads // tp, past + ceil_div(new, 2)
         if isinstance(mixer, Linear):
             return self._delta_rule(mixer, heads, prompts, new)
         if isinstance(mixer, Attention):
-            shape = heads, mixer.own_kv_heads(tp), mixer.head_dim, mixer.head_dim
+            shape = mixer.heads // mixer.kv_heads, mixer.head_dim, mixer.head_dim
             window = mixer.window or past + new
-            banded = min(new, past + new - window)
-            if banded <= 0:
-                return self._causal(prompts, past, new, shape)
-            cost = self._band(prompts * banded, window, heads, mixer.head_dim)
+            banded, cost = max(0, min(new, past + new - window)), NOTHING
+            if banded:
+                # Past the first window, a block of queries shares nearly all of its keys.
+                blocks = ceil_div(prompts * banded * heads, _BAND_ROWS)
+                cost = kernels.cached(blocks, window, _BAND_ROWS, mixer.head_dim, self._kv)
             if banded < new:
-                return cost + self._causal(prompts, past, new - banded, shape)
+                return cost + self._causal(prompts * heads, past, new - banded, shape)
             return cost
         if mixer.chosen:
             return self._sparse(mixer, heads, prompts, new, middle)
         if isinstance(mixer, Compressed):
+            blocks, width = ceil_div(prompts * new * heads, _BAND_ROWS), mixer.head_dim
             keys = _compressed_keys(mixer, middle)
-            return self._band(prompts * new, keys, heads, mixer.head_dim, mixer.head_dim)
-        shape = heads, heads, mixer.plain_dim + mixer.rope_dim, mixer.value_dim
-        return self._causal(prompts, past, new, shape)
+            return kernels.latent(blocks, keys, _BAND_ROWS, width, width, self._kv)
+        shape = 1, mixer.plain_dim + mixer.rope_dim, mixer.value_dim
+        return self._causal(prompts * heads, past, new, shape)
 
-    def _causal(self, prompts: int, past: int, new: int, shape: tuple[int, ...]) -> Cost:
+    def _causal(self, heads: int, past: int, new: int, shape: tuple[int, int, int]) -> Cost:
         """A later chunk takes what it adds to the whole prompt, and at least a read of the keys."""
-        kernels = self._kernels
-        whole = kernels.causal(prompts, past + new, *shape)
+        kernels, (group, key_dim, value_dim) = self._kernels, shape
+        whole = kernels.causal(heads, past + new, *shape)
         if not past:
             return whole
-        added_us = total_us(whole) - total_us(kernels.causal(prompts, past, *shape))
-        read_bytes = prompts * past * shape[1] * sum(shape[2:]) * self._kv.size_bytes
+        added_us = total_us(whole) - total_us(kernels.causal(heads, past, *shape))
+        read_bytes = ceil_div(heads, group) * past * (key_dim + value_dim) * self._kv.size_bytes
         read_us = read_bytes / kernels.product.hbm.bandwidth_bytes_per_s * 1e6
         return kernels.causal(1, 1, *shape) + cost_of(ATTENTION, max(added_us, read_us))
-
-    def _band(self, tokens: int, keys: int, heads: int, *dims: int) -> Cost:
-        """Each token sees `keys` keys. A block of queries shares nearly all of them."""
-        blocks = ceil_div(tokens * heads, _BAND_ROWS)
-        return self._kernels.cached(blocks, keys, _BAND_ROWS, 1, self._kv, *dims)
 
     def _absorbed(self, mixer: Latent, heads: int, tokens: int) -> Cost:
         """The expansion of the latent is folded into the queries and the result, head by head."""

@@ -49,8 +49,8 @@ class Layout(NamedTuple):
             return "tp, pp and ep must each be at least 1"
         for mixer in model.mixers:
             if not mixer.divides(tp):
-                parts = f"{mixer.kv_heads} KV heads" if isinstance(mixer, Attention) else ""
-                return f"tp {tp} does not share out {mixer.heads} heads and {parts or 'their groups'} evenly"
+                parts = f"{mixer.kv_heads} KV heads" if isinstance(mixer, Attention) else "groups"
+                return f"tp {tp} does not share out {mixer.heads} heads and {parts} evenly"
         if pp > len(model.layers):
             return f"pp {pp} is more than the {len(model.layers)} layers"
         if ep > max(1, model.experts):

@@ -176,7 +176,7 @@ def _limited_by(candidate: Candidate, trial: Trial) -> str:
     if not (fewer := deployment.replicas(cards - 1)):
         return "nothing: one card is enough" if cards == 1 else "the size of one replica"
     batch = candidate.batches[-1]
-    if not candidate.saturates(fewer, batch):
-        if missed := candidate.missed(candidate.simulate(fewer, batch)):
-            return f"the {' and '.join(missed).upper()} target"
+    is_saturated = candidate.saturates(fewer, batch)
+    if not is_saturated and (missed := candidate.missed(candidate.simulate(fewer, batch))):
+        return f"the {' and '.join(missed).upper()} target"
     return "KV-cache memory" if candidate.is_short_of_memory else "throughput"

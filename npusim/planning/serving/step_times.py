@@ -61,8 +61,9 @@ class Layers:
 class Steps:
     """In a step, each running sequence of a replica passes through all the layers once."""
 
-    def __init__(self, deployment: Deployment, layers: Layers) -> None:
-        self.deployment, self._layers = deployment, layers
+    def __init__(self, deployment: Deployment, layers: Layers, is_online: bool = False) -> None:
+        """A server that `is_online` also takes requests and streams tokens between its steps."""
+        self.deployment, self._layers, self._is_online = deployment, layers, is_online
         self._rounded = (lambda n: n) if layers.main.is_exact else _rounded
         mixers = deployment.model.mixers.items()
         self._triton_kernels = DELTA_KERNELS * sum(n for m, n in mixers if isinstance(m, Linear))
@@ -115,7 +116,8 @@ class Steps:
         late_us = max(0.0, launches_us - float(cost[TRITON]))
         if serving.host == "eager" or (prefilled and prefilled + decoded > _MOST_CAPTURED_TOKENS):
             late_us += max(0.0, float(cost[ISSUE]) - total_us(cost))
-        return serving.overhead * 1e3 + host.step_us + sequences * host.sequence_us + late_us
+        online_us = (host.online_step_us + sequences * host.sequence_us) * self._is_online
+        return serving.overhead * 1e3 + host.step_us + online_us + late_us
 
     def _around_attention(self, blocks: Blocks, own: int, tokens: int, sampled: int) -> Cost:
         """All that does not depend on the context. The busiest rank has `own` of the `tokens`."""

@@ -42,7 +42,7 @@ def _drawn(rows: pd.DataFrame) -> str:
 
 
 def plot_sweep(rows: pd.DataFrame, title: str = "Sweep", ax: Axes | None = None) -> Axes:
-    """Time or cards against the key with the most values, with a line for each setting of the rest."""
+    """Time or cards against the key with the most values, with a line for each other setting."""
     ax = style.axes(ax, 4.5)
     keys, drawn = varied_keys(rows), _drawn(rows)
     notes = []
