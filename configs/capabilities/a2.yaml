@@ -88,7 +88,7 @@ collectives:
   reducing_share: 0.96
   spread: 1.6
 host: {dispatch: 6.7 us, model_dispatch: 25 us, kernel: 5.8 us, graph: 15 us, spread: 2.0,
-       step: 3 ms, online_step: 4.5 ms, sequence: 20 us, request: 80 ms,
+       step: 3 ms, online_step: 4.5 ms, sequence: 20 us, request: 14 ms, lag_steps: 2,
        serving_call: 56 us, triton_call: 570 us, plan_spread: 1.35}
 marks:
   - assumed: rounded from the fit to an Atlas A3, whose links differ
@@ -104,7 +104,7 @@ marks:
   - assumed: the 15 us of an aclnn call in that profile, and 10 us for the model's Python
     keys: [host.model_dispatch]
   - fitted: the mean TPOT and TTFT of Qwen2.5-14B in vLLM-HUST/vllm-hust-benchmark
-    keys: [host.online_step, host.request]
+    keys: [host.online_step, host.request, host.lag_steps]
   - fitted: between the decode times of Llama-2-70B in Ascend/torchair and those of hicann/cann-recipes-infer
     keys: [host.step]
   - fitted: the TPOT of Qwen3-32B for one request at a time, in the docs of vllm-project/vllm-ascend

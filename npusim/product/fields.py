@@ -196,6 +196,8 @@ class Host(Section):
     online_step_us: TimeOrZero
     sequence_us: TimeOrZero
     request_us: TimeOrZero
+    # It queues steps ahead, so a busy server takes a request, and answers it, so many steps late.
+    lag_steps: Cycles
     # The same engine's outside a graph: for each call of the library, and each Triton kernel.
     serving_call_us: TimeOrZero
     triton_call_us: TimeOrZero

@@ -58,9 +58,29 @@ def test_a_fixed_layout_adds_the_overhead_to_each_step(run):
 def test_the_table_says_what_is_counted_and_what_is_left_out(run, tmp_path):
     status, text = run(f"{FIXED} --product a3 --plot plot.png")
     assert status == 0
-    for words in ("holds 2 chips", "leaves out the first token", "Left out: host", "Evidence"):
+    for words in ("holds 2 chips", "leaves out the first token", "graph mode", "Evidence"):
         assert words in text
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("load", ["--rate 50", "--concurrency 6"])
+@pytest.mark.parametrize("layout", ["", "--cards 2", "--disaggregate", "--cards 3 --disaggregate"])
+def test_each_load_works_with_and_without_a_fixed_layout(run, load, layout):
+    (plan,) = run(f"{SIZES} {load} {layout} --json")[1]["plans"]
+    assert plan["cards"] == {"": 1, "--cards 3 --disaggregate": 3}.get(layout, 2)
+    assert ("pools" in plan) == ("disaggregate" in layout)
+    assert plan["tpot_low_ms"] < plan["tpot_ms"] < plan["tpot_high_ms"]
+    rate = 50 if "rate" in load else 6e3 / (plan["ttft_mean_ms"] + 3 * plan["tpot_mean_ms"])
+    assert plan["tokens_per_s"] == pytest.approx(4 * rate)
+
+
+def test_the_page_holds_the_answer_and_a_name_stays_text(run, tmp_path):
+    (tmp_path / "<b>.json").write_text(json.dumps(CONFIG | {"max_position_embeddings": 8}))
+    assert run(f"{FIXED} --price 2 --tpot 99 --plot plan.html", "<b>.json")[0] == 0
+    page = (tmp_path / "plan.html").read_text()
+    for words in ("2 cards", "4.00 an hour", "context limit of 8", "How far to trust", "<img"):
+        assert words in page
+    assert "<b>" not in page
 
 
 def test_the_plot_draws_itself_in_a_notebook(run):
@@ -116,7 +136,13 @@ def test_a_job_takes_the_cards_that_keep_it_under_the_utilisation(run, tmp_path)
         (f"{SEARCH} --utilisation 0.5", "--utilisation"),
         (f"{SEARCH} --requests r.csv", "--prompt"),
         (f"{SEARCH} --plot plot.txt", "plot.txt"),
-        (f"{FIXED} --rate 1", "--rate"),
+        (f"{FIXED} --max-cards 4", "--max-cards"),
+        (f"{FIXED} --disaggregate", "--disaggregate"),
+        (f"{SEARCH} --concurrency 4", "--concurrency"),
+        (f"{SEARCH} --draft-tokens 2", "--acceptance"),
+        (f"{SEARCH} --host lazy", "--host"),
+        (f"{SEARCH} --prefix-hit 50", "--prefix-hit"),
+        (f"{SEARCH} --kv-cache w4a8", "--kv-cache"),
         (f"{FIXED} --tp 3", "tp 3"),
         (f"{FIXED} --cards 1", "cannot hold"),
     ],

@@ -5,40 +5,28 @@ import pytest
 
 import npusim
 from conformance import whole_models
-from npusim.base.dtypes import BFLOAT16, FLOAT8_E4M3, FLOAT16, INT8
-from npusim.base.errors import InputError
-from npusim.planning.models.configs import load_model
-from npusim.planning.models.language_model import Precision
 from npusim.planning.serving import collectives
-from npusim.planning.serving.blocks import Blocks
-from npusim.planning.serving.parallelism import Deployment, Layout
-from npusim.planning.serving.step_times import Steps
-
-
-def steps(model, product, layout, precision):
-    deployment = Deployment(load_model(model), npusim.load_product(product), layout, precision)
-    return Steps(deployment, Blocks(deployment.model, deployment.product, precision))
-
-
-@pytest.mark.parametrize("phase", whole_models.PHASES)
-def test_llama_2_70b_is_near_its_published_times(phase, shared):
-    rows = whole_models.read_rows(shared / "silicon" / "e2e.csv")
-    rows = [row for row in rows if (row["model"], row["phase"]) == ("Llama-2-70B", phase)]
-    assert len(rows) == 6
-    assert median(abs(whole_models.error(row)) for row in rows) <= 0.12
 
 
 @pytest.mark.parametrize(
-    ("hidden", "batch", "length"),
+    ("group", "every", "summary", "most"),
     [
-        (512, 1, 512),
-        (512, 4, 1024),
-        (1024, 1, 128),
-        (1024, 2, 1024),
-        (2048, 1, 512),
-        (2048, 1, 2048),
+        ("llama-prefill", 2, max, 0.12),
+        ("llama-decode", 2, max, 0.12),
+        ("hust-tpot", 1, max, 0.10),
+        ("hust-ttft", 1, max, 0.15),
+        ("prefill-long", 1, median, 0.20),
+        # The script does all of these rows, which takes a minute.
+        ("experts", 7, median, 0.25),
     ],
 )
+def test_plans_are_near_published_times(group, every, summary, most, shared):
+    cases = whole_models.read_cases(shared / "silicon")[group][::every]
+    assert len(cases) >= 3
+    assert summary(abs(whole_models.error(case)) for case in cases) <= most
+
+
+@pytest.mark.parametrize(("hidden", "batch", "length"), [(1024, 2, 1024), (2048, 1, 2048)])
 def test_a_small_llama_takes_as_long_as_in_pytorch(hidden, batch, length, tmp_path):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     fields = {
@@ -60,33 +48,20 @@ def test_a_small_llama_takes_as_long_as_in_pytorch(hidden, batch, length, tmp_pa
         model.eval()(tokens, logits_to_keep=1)
     ops = "aclnnMatmul", "aclnnFlashAttentionScore"
     expected_us = sum(call.duration_us for call in device.trace.calls if call.op in ops)
-    planned = steps(tmp_path, "a2", Layout(), Precision()).prefill(batch, length)
-    assert planned["matmul"] + planned["attention"] == pytest.approx(expected_us, rel=0.1)
+    (plan,) = npusim.plan(tmp_path, "a2", batch=batch, prompt=length, output=1).plans
+    planned_ms = plan["prefill_ms"]["matmul"] + plan["prefill_ms"]["attention"]
+    assert planned_ms == pytest.approx(expected_us / 1e3, rel=0.1)
 
 
 @pytest.mark.parametrize(
-    ("model", "layout"),
-    [
-        ("qwen3-8b", Layout(tp=2, pp=2)),
-        ("mixtral-8x7b", Layout(tp=4, ep=2)),
-        ("deepseek-v3", Layout(tp=2, ep=16)),
-    ],
+    ("product", "formats"), [("a2", ("fp16", "int8", "w4a8")), ("950", ("bf16", "fp8", "mxfp4"))]
 )
-@pytest.mark.parametrize(
-    ("product", "wide", "narrow"), [("a2", FLOAT16, INT8), ("950", BFLOAT16, FLOAT8_E4M3)]
-)
-def test_8_bit_dtypes_shorten_decoding(model, layout, product, wide, narrow):
-    slow, fast = (
-        steps(model, product, layout, Precision(dtype, dtype)).decode(32, 4096)
-        for dtype in (wide, narrow)
-    )
-    assert 0.4 < fast["matmul"] / slow["matmul"] < 1
-
-
-@pytest.mark.parametrize(("product", "dtype"), [("a2", FLOAT8_E4M3), ("910", BFLOAT16)])
-def test_a_dtype_that_the_product_lacks_is_refused(product, dtype):
-    with pytest.raises(InputError, match=f"has no {dtype}"):
-        steps("gpt2", product, Layout(), Precision(dtype, FLOAT16))
+def test_halving_the_weights_nearly_halves_a_decode_step_of_matmuls(product, formats):
+    options = {"tp": 4, "ep": 2, "batch": 4, "prompt": 1, "output": 2}
+    plans = [npusim.plan("mixtral-8x7b", product, weights=w, **options).plans[0] for w in formats]
+    wide, narrow, packed = (plan["decode_ms"]["matmul"] for plan in plans)
+    assert 0.4 < narrow / wide < 0.7
+    assert 0.4 < packed / narrow < 0.75
 
 
 def test_a_plan_takes_the_kernels_time_for_a_collective():

@@ -7,7 +7,8 @@ from npusim.base.dtypes import BFLOAT16, FLOAT16, INT8
 from npusim.base.errors import InputError
 from npusim.planning.models.architectures import ARCHITECTURES
 from npusim.planning.models.configs import load_model, preset_names
-from npusim.planning.models.language_model import Precision
+from npusim.planning.models.layers import Attention
+from npusim.planning.models.precision import Precision
 from npusim.planning.serving.parallelism import Deployment, Layout
 from npusim.product.names import CONFIGS
 
@@ -37,6 +38,17 @@ ODD = [
     ("deepseek_v3", {"q_lora_rank": None, "n_shared_experts": 2, "attention_bias": True}),
     ("deepseek_v3", {"first_k_dense_replace": 0, "v_head_dim": 48, "attention_bias": True}),
     ("deepseek_v3", {"first_k_dense_replace": 9, "head_dim": 64}),
+    ("deepseek_v32", {"index_n_heads": 3, "attention_bias": True, "num_key_value_heads": 6}),
+    ("glm_moe_dsa", {"index_topk_freq": 3, "num_key_value_heads": 6}),
+    ("glm4_moe", {"use_qk_norm": True, "attention_bias": True, "head_dim": 32}),
+    ("deepseek_v4", {"compress_ratios": [0, 4, 128, 4, 0, 128, 4], "hc_mult": 3, "o_groups": 2}),
+    ("qwen3_5_text", {"full_attention_interval": 3, "attention_bias": True}),
+    ("gpt_oss", {"attention_bias": False, "num_local_experts": 5}),
+    (
+        "gemma4_text",
+        {"num_hidden_layers": 12, "num_kv_shared_layers": 4, "use_double_wide_mlp": True},
+    ),
+    ("gemma4_text", {"attention_k_eq_v": True, "num_global_key_value_heads": 1}),
     ("gpt2", {"n_inner": 100, "n_positions": 77, "tie_word_embeddings": False}),
 ]
 
@@ -48,13 +60,29 @@ def write(folder, fields):
 
 def assert_agrees_with_transformers(model, fields):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    # These are other names for one language model. Qwen3-VL's text has no head of its own.
+    kinds = {"kimi_k2": "deepseek_v3", "qwen3_vl_text": "qwen3"}
+    fields = fields | {"model_type": kinds.get(fields["model_type"], fields["model_type"])}
+    is_headless = fields["model_type"] == "qwen3_vl_moe_text"
     config = transformers.AutoConfig.for_model(**fields)
     with torch.device("meta"):
-        reference = transformers.AutoModelForCausalLM.from_config(config)
-    assert model.parameters == sum(each.numel() for each in reference.parameters())
-    layers = transformers.DynamicCache(config=config).layers
-    windows = [layer.sliding_window for layer in layers if layer.is_sliding]
-    assert windows == [model.window] * model.windowed_layers
+        auto = transformers.AutoModel if is_headless else transformers.AutoModelForCausalLM
+        counted = sum(each.numel() for each in auto.from_config(config).parameters())
+    assert model.parameters == counted + is_headless * model.hidden * model.vocabulary
+    if all(isinstance(mixer, Attention) and mixer.kv_projections for mixer in model.mixers):
+        layers = transformers.DynamicCache(config=config).layers
+        windows = [layer.sliding_window if layer.is_sliding else 0 for layer in layers]
+        assert windows == [layer.mixer.window for layer in model.layers]
+
+
+def test_published_configs_agree_with_transformers(shared):
+    paths = sorted((shared / "models").glob("*.json"))
+    assert paths
+    for path in paths:
+        fields = json.loads(path.read_text())
+        text = fields.get("text_config", fields)
+        text = {key: text[key] for key in text.keys() - {"auto_map", "quantization_config"}}
+        assert_agrees_with_transformers(load_model(path), text)
 
 
 @pytest.mark.parametrize("name", preset_names())
@@ -84,6 +112,8 @@ def test_odd_variants_agree_with_transformers(kind, changes, tmp_path):
         ("Qwen3-30B-A3B", 30.5),
         ("MIXTRAL-8x7B", 46.7),
         ("deepseek-ai/DeepSeek-V3", 671),
+        ("openai/gpt-oss-120b", 116.8),
+        ("DeepSeek-V4-Flash", 284),
     ],
 )
 def test_published_names_give_published_sizes(name, billions):
@@ -100,7 +130,7 @@ def test_a_nested_text_config_is_the_model(tmp_path):
 def test_files_saved_on_windows(encoding, tmp_path):
     text = json.dumps({"model_type": "llama"} | SMALL, indent=2)
     (tmp_path / "config.json").write_text(text, encoding=encoding, newline="\r\n")
-    assert load_model(tmp_path).mlp_width == 200
+    assert load_model(tmp_path).layers[0].feed_forward.width == 200
 
 
 @pytest.mark.parametrize(
@@ -144,10 +174,32 @@ def test_an_unknown_name_lists_the_presets():
         ("llama-2-7b", FLOAT16, 32 * 2 * 32 * 128 * 2),
         ("gpt2", FLOAT16, 12 * 2 * 768 * 2),
         ("deepseek-v3", BFLOAT16, 61 * (512 + 64) * 2),
+        ("deepseek-v3.2", BFLOAT16, 61 * (512 + 64 + 128) * 2),
+        ("qwen3.5-27b", BFLOAT16, 16 * 2 * 4 * 256 * 2),
     ],
 )
 def test_kv_bytes_per_token(name, kv, size_bytes):
     assert load_model(name).kv_bytes_per_token(Precision(kv=kv)) == size_bytes
+
+
+@pytest.mark.parametrize(
+    ("name", "size_bytes"),
+    [
+        # Sliding layers keep their window, and full ones every token.
+        ("gpt-oss-20b", 12 * (128 + 4096) * 2 * 8 * 64 * 2),
+        ("gemma-4-26b-a4b", (25 * 1024 * 8 * 256 + 5 * 4096 * 2 * 512) * 2 * 2),
+        # Linear layers keep a float32 matrix for each head, and three tokens to convolve.
+        ("qwen3.5-27b", 4096 * 65536 + 48 * (48 * 128 * 128 * 4 + 3 * 10240 * 2)),
+        # A window in each layer; compressed keys, and the indexer's; the compressors' open groups.
+        (
+            "deepseek-v4-flash",
+            (43 * 128 * 512 + 21 * 1024 * (512 + 128) + 20 * 32 * 512) * 2
+            + (21 * 4 * 2 * (512 + 128) + 20 * 128 * 512) * 2 * 4,
+        ),
+    ],
+)
+def test_the_cache_of_4096_tokens(name, size_bytes):
+    assert deploy(name).sequence_kv_bytes(4096) == size_bytes
 
 
 def deploy(name, **layout):

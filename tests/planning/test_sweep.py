@@ -54,6 +54,21 @@ def read(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
+def test_a_model_is_planned_at_each_point_and_resumed(out, ran, tmp_path):
+    model, page = tmp_path / "m.json", tmp_path / "sweep.html"
+    model.write_text('{"model_type": "gpt2", "n_layer": 1, "n_embd": 64, "n_head": 1}')
+    flags = f"--prompt 8 --output 2 --vary rate=5,-1 --vary tpot=50,0.01 --price 2 --plot {page}"
+    for _ in range(2):
+        assert main(["sweep", str(model), *flags.split(), "-o", str(out)]) == 0
+    planned, late, refused, _ = read(out)
+    (plan,) = npusim.plan(model, prompt=8, output=2, rate=5, tpot=50).plans
+    assert (planned["cards"], float(planned["tpot_ms"])) == ("1", plan["tpot_ms"])
+    assert "times the target" in late["error"]
+    assert "--rate" in refused["error"]
+    assert len(ran) == 4 + 3
+    assert "How far to trust" in page.read_text()
+
+
 def test_rows_are_in_order_and_equal_single_runs(job, out):
     flags = ["--product", "a2", "--product", "950", "--vary", "vector.cores=8,0,16", "--jobs", "2"]
     assert main(["sweep", str(job), *flags, "--set", "hbm.bandwidth=1TB/s", "-o", str(out)]) == 0

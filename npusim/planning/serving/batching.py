@@ -48,6 +48,8 @@ class Server:
     lanes: int = 1
     # What a request with so long a prompt spends outside the steps, before its first token.
     delay_us: Callable[[int], float] = lambda prompt: 0.0
+    # The steps of other requests that are queued ahead of it, or hold up its first token.
+    lag_steps: float = 0
     # Whether requests come with their cache and their first token.
     is_prefilled: bool = False
 
@@ -210,6 +212,8 @@ class _Scheduler:
         if not sequence.generated:
             sequence.first_us = time_us
             waited_us = time_us - request.arrival_us + self._server.delay_us(request.prompt)
+            if (count := len(self._running)) and (lag := self._server.lag_steps):
+                waited_us += lag * self._server.step_us(count, self._context / count, _NO_PREFILLS)
             self._record(sequence, 0, waited_us)
         sequence.generated += 1
         steps = math.ceil((request.output - sequence.generated) / self._gain)

@@ -20,6 +20,9 @@ from npusim.planning.serving.step_times import Layers, Prefills, Steps
 _MOST_LANE_BATCH = 512
 # Near saturation a queue settles too slowly for any finite simulation to show it.
 MOST_UTILISATION = 0.95
+_ABOVE_THE_MEAN = 90
+# The steps in which the bound on the replicas is raised, and their number.
+_RATIO, _POWERS = 1.03, 256
 _LEAST_REQUESTS, _MOST_REQUESTS, _MOST_PREFILL_STEPS = 2000, 50_000, 100_000
 
 
@@ -141,27 +144,54 @@ class Candidate:
             safe = self._largest(lambda batch: self._cycle_us(batch) / self.load.output, safe)
         return list(dict.fromkeys((safe, self.most_batch)))
 
+    def prefill_share(self, rate_per_s: float) -> float:
+        """Of the time, at least: even if any number of prompts could share the steps of one."""
+        return -math.expm1(-rate_per_s * self._prefill_us(1, self.load.prompt) / 1e6)
+
+    def _is_too_slow(self, rate_per_s: float) -> bool:
+        """Whether the mean TPOT of a replica is above the target, at this Poisson rate.
+
+        By Little's law, meeting the target keeps so many sequences running. They get a token in
+        each decode step, but during a prefill only one for each of its chunks.
+        """
+        serving, prompt = self.deployment.serving, self.load.prompt
+        target_us = self.targets.tpot_ms * 1e3 * serving.tokens_per_step
+        running = min(self.most_batch, rate_per_s * self._decode_steps * target_us / 1e6)
+        decode_us, share = self._decode_us(max(1, int(running))), self.prefill_share(rate_per_s)
+        chunks = ceil_div(prompt - serving.cached(prompt), serving.chunk)
+        mixed_us = max(decode_us, self._prefill_us(1, prompt) / chunks)
+        return target_us * ((1 - share) / decode_us + share / mixed_us) < 1
+
     @cached_property
     def demand(self) -> float:
         """A lower bound on the replicas, in fractions of one."""
-        load, most, gain = self.load, self.most_batch, self.deployment.serving.tokens_per_step
+        load, most, targets = self.load, self.most_batch, self.targets
         # A trace may be too short to reach the steady state, and a low percentile lies below it.
-        is_steady = not load.requests and self.targets.percentile >= 50
-        quick = self._largest(lambda n: self._decode_us(n) / gain, most) if is_steady else most
-        request_us = self._prefill_us(most, load.prompt) / most
-        request_us += self._decode_steps * self._decode_us(quick) / quick
-        if load.users and self.targets.ttft_ms == math.inf:
+        is_bounded = not load.requests and targets.percentile >= _ABOVE_THE_MEAN
+        is_bounded &= self._decode_steps > 0 and targets.tpot_ms < math.inf
+        if load.users and targets.ttft_ms == math.inf:
             # Nothing else would keep the users from waiting for room without end.
             return load.users / most
         if load.users:
             # A user is either decoding, or within the TTFT target of being so.
-            waiting = self.targets.ttft_ms * 1e3 / request_us
-            return load.users / (quick + waiting) if is_steady else 0.0
-        saturated = load.rate_per_s / MOST_UTILISATION / max(map(self.capacity_per_s, self.batches))
-        return max(saturated, load.rate_per_s * request_us / 1e6)
+            gain = self.deployment.serving.tokens_per_step
+            quick = self._largest(lambda n: self._decode_us(n) / gain, most) if is_bounded else most
+            request_us = max(1.0, self._decode_steps * self._decode_us(quick) / quick)
+            waiting = targets.ttft_ms * 1e3 / request_us
+            return load.users / (quick + waiting) if is_bounded else 0.0
+        least = load.rate_per_s / MOST_UTILISATION / self.capacity_per_s(most)
+        if not is_bounded:
+            return least
+
+        def is_enough(power: int) -> bool:
+            return not self._is_too_slow(load.rate_per_s / least / _RATIO**power)
+
+        power = 0 if is_enough(0) else bisect_left(range(_POWERS), True, 1, key=is_enough) - 1
+        return float(least * _RATIO**power)
 
     def saturates(self, replicas: int, batch: int) -> bool:
-        return self.load.rate_per_s > MOST_UTILISATION * replicas * self.capacity_per_s(batch)
+        capacity_per_s = min(map(self.capacity_per_s, (batch, self.most_batch)))
+        return self.load.rate_per_s > MOST_UTILISATION * replicas * capacity_per_s
 
     def simulate(
         self,
@@ -183,6 +213,7 @@ class Candidate:
             deployment.serving,
             self._layout.lanes,
             cache(lambda prompt: slowness * self._delay_us(prompt)),
+            deployment.product.host.lag_steps * (deployment.serving.host != "none"),
             deployment.phases == "decode",
         )
         present = min(held, load.rate_per_s / replicas * self._cycle_us(held) / 1e6)

@@ -94,9 +94,7 @@ def _under_load(
     if needed_bytes(deployment, *load.longest, None) > deployment.product.hbm.size_bytes:
         return memory_shortfall(deployment, *load.longest)
     candidate, notes = Candidate(deployment, Layers.of(deployment), load, targets), []
-    limit = (
-        ceil_div(batch, replicas) if batch else max(candidate.batches, key=candidate.capacity_per_s)
-    )
+    limit = ceil_div(batch, replicas) if batch else candidate.most_batch
     trial = None if batch else candidate.trial(replicas)
     if not trial and candidate.saturates(replicas, limit):
         capacity_per_s = replicas * candidate.capacity_per_s(limit)

@@ -33,6 +33,7 @@ from npusim.planning.serving.plans import ServingPlan, Shortfall, counted, late,
 from npusim.planning.serving.step_times import Layers
 
 MOST_CARDS = 16384
+_TIGHT_SHARE = 0.8
 
 
 def search(
@@ -76,7 +77,7 @@ class _Search:
         for cards, other, own in others:
             runner_up = {"cards": cards, **other.deployment.layout._asdict(), "dp": own.replicas}
             runner_up |= own.at(self._targets.percentile)._asdict()
-        return replace(plan, facts=plan.facts | {"runner_up": runner_up})
+        return replace(plan, facts=plan.facts | {"runner_up": runner_up}, notes=_why(best, trial))
 
     def _push(
         self, layout: Layout, chips: float, test: Callable[[], None], busy: float = 0.0
@@ -167,6 +168,22 @@ class _Search:
         needs = f"With {deployment.layout}, this load takes at least {cards:,} cards"
         message = f"{needs}, and the limit is {most_cards:,}. {fits}"
         return Shortfall(base.product.name, "cards", message, cards, most_cards, deployment.layout)
+
+
+def _why(candidate: Candidate, trial: Trial) -> tuple[str, ...]:
+    """Where the time between tokens goes, if the cards are far from saturated because of it."""
+    deployment, load, target_ms = candidate.deployment, candidate.load, candidate.targets.tpot_ms
+    busy = load.rate_per_s / trial.replicas / candidate.capacity_per_s(candidate.most_batch)
+    is_tight = trial.at(candidate.targets.percentile).tpot_ms > _TIGHT_SHARE * target_ms
+    if not (is_tight and 0 < busy < 0.5 and deployment.phases == "both"):
+        return ()
+    share = candidate.prefill_share(load.rate_per_s / trial.replicas)
+    return (
+        f"On {deployment.product.name}, the TPOT target of {target_ms:g} ms keeps the cards at "
+        f"{busy:.0%} of their capacity. A request alone takes {candidate.alone.tpot_ms:.1f} ms a "
+        f"token, a step grows with its batch, and prefills hold decoding up for {share:.0%} of the "
+        "time. No layout does it with fewer cards; --draft-tokens or --disaggregate may.",
+    )
 
 
 def _limited_by(candidate: Candidate, trial: Trial) -> str:
