@@ -28,8 +28,8 @@ _KEYS = (1, 128, 512, 2048, 8192, 32768)
 _QUERY_ROWS = (1, 16, 128, 512)
 _EXPERTS = (1, 4, 16, 64)
 _EXPERT_ROWS = (1, 128, 512)
-_HEADS = (1, 8, 64)
-_PROMPT_TOKENS = (1, 128, 512, 2048, 4096)
+_HEADS = (1, 2, 8, 64)
+_PROMPT_TOKENS = (1, 128, 256, 512, 1024, 2048, 4096)
 _MOST_KEPT = 8
 
 _P = ParamSpec("_P")
@@ -40,7 +40,7 @@ _Timed = Callable[Concatenate["KernelTimes", _P], Cost]
 def _timed(*axes: Sequence[int], squared: int = -1) -> Callable[[_Method[_P]], _Timed[_P]]:
     """Gives the cost of a method's calls. Its first arguments lie on `axes`.
 
-    Along the axis that is `squared`, it is the time for each unit that grows linearly.
+    Along the axis that is `squared`, the time for each unit grows linearly over the last knots.
     """
 
     def decorate(method: Callable[..., None]) -> Any:
@@ -58,7 +58,7 @@ def _timed(*axes: Sequence[int], squared: int = -1) -> Callable[[_Method[_P]], _
                 ends = knots[above - 1 : above + 1]
                 low, high = (timed(self, *sizes[:axis], n, *sizes[axis + 1 :]) for n in ends)
                 share = (size - ends[0]) / (ends[1] - ends[0])
-                if axis == squared and ends[0] > 1:
+                if axis == squared and ends[0] >= knots[-3]:
                     issue_us, low, high = high[ISSUE], low * size / ends[0], high * size / ends[1]
                     low[ISSUE] = high[ISSUE] = issue_us
                 cost: Cost = low + (high - low) * share

@@ -7,6 +7,7 @@ any wait for room there. So each pool is planned by itself.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _joined(prefill: ServingPlan, decode: ServingPlan, load: Load) -> ServingPla
         ]
 
     steps = Steps(prefill.deployment, Layers.of(prefill.deployment))
-    facts = decode.facts | {
+    facts: dict[str, Any] = decode.facts | {
         "chips_used": sum(each.replicas * each.deployment.layout.chips for each in pools.values()),
         "capacity_per_s": min(each.facts["capacity_per_s"] for each in pools.values()),
         "transfer_ms": steps.transfer_us(load.prompt) / 1e3,

@@ -111,7 +111,7 @@ class Steps:
         serving, host = self.deployment.serving, self.deployment.product.host
         if serving.host == "none":
             return serving.overhead * 1e3
-        # Linear attention's prefill waits for the device, so its launches overlap only its own work.
+        # A linear layer's prefill waits for the device, so its launches overlap only its own work.
         launches_us = self._triton_kernels * host.triton_call_us * bool(prefilled)
         late_us = max(0.0, launches_us - float(cost[TRITON]))
         if serving.host == "eager" or (prefilled and prefilled + decoded > _MOST_CAPTURED_TOKENS):

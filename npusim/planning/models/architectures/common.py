@@ -1,5 +1,6 @@
 """What most configs have in common."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -66,7 +67,7 @@ class Architecture(BaseModel):
             raise InputError(f"{kv_heads} must divide num_attention_heads ({heads})")
         return found
 
-    def listed(self, key: str, values: list[_T] | None, index: int, usual: _T) -> _T:
+    def listed(self, key: str, values: Sequence[_T] | None, index: int, usual: _T) -> _T:
         """A layer's entry in a list that the config may lack. Draft layers may follow in it."""
         if values is None:
             return usual
