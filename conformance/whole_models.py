@@ -8,6 +8,7 @@ FOLDER holds e2e.csv and serving.csv. Each row becomes the options of `npusim pl
 import argparse
 import csv
 import re
+import sys
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,14 @@ PRESETS = {
     "deepseek-v3.2-exp": "deepseek-v3.2",
     "qwen2.5-14b-instruct": "qwen2.5-14b",
     "qwen3.6-27b-w8a8": "qwen3.5-27b",
+}
+
+TARGETS = {
+    **dict.fromkeys(("llama-prefill", "llama-decode"), (max, 0.12)),
+    "hust-tpot": (max, 0.10),
+    "hust-ttft": (max, 0.15),
+    "prefill-long": (median, 0.20),
+    "experts": (median, 0.25),
 }
 
 
@@ -121,21 +130,23 @@ def main():
     parser.add_argument("groups", nargs="*")
     parser.add_argument("--set", action="append", default=[], help="a field of every product")
     arguments = parser.parse_args()
+    missed = []
     for group, cases in read_cases(arguments.folder).items():
         if arguments.groups and group not in arguments.groups:
             continue
         sizes = []
         for case in cases:
             found = error(case, tuple(arguments.set))
-            flags = " ".join(
-                f"{name}={value:.6}" for name, value in ((n, str(v)) for n, v in case.options)
-            )
+            flags = " ".join(f"{name}={value}" for name, value in case.options)
             result = "no plan" if found is None else f"{found:+.1%}"
             print(f"{case.model} on {case.product}, {flags}: {case.measured_ms:g} ms, {result}")
             # A row without a plan counts as wholly wrong.
             sizes.append(1.0 if found is None else abs(found))
         print(f"{group}: {len(sizes)} rows, median {median(sizes):.1%}, worst {max(sizes):.1%}\n")
+        if group in TARGETS and TARGETS[group][0](sizes) > TARGETS[group][1]:
+            missed.append(group)
+    return f"Missed: {', '.join(missed)}" if missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -89,7 +89,7 @@ collectives:
   spread: 1.6
 host: {dispatch: 6.7 us, model_dispatch: 25 us, kernel: 5.8 us, graph: 15 us, spread: 2.0,
        step: 3 ms, online_step: 4.5 ms, sequence: 20 us, request: 14 ms, lag_steps: 2,
-       serving_call: 56 us, triton_call: 570 us, plan_spread: 1.35}
+       serving_call: 56 us, triton_call: 570 us, plan_spread: 1.3}
 marks:
   - assumed: rounded from the fit to an Atlas A3, whose links differ
     keys: [collectives]

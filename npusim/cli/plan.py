@@ -96,7 +96,10 @@ def execute(arguments: Namespace) -> int:
         if len(products) > 1 and not arguments.json:
             print_message(headline(entry))
 
-    asked: dict[str, Any] = question_of(arguments) | {"overrides": arguments.overrides, "on_plan": show}
+    asked: dict[str, Any] = question_of(arguments) | {
+        "overrides": arguments.overrides,
+        "on_plan": show,
+    }
     products = arguments.products or [DEFAULT_PRODUCT]
     if arguments.plot is not None:
         _check_plot(arguments.plot, arguments.model)

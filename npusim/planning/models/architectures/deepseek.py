@@ -94,14 +94,16 @@ class Glm4Moe(_Routed):
     num_hidden_layers: Layers = 46
     num_attention_heads: Size = 96
     num_key_value_heads: Size | None = 8
-    head_dim: Size | None = 128
     first_k_dense_replace: Count = 1
     n_routed_experts: Size = either(128, "num_local_experts", "n_routed_experts")
     moe_intermediate_size: Size = 1408
     use_qk_norm: bool = False
 
     def mixer(self, index: int) -> Mixer:
-        plain = self.attention(qkv_bias=self.attention_bias)
+        head_dim = self.head_dim or max(1, self.hidden_size // self.num_attention_heads)
+        plain = self.model_copy(update={"head_dim": head_dim}).attention(
+            qkv_bias=self.attention_bias
+        )
         return replace(plain, norm_weights=2 * plain.head_dim * self.use_qk_norm)
 
 
@@ -110,6 +112,7 @@ class DeepSeekV4(_Routed):
     num_attention_heads: Size = 64
     head_dim: Size = 512
     first_k_dense_replace: Count = 0
+    moe_intermediate_size: Size = either(2048, "moe_intermediate_size", "intermediate_size")
     num_experts_per_tok: Size = 6
     q_lora_rank: Size = 1024
     qk_rope_head_dim: Size = 64
