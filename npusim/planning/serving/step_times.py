@@ -90,7 +90,10 @@ class Steps:
             if own:
                 cost = cost + blocks.decode(layout.tp, own, queries, context)
             for (past, new), count in Counter(pieces).items() if pieces else ():
-                cost = cost + blocks.prefill(layout.tp, count, *map(self._rounded, (past, new)))
+                start, end = self._rounded(past), self._rounded(past + new)
+                cost = cost + blocks.prefill(
+                    layout.tp, count, min(start, end - 1), max(1, end - start)
+                )
             return cost
 
         cost = passed(self._layers.main, queries, queries, prefills.pieces)
