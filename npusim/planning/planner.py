@@ -7,6 +7,7 @@ from typing import Any
 
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
+from npusim.base.tensor import ceil_div
 from npusim.planning import assumptions, jobs
 from npusim.planning.answer import Answer, Entry
 from npusim.planning.models.configs import load_model
@@ -24,6 +25,7 @@ from npusim.product import Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
 
 DEFAULT_UTILISATION = 0.7
+_MOST_CHUNKS = 2048
 
 # Gets the number of products done, and what is being tried.
 Progress = Callable[[int, str], None]
@@ -148,6 +150,11 @@ def _for_model(
     model: Model, products: list[Product], question: Question, progress: Progress, on_plan: OnPlan
 ) -> Answer:
     load = load_of(question)
+    if question.disaggregate and load.mean_output == 1:
+        raise InputError("leave out --disaggregate: with one output token, nothing is decoded")
+    if (least := ceil_div(load.longest[0], _MOST_CHUNKS)) > question.serving.chunk:
+        cause = f"a prompt may have at most {_MOST_CHUNKS:,} chunks"
+        raise InputError(f"{cause}; give a --chunk of at least {least:,}")
     answer = outline(model, products, question, load)
     for done, product in enumerate(products):
         progress(done, product.name)

@@ -20,7 +20,7 @@ _MOST_COUNT = 1_000_000
 _WHOLE = {
     **dict.fromkeys(("prompt", "output"), (1, MOST_TOKENS)),
     **dict.fromkeys(("max_cards", "cards", "tp", "pp", "ep", "batch"), (1, _MOST_COUNT)),
-    "concurrency": (1, _MOST_COUNT),
+    "concurrency": (1, 100_000),
     "chunk": (16, MOST_TOKENS),
     "draft_tokens": (0, 64),
     "seed": (0, 2**63),

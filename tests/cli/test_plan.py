@@ -140,6 +140,8 @@ def test_a_job_takes_the_cards_that_keep_it_under_the_utilisation(run, tmp_path)
         (f"{FIXED} --disaggregate", "--disaggregate"),
         (f"{SEARCH} --concurrency 4", "--concurrency"),
         (f"{SEARCH} --draft-tokens 2", "--acceptance"),
+        (f"{SEARCH} --output 1 --disaggregate", "--disaggregate"),
+        (f"{SEARCH} --prompt 100000 --chunk 16", "--chunk of at least 49"),
         (f"{SEARCH} --host lazy", "--host"),
         (f"{SEARCH} --prefix-hit 50", "--prefix-hit"),
         (f"{SEARCH} --kv-cache w4a8", "--kv-cache"),
