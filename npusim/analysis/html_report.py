@@ -30,7 +30,7 @@ _BASES = {
     "carried": "Not estimated: it keeps its time from a profile or from an earlier trace.",
 }
 # The policy forbids every request, and the empty icon keeps a browser from asking for one.
-_HEAD = """<!DOCTYPE html>
+HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -64,7 +64,7 @@ def write_report(trace: Trace, path: PathLike, top: int = 3) -> None:
     if trace.queued:
         body = [*_answer(trace, view, top), *_times(trace, view), *_explanations(trace, view, top)]
     parts = [
-        f"{_HEAD}\n<title>{title}</title>\n<h1>{title}</h1>",
+        f"{HEAD}\n<title>{title}</title>\n<h1>{title}</h1>",
         *body,
         *_plots(trace),
         *_hazards(trace),

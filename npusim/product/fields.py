@@ -190,6 +190,19 @@ class Host(Section):
     kernel_us: TimeOrZero
     graph_us: TimeOrZero
     spread: Spread
+    # A serving engine's, for each step. Under a load it spends more: for each step, for each
+    # sequence in a step, and for each request.
+    step_us: TimeOrZero
+    online_step_us: TimeOrZero
+    sequence_us: TimeOrZero
+    request_us: TimeOrZero
+    # It queues steps ahead, so a busy server takes a request, and answers it, so many steps late.
+    lag_steps: Cycles
+    # The same engine's outside a graph: for each call of the library, and each Triton kernel.
+    serving_call_us: TimeOrZero
+    triton_call_us: TimeOrZero
+    # Four in five measured steps of whole models lie within this factor of the planned time.
+    plan_spread: Spread
 
 
 class Library(Section):
