@@ -252,13 +252,14 @@ class Device:
         `written` has the origins of the outputs that it writes, once it has run. None means all.
         """
         with self.lock:
-            run = self.engine.run(program, not self.timing_only, moves)
+            run = self.engine.run(program, not (self.timing_only or program.has_host_values), moves)
             reads, writes = (
                 [shifted(tensor, {tensor.origin: 0, **moves}) for tensor in tensors]
                 for tensors in (program.inputs, program.outputs)
             )
             writes = [tensor for tensor in writes if written is None or tensor.origin in written]
             plan = Plan(self.product, self.memory.allocate, self.memory.allocate, notes=[*notes])
+            plan.values = "host" if program.has_host_values else "schedule"
             return self.record(program.name, plan, (run,), None, "", source, reads, writes)
 
     @locked

@@ -100,7 +100,7 @@ class HazardChecker:
     ) -> None:
         history = local
         if view.space is Space.GM:
-            if not write and view.origin in self._read_only:
+            if self._program.has_host_values or (not write and view.origin in self._read_only):
                 return
             history = self._gm
         neighbours = self._neighbours.get(view) or self._register(view, access)

@@ -107,6 +107,9 @@ class Program:
     loose_pipes: Collection[str] = ()
     # Tiles that a user placed, for advice on tuning. The streams may add to it as they are read.
     tile_groups: Collection[TileGroup] = ()
+    # The streams give timing alone, and their addresses in GM may be samples. The front end
+    # supplies the values, and looks for races in GM.
+    has_host_values: bool = False
 
     @cached_property
     def block_dim(self) -> int:
