@@ -2,6 +2,7 @@
 version: 2
 extends: a2.yaml
 architecture: DAV_1001
+languages: []
 vector: {dtypes: [float32, float16, int8, uint8, int16, int32, int64, bool]}
 cube: {has_float32: false}
 library:
@@ -20,6 +21,6 @@ library:
   fuses_attention: false
 marks:
   - published: the host code of hicann/ops-math, hicann/ops-nn and hicann/ascend-transformer-boost
-    keys: [architecture, vector, library]
+    keys: [architecture, languages, vector, library]
   - published: the host code of Ascend/op-plugin and Ascend/pytorch
     keys: [cube.has_float32, library.fuses_attention]

@@ -2,7 +2,7 @@
 version: 2
 extends: a2.yaml
 architecture: DAV_3510
-languages: [pypto_pro]
+languages: [pypto_pro, triton]
 cube: {scaled_dtypes: [float32, float16, bfloat16, int8, uint8, float8_e4m3fn, float8_e5m2]}
 library:
   arguments: "950"

@@ -1,7 +1,7 @@
 # What an Atlas A2 and its op library can do. A product takes these fields by naming the family.
 version: 2
 architecture: DAV_2201
-languages: []
+languages: [triton]
 vector: {dtypes: [float32, float16, bfloat16, int8, uint8, int16, int32, int64, bool]}
 aicpu: {dtypes: [float64, complex64, complex128]}
 cube: {scaled_dtypes: [float16, int8]}

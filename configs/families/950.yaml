@@ -83,7 +83,10 @@ dma:
 transfers: {line: 32 B}
 l2: {size: 128 MiB, usable: 1.0, bandwidth: 5.2 TB/s}
 launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
-classes: {user: {spread: 1.25}, generic: {spread: 3.0}}
+classes:
+  user: {spread: 1.25}
+  generic: {spread: 3.0}
+  triton: {prologue_cycles: 1220, scalar_setup_cycles: 540, code: 1760 B, spread: 2.0}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:

@@ -26,5 +26,6 @@ MAX_DEVICES = 64
 MAX_ALIKE_RANKS = 1024
 # Per kernel, counting only the instructions that the engine really steps through.
 MAX_INSTRUCTIONS = 20_000_000
+MAX_TRITON_INSTANCES = 1 << 24
 MAX_MODEL_LAYERS = 10_000
 MAX_MODEL_DIMENSION = 1 << 24

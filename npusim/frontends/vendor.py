@@ -29,6 +29,8 @@ _HOMES = {
 _VENDOR_NAMES = {home: name for name, home in _HOMES.items()}
 _VENDOR_NAMES |= dict.fromkeys(("torch.npu", "npusim.frontends.pytorch.npu"), "torch.npu")
 _TRANSFORMERS = "transformers.modeling_utils"
+# The packages that load as they are, and are then adapted.
+_ADAPTED = ("torch", _TRANSFORMERS, "triton")
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 
@@ -54,7 +56,7 @@ def install(
         stand_in_reads.allow(card)
     if not is_installed():
         sys.meta_path.insert(0, _Finder())
-    for name in ("torch", _TRANSFORMERS):
+    for name in _ADAPTED:
         if module := sys.modules.get(name):
             _adapt(module)
     return device
@@ -67,12 +69,15 @@ def is_installed() -> bool:
 def child_environment(product: str, **options: Any) -> dict[str, str]:
     """The variables that make each Python child process call `install` with these arguments."""
     options["product"] = os.path.abspath(product) if os.path.isfile(product) else product
-    setup = {"modules": ["torch", "pypto", *_HOMES], "options": options}
+    setup = {"modules": ["torch", "triton", "pypto", *_HOMES], "options": options}
     folders = str(Path(__file__).with_name("child_site")), os.environ.get("PYTHONPATH")
     return {"NPUSIM_CHILD": json.dumps(setup), "PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 def _adapt(module: ModuleType) -> None:
+    if module.__name__ == "triton":
+        importlib.import_module("npusim.frontends.triton").activate()
+        return
     importlib.import_module("npusim.frontends.pytorch").activate()
     if module.__name__ == _TRANSFORMERS:
         importlib.import_module("npusim.frontends.pytorch.host_weights").adapt_transformers(module)
@@ -82,7 +87,7 @@ class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name in ("torch", _TRANSFORMERS):
+        if name in _ADAPTED:
             return self._find_adapted(name, path)
         top, dot, rest = name.partition(".")
         if top in ("pypto", "pypto_pro") and (spec := _listed_spec(name)):

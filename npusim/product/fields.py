@@ -237,6 +237,8 @@ class KernelConstants(Section):
     # On the vector instructions (or a pure cube kernel's matmuls), and on the scalar work.
     instruction_scale: Positive | None = None
     scalar_scale: Positive | None = None
+    # Of a Triton kernel: what an instance pays once for each float op on a scalar.
+    scalar_setup_cycles: Cycles | None = None
     # Four in five measured times lie within this factor of the simulated one.
     spread: Spread | None = None
     # Format version 1 had this in place of the prologue and the code: the fetch on all the cores.
@@ -251,6 +253,7 @@ class Constants(NamedTuple):
     instruction_scale: float = 1.0
     scalar_scale: float = 1.0
     spread: float = 2.0
+    scalar_setup_cycles: float = 0.0
 
 
 class Mark(Section):
