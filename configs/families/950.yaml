@@ -86,7 +86,7 @@ launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes:
   user: {spread: 1.25}
   generic: {spread: 3.0}
-  triton: {prologue_cycles: 1220, scalar_setup_cycles: 540, code: 1760 B, spread: 2.0}
+  triton: {prologue_cycles: 1220, scalar_setup_cycles: 540, spread: 2.0}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:

@@ -336,7 +336,7 @@ class Product(Section):
     def constants(self, kernel: str, kernel_class: str, unit: str = "vector") -> Constants:
         """A user's kernel and a generic op start up as an elementwise kernel does."""
         found: dict[str, Any] = {}
-        if kernel_class in ("user", "generic"):
+        if kernel_class in ("user", "generic", "triton"):
             start = self.constants("", "elementwise")
             found = {"prologue_cycles": start.prologue_cycles, "code_bytes": start.code_bytes}
         # A class's scales tell of its vector cores, and say nothing of the cube.

@@ -94,6 +94,11 @@ class Stream:
             self._ids[device] = DEFAULT_STREAM if is_default else device.timeline.new_stream()
         return self._ids[device]
 
+    @property
+    def npu_stream(self) -> int:
+        """The runtime's handle, which scripts pass on to the kernels that they launch."""
+        return self.stream_id
+
     def __enter__(self) -> Self:
         """Its card becomes the current one too."""
         _thread.outer.append((current_device().index, current_stream(self.device)))

@@ -102,7 +102,7 @@ def _adapted() -> dict[str, Callable[..., Any]]:
             running.pads = True
 
     def precise_dot(*args: Any, **kwargs: Any) -> Any:
-        running.uses_hf32 = unwrapped(kwargs.get("input_precision")) in ("hf32", "tf32")
+        running.uses_hf32 = unwrapped(kwargs.pop("input_precision", None)) in ("hf32", "tf32")
         return dot(*args, **kwargs)
 
     def saturating_cast(
@@ -150,15 +150,15 @@ def install() -> None:
         "atomic_cas": _atomic_cas,
         "arange": _arange,
         "cdiv": _cdiv,
+        "assume": extension.compile_hint,
         "range": control.loop,
         "static_range": control.static_range,
         "static_print": control.builtin_print,
     }
     for name, function in replaced.items():
         setattr(tl, name, function)
-        for module in (tl.core, tl.math):
-            if hasattr(module, name):
-                setattr(module, name, function)
+        if hasattr(tl.math, name):
+            setattr(tl.math, name, function)
         for method in (name, "to") if name == "cast" else (name,):
             if hasattr(tl.tensor, method):
                 setattr(tl.tensor, method, lambda *args, _f=function, **kwargs: _f(*args, **kwargs))

@@ -219,10 +219,7 @@ def _adapt_builder(builder: Any) -> None:
     handle_class.tag = Tag()
     handle_class.clone = lambda self: _handle(self.data.copy(), self.dtype, self.tag)
     interpreter._get_np_dtype = numpy_dtype
-    precisions = ("ieee", "hf32", "tf32", "tf32x3")
-    builder.options = dataclasses.replace(
-        builder.options, sanitize_overflow=False, allowed_dot_input_precisions=precisions
-    )
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     builder.codegen_fns["min_dot_size"] = lambda *_: (1, 1, 1)
 
     def recorded(name: str, method: Callable[..., Any], is_elementwise: bool) -> Callable[..., Any]:
@@ -261,7 +258,7 @@ def _adapt_builder(builder: Any) -> None:
             setattr(builder, name, viewing(original, retag))
     builder.create_get_program_id = lambda axis: scalar(builder.grid_idx[axis], tl.int32).handle
     builder.create_get_num_programs = lambda axis: scalar(builder.grid_dim[axis], tl.int32).handle
-    for name in ("create_print", "create_assert", "create_assume"):
+    for name in ("create_print", "create_assert"):
         setattr(builder, name, partial(_if_values_are_real, getattr(builder, name)))
     for name in ("BlockPointerHandle", "TensorDescHandle"):
         if kind := getattr(interpreter, name, None):
