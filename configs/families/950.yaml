@@ -86,7 +86,7 @@ launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes:
   user: {spread: 1.25}
   generic: {spread: 3.0}
-  triton: {prologue_cycles: 1220, scalar_setup_cycles: 540, spread: 2.0}
+  triton: {prologue_cycles: 1180, scalar_setup_cycles: 430, spread: 2.0}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
@@ -137,3 +137,5 @@ marks:
        launch, classes, aicpu, interconnect]
   - assumed: borrowed from the Atlas A2
     keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]
+  - assumed: borrowed from the Atlas A2, as no Triton kernel was measured on a 950
+    keys: [classes.triton]

@@ -87,7 +87,7 @@ launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes:
   user: {spread: 1.25}
   generic: {spread: 3.0}
-  triton: {prologue_cycles: 1220, scalar_setup_cycles: 540, spread: 1.5}
+  triton: {prologue_cycles: 1180, scalar_setup_cycles: 430, spread: 1.5}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
@@ -138,3 +138,5 @@ marks:
     keys: [hbm.first_miss]
   - fitted: the scalar times of small loops in shane-kshongmo/vTriton, and of Add in a Qwen3 profile
     keys: [scalar.issue_cycles, scalar.transfer_cycles, scalar.flag_cycles, scalar.loop_cycles]
+  - fitted: the durations and scalar times of three Triton kernels of shane-kshongmo/vTriton
+    keys: [classes.triton.prologue_cycles, classes.triton.scalar_setup_cycles]

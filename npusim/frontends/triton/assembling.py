@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -16,10 +15,10 @@ from npusim.frontends.triton.placing import Placement
 from npusim.frontends.triton.recording import Instance
 from npusim.frontends.triton.streams import Batch, Core, Layout
 from npusim.frontends.triton.tasks import Schedule, Task, Turns
-from npusim.frontends.triton.vector_steps import scalar_step
 from npusim.product import Product
-from npusim.program import Compute, Program, Stream, group_blocks
-from npusim.program.pipes import CUBE_S, S
+from npusim.program import Program, Stream, group_blocks
+
+_PHASES, _LEAST_DRIFTING = 4, 4
 
 
 def _rough_cycles(task: Task, product: Product) -> float:
@@ -58,6 +57,27 @@ def _share_out(kinds: Array, weights: Sequence[float], cores: int) -> list[list[
     return shares
 
 
+def _batches(share: list[tuple[int, Array]], prologue: float | None, phase: int) -> list[Batch]:
+    """The engine runs the prologue of a core's first instance.
+
+    Real cores drift apart, where simulated ones would all load at once, every time. So a core moves
+    part of one prologue to its last instance, or from it, which leaves the sum as it is.
+    """
+    (kind, first), *rest = share
+    batches = [Batch(kind, first[:1], None), Batch(kind, first[1:], prologue)]
+    batches += [Batch(*each, prologue) for each in rest]
+    longest = max(range(len(batches)), key=lambda index: len(batches[index].instances))
+    kind, instances, _ = batches[longest]
+    if prologue and len(instances) >= _LEAST_DRIFTING:
+        early = round(prologue) * 2 * phase // (_PHASES - 1)
+        batches[longest : longest + 1] = [
+            Batch(kind, instances[:1], early),
+            Batch(kind, instances[1:-1], prologue),
+            Batch(kind, instances[-1:], 2 * round(prologue) - early),
+        ]
+    return batches
+
+
 @contextmanager
 def assembled(
     name: str,
@@ -77,30 +97,27 @@ def assembled(
     kinds[list(instances)] = [instance.kind for instance in instances.values()]
     cores = min(len(stands_for), product.blocks(layout.unit))
     shares = _share_out(kinds[stands_for], weights, cores)
-    steps = (scalar_step(prologue_cycles / product.scalar.element_cycles),)
-    pipe = S if layout.unit == "vector" else CUBE_S
-    prologue = None if is_one_loop else Compute("prologue", lambda: None, (), (), steps, pipe)
+    values = None if is_one_loop else prologue_cycles / product.scalar.element_cycles
+    batches = [_batches(share, values, core % _PHASES) for core, share in enumerate(shares)]
     views = [operand.view for operand in memory.operands]
     size_bytes = layout.workspace_bytes
     workspace = device.empty((cores, size_bytes), UINT8) if size_bytes else None
 
-    def addresses(members: Array, index: int) -> Array:
-        model = instances[int(stands_for[members[index]])]
-        own = instances.get(int(members[index]), model)
+    def addresses(instance: int) -> Array:
+        model = instances[int(stands_for[instance])]
+        own = instances.get(instance, model)
         return own.addresses if own.kind == model.kind else model.addresses
 
     def stream(block: int) -> Stream:
-        batches = [Batch(kind, len(each), partial(addresses, each)) for kind, each in shares[block]]
-        return Core(layout, views, workspace and workspace.select(0, block)).stream(
-            batches, prologue
-        )
+        own_workspace = workspace and workspace.select(0, block)
+        return Core(layout, views, own_workspace, addresses).stream(batches[block])
 
     def reached(is_written: bool) -> list[Tensor]:
         own = [o.view for o in memory.operands if (o.is_written if is_written else o.is_read)]
         moved = [views[index] for index in sorted(layout.written if is_written else layout.read)]
         return [*dict.fromkeys(own + moved), *([workspace] if workspace and is_written else [])]
 
-    signatures = tuple(tuple((kind, len(each)) for kind, each in share) for share in shares)
+    signatures = tuple(tuple((kind, len(each), n) for kind, each, n in own) for own in batches)
     try:
         yield Program(
             name,
@@ -109,7 +126,7 @@ def assembled(
             reached(is_written=False),
             reached(is_written=True),
             layout.buffers,
-            key=(tuple(lowering.tasks), tuple(lowering.schedules), signatures, is_one_loop),
+            key=(tuple(lowering.tasks), tuple(lowering.schedules), signatures),
             tiles=len(stands_for),
             kernel="Triton",
             kernel_class=KERNEL_CLASS,

@@ -69,7 +69,7 @@ def _atomic_cas(pointer: Any, cmp: Any, val: Any, sem: Any = None, scope: Any = 
     )
 
 
-def _arange(start: Any, end: Any) -> Any:
+def _arange(start: Any, end: Any, **unused: Any) -> Any:
     start, end = unwrapped(start), unwrapped(end)
     if not (isinstance(start, int) and isinstance(end, int)):
         raise ValueError("arange's arguments must be of type tl.constexpr")
@@ -162,7 +162,7 @@ def install() -> None:
         for method in (name, "to") if name == "cast" else (name,):
             if hasattr(tl.tensor, method):
                 setattr(tl.tensor, method, lambda *args, _f=function, **kwargs: _f(*args, **kwargs))
-    tl.math.tanh, tl.math.cdiv = functions["tanh"], _cdiv
+    tl.math.tanh, tl.math.cdiv, tl.core.arange = functions["tanh"], _cdiv, _arange
     functions |= {name: getattr(tl.math, name) for name in ("abs", "fma", "fdiv", "umulhi")}
     functions |= {"flip": extension.flip, "float_as_int": lambda x: x.to(tl.int32, bitcast=True)}
     for package in ("extra.cann", "extra.ascend", "extra"):

@@ -260,7 +260,8 @@ class Lowering:
                 return
             if not value.shape and op.value not in self._held:
                 # The vendor's compiler makes float arithmetic on a scalar a vector op of its own.
-                self._scalar("set-up", self._setup_cycles / self._product.scalar.element_cycles)
+                values = self._setup_cycles / self._product.scalar.element_cycles
+                self._scalar("set-up", values, reads)
             inputs, elements = [self.values[n] for n in numbers], self._elements(op.value)
             steps = vector_steps.elementwise_steps(value, inputs, elements, vector)
             for number, each in zip(numbers, inputs, strict=True):

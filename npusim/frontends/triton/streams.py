@@ -12,8 +12,9 @@ from npusim.frontends.triton.lowering import Lowering
 from npusim.frontends.triton.placing import Placement
 from npusim.frontends.triton.recording import Access
 from npusim.frontends.triton.tasks import Home, Schedule, Task, Tile, Turns
+from npusim.frontends.triton.vector_steps import scalar_step
 from npusim.program import Buffer, Compute, Copy, Loop, Matmul, SetFlag, Stream, WaitFlag, Work
-from npusim.program.pipes import CUBE_CORE, Pipe
+from npusim.program.pipes import CUBE_CORE, CUBE_S, Pipe, S
 from npusim.program.programs import Unit
 
 
@@ -30,11 +31,15 @@ class _Region(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Instances of one kind that a core runs in a row, and the addresses of each."""
+    """Instances of one kind that a core runs in a row.
+
+    Each waits for the one before and runs a prologue, counted in values of the scalar unit. With
+    None it does neither.
+    """
 
     kind: int
-    instances: int
-    addresses: Callable[[int], Array]
+    instances: Array
+    prologue_values: float | None
 
 
 def _no_values(*_: object) -> None:
@@ -121,8 +126,13 @@ class Core:
     """One reading of a block's stream. Syncs follow from what was issued, whatever is skipped."""
 
     def __init__(
-        self, layout: Layout, operands: Sequence[Tensor], workspace: Tensor | None
+        self,
+        layout: Layout,
+        operands: Sequence[Tensor],
+        workspace: Tensor | None,
+        addresses: Callable[[int], Array],
     ) -> None:
+        self._addresses = addresses
         self._layout, self._operands, self._workspace = layout, operands, workspace
         self._copies: Counter[Home] = Counter()
         self._serials = count(1)
@@ -135,22 +145,20 @@ class Core:
             Hashable, tuple[Work, tuple[tuple[bool, _Region], ...], list[Pipe]]
         ] = {}
 
-    def stream(self, batches: Sequence[Batch], prologue: Compute | None) -> Stream:
-        """The engine runs the first instance's prologue. Without one, the instances overlap."""
-
-        def instance(batch: Batch, first: int, index: int) -> Stream:
-            if prologue and first + index + (batch is not batches[0]):
-                for pipe in self._busy:
-                    flag = next(self._serials)
-                    yield from (SetFlag(pipe, flag), WaitFlag(prologue.pipe, flag))
-                yield prologue
-            schedule = self._layout.lowering.schedules[batch.kind]
-            yield from self._run(schedule, batch.addresses(first + index), 0)
-
+    def stream(self, batches: Sequence[Batch]) -> Stream:
         for batch in batches:
-            if first := int(batch is batches[0]):
-                yield from instance(batch, 0, 0)
-            yield Loop(batch.instances - first, partial(instance, batch, first))
+            yield Loop(len(batch.instances), partial(self._instance, batch))
+
+    def _instance(self, batch: Batch, index: int) -> Stream:
+        if batch.prologue_values is not None:
+            pipe = S if self._layout.unit == "vector" else CUBE_S
+            for other in self._busy:
+                flag = next(self._serials)
+                yield from (SetFlag(other, flag), WaitFlag(pipe, flag))
+            steps = (scalar_step(batch.prologue_values),)
+            yield Compute("prologue", _no_values, (), (), steps, pipe)
+        addresses = self._addresses(int(batch.instances[index]))
+        yield from self._run(self._layout.lowering.schedules[batch.kind], addresses, 0)
 
     def _run(self, schedule: Schedule, addresses: Array, first: int) -> Stream:
         for slot, item in schedule:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from npusim.base.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT32, INT64, DType
-from npusim.base.tensor import ceil_div
+from npusim.base.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT32, INT64
+from npusim.base.tensor import ceil_div, round_up
 from npusim.frontends.triton.functions import FUNCTIONS
 from npusim.frontends.triton.recording import Value
 from npusim.product.fields import Vector
@@ -82,5 +82,6 @@ def rearranging_steps(
     left = min(length, lanes) if is_last_axis else 1
     halvings = (ceil_div(length, left) - 1).bit_length()
     calls = min(1, halvings) if vector.register_based else halvings
-    steps = chain("add", dtype, ceil_div(lines * (length - left), calls), calls) if calls else []
+    elements = round_up(ceil_div(lines * (length - left), calls or 1), lanes)
+    steps = chain("add", dtype, elements, calls) if calls else []
     return steps + chain("reduce" if is_last_axis else "move", dtype, lines * left)
