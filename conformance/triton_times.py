@@ -48,7 +48,7 @@ def simulated_us(source, cycles=()):
 
 
 def fitted(cases, start):
-    """The constants that best give the durations and the scalar times. One that no case shows is 0."""
+    """The constants that best give the durations and scalar times; 0 if no case shows one."""
     measured = np.array([times[:2] for _, times in cases])
     base = np.array([simulated_us(source, start)[:2] for source, _ in cases])
     moved = [tuple((start + step).tolist()) for step in STEP_CYCLES * np.eye(len(start), dtype=int)]

@@ -78,6 +78,8 @@ def fresh_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_the_examples_run_in_order(page, fresh_folder):
+    if page.stem == "triton":
+        pytest.importorskip("triton")
     namespace = {"__name__": "__main__"}
     for block in examples(page):
         place = f"{page.name}:{block.line}"

@@ -88,7 +88,10 @@ class _Finder(MetaPathFinder):
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name in _ADAPTED:
-            return self._find_adapted(name, path)
+            spec = self._find_adapted(name, path)
+            if spec is None and name == "triton":
+                return _missing(name, "run: pip install 'npusim[triton]'")
+            return spec
         top, dot, rest = name.partition(".")
         if top in ("pypto", "pypto_pro") and (spec := _listed_spec(name)):
             return spec
@@ -112,11 +115,12 @@ class _Finder(MetaPathFinder):
         return None
 
 
-def _missing(name: str) -> ModuleSpec | None:
+def _missing(name: str, remedy: str = "") -> ModuleSpec | None:
     """An import gets an error that names npusim, and `importlib.util.find_spec` gets None."""
     if sys._getframe(3).f_code.co_name == "find_spec":
         return None
-    raise ModuleNotFoundError(f"No module named '{name}': {lack_message(name)}", name=name)
+    message = f"No module named '{name}': {remedy or lack_message(name)}"
+    raise ModuleNotFoundError(message, name=name)
 
 
 def _listed_spec(name: str) -> ModuleSpec | None:

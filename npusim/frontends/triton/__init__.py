@@ -5,11 +5,18 @@ gives their tiles addresses, and `streams` adds the syncs. Only `internals` know
 """
 
 from functools import cache
+from importlib import import_module
+
+
+def activate() -> None:
+    """Make Triton launch its kernels on the current device. Calling it again does nothing."""
+    # First, as importing it may itself call this.
+    import_module("triton")
+    _adapt()
 
 
 @cache
-def activate() -> None:
-    """Make the Triton that has been imported launch its kernels on the current device."""
+def _adapt() -> None:
     from npusim.frontends.triton import internals
 
     if internals.refuse_unfit_version():

@@ -11,7 +11,7 @@ import triton.language as tl
 
 from npusim.base.dtypes import Array, widened
 from npusim.frontends.lacking import lacking_attribute
-from npusim.frontends.triton import control, extension, internals, tuning
+from npusim.frontends.triton import control, extension, folds, internals, tuning
 from npusim.frontends.triton.functions import FUNCTIONS
 from npusim.frontends.triton.internals import as_tensor, running, tagged, tensor_of, unwrapped
 
@@ -47,7 +47,7 @@ def _function(name: str, *args: Any, **kwargs: Any) -> Any:
     return tensor_of(result, dtype, running.recording.elementwise(name, tags, [result, *arrays]))
 
 
-def _atomic(update: Callable[..., Array], pointer: Any, data: list[Any], mask: Any) -> Any:
+def _atomic(update: Callable[..., Any], pointer: Any, data: list[Any], mask: Any) -> Any:
     dtype, mask = pointer.dtype.element_ty, unwrapped(mask)
     operands = [as_tensor(each).to(dtype) for each in data]
     masks = [] if mask is None else [as_tensor(mask)]
@@ -63,10 +63,12 @@ def _updating(update: Callable[..., Array]) -> Callable[..., Any]:
     )
 
 
+def _swap_if_equal(old: Array, expected: Array, new: Array) -> Any:
+    return np.where(old == expected, new, old)
+
+
 def _atomic_cas(pointer: Any, cmp: Any, val: Any, sem: Any = None, scope: Any = None) -> Any:
-    return _atomic(
-        lambda old, seen, new: np.where(old == seen, new, old), pointer, [cmp, val], None
-    )
+    return _atomic(_swap_if_equal, pointer, [cmp, val], None)
 
 
 def _arange(start: Any, end: Any, **unused: Any) -> Any:
@@ -142,13 +144,18 @@ def _module(name: str, members: Mapping[str, Any]) -> None:
 def install() -> None:
     functions: dict[str, Any] = {name: partial(_function, name) for name in FUNCTIONS}
     added = {name: getattr(extension, name) for name in _EXTENSIONS}
+    in_core: dict[str, Any] = {
+        "arange": _arange,
+        "reduce": folds.reduce,
+        "associative_scan": folds.associative_scan,
+    }
     replaced = {
         **{name: function for name, function in functions.items() if hasattr(tl.math, name)},
         **{name: _updating(update) for name, update in _ATOMICS.items()},
         **_adapted(),
         **added,
         "atomic_cas": _atomic_cas,
-        "arange": _arange,
+        **in_core,
         "cdiv": _cdiv,
         "assume": extension.compile_hint,
         "range": control.loop,
@@ -162,7 +169,8 @@ def install() -> None:
         for method in (name, "to") if name == "cast" else (name,):
             if hasattr(tl.tensor, method):
                 setattr(tl.tensor, method, lambda *args, _f=function, **kwargs: _f(*args, **kwargs))
-    tl.math.tanh, tl.math.cdiv, tl.core.arange = functions["tanh"], _cdiv, _arange
+    internals.replace_in_core(**in_core)
+    tl.math.tanh, tl.math.cdiv = functions["tanh"], _cdiv
     functions |= {name: getattr(tl.math, name) for name in ("abs", "fma", "fdiv", "umulhi")}
     functions |= {"flip": extension.flip, "float_as_int": lambda x: x.to(tl.int32, bitcast=True)}
     for package in ("extra.cann", "extra.ascend", "extra"):

@@ -101,7 +101,7 @@ class _Launch:
             cause = f"Triton-Ascend does not compile for {product}; use --product a2, a3 or 950"
             raise RefusedError(f"{self.name}: {cause}", PARAM_INVALID)
         self.is_one_loop = os.environ.get(_ONE_LOOP, "").lower() in ("1", "true")
-        # The vendor's compiler leaves it off unless asked on the chips that have vector registers.
+        # On chips with vector registers, the vendor's compiler must be asked for it.
         self.multibuffer = bool(
             arguments.options.get("multibuffer", not product.vector.register_based)
         )
@@ -184,7 +184,8 @@ class _Launch:
             if listed := ", ".join(map(repr, names)):
                 notes.append(
                     f"An address, a mask or a branch at {source} depends on {listed}, "
-                    "whose values a timing-only run does not hold. Integers are taken as 0, and floats as 1."
+                    "whose values a timing-only run does not hold. Integers are taken as 0, "
+                    "and floats as 1."
                 )
         return stands_for, notes
 
@@ -200,7 +201,7 @@ class _Launch:
         if is_trial.get():
             return
         overflow.warn(warned + [f"{self.name}: {note}" for note in notes if "depends on" in note])
-        # A finding belongs to this launch's data, and not to the schedule that equal launches share.
+        # A finding belongs to this launch's data, not to the schedule that equal launches share.
         findings = run.memory.findings.values()
         device.report([Hazard(*f._replace(message=f"{self.name}: {f.message}")) for f in findings])
         for operand, block in zip(run.memory.operands, self.arguments.blocks, strict=False):

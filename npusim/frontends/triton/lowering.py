@@ -19,6 +19,11 @@ KERNEL_CLASS = "triton"
 _BY_SIZE = {1: "int8", 2: "float16", 4: "float32", 8: "float64"}
 
 
+def _sizes(op: Op) -> tuple[int, ...]:
+    assert not isinstance(op.detail, Access)
+    return op.detail or ()
+
+
 class Lowering:
     """`schedules` has one entry for each kind of instance, over the numbers of `tasks`."""
 
@@ -202,9 +207,8 @@ class Lowering:
         )
 
     def _dot(self, op: Op) -> None:
-        assert isinstance(op.detail, tuple)
         value, cube, (left, right, addend) = self.values[op.value], self._product.cube, op.inputs
-        batch, rows, depth, columns, item_bytes = map(int, op.detail)
+        batch, rows, depth, columns, item_bytes = _sizes(op)
         dtype: DType = self.values[left].dtype
         if left <= REGISTER or dtype.size_bytes != item_bytes:
             dtype = dtype_of(_BY_SIZE[item_bytes])
@@ -270,7 +274,7 @@ class Lowering:
                 elif each.shape and prod(each.shape) < prod(value.shape):
                     steps.append(move_step(each.dtype, 8 * self._elements(number), "duplicate"))
         else:
-            detail = [int(n) for n in op.detail or ()]  # type: ignore[arg-type]
+            detail = _sizes(op)
             elements = detail[0] if value.name == "insert" else self._elements(op.value)
             steps = vector_steps.rearranging_steps(
                 value, detail, elements, 1 / self.sub_cores, vector

@@ -266,7 +266,8 @@ class Memory:
             message = (
                 f"instances {self._name(int(earlier[lane]) - 1)} and {self._name(self.instance)} "
                 f"both store element {start // size} of '{operand.name}' "
-                f"({self._recording.source}), in no fixed order. Give each its own, or use an atomic."
+                f"({self._recording.source}), in no fixed order. Give each its own, "
+                "or use an atomic."
             )
             self._report("write-after-write", message, start, size)
         writers[part.elements] = own

@@ -66,7 +66,8 @@ def check_fit(
     found = []
     for space, peak in placed[1].peaks.items():
         capacity_bytes = product.capacity_bytes(space)
-        need = f"it needs {peak.size_bytes} B at {peak.source}, and {product.name} has {capacity_bytes} B"
+        has = f"{product.name} has {capacity_bytes} B"
+        need = f"it needs {peak.size_bytes} B at {peak.source}, and {has}"
         if space is Space.UB and peak.size_bytes > (1 + _MARGIN) * capacity_bytes:
             advice = _remedies(constants, need_with, capacity_bytes) if need_with else []
             raise BufferOverflowError(

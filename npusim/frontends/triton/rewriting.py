@@ -43,7 +43,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def rewritten(function: FunctionType, helpers: Any, is_users: bool) -> Callable[..., Any]:
-    """The function, calling `helpers` for its control flow. It keeps its file, lines and globals."""
+    """The function, calling `helpers` for its control flow. It keeps its lines and globals."""
     lines, first_line = inspect.getsourcelines(function)
     text = textwrap.dedent("".join(lines))
     # A string with lines at the margin keeps the rest indented.

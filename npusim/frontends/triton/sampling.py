@@ -20,7 +20,7 @@ def _scattered(length: int, points: int) -> list[int]:
 
 
 def _along(length: int, kind_at: Callable[[int], int]) -> Array | None:
-    """For each place on an axis, the first of its run of alike places. None if there are no runs."""
+    """For each place on an axis, the first of its run of alike places; or None if irregular."""
     places = {0, min(1, length - 1), max(0, length - 2), length - 1}
     kinds = {
         place: kind_at(place) for place in sorted({*places, *_scattered(length, _SPOT_CHECKS)})
@@ -39,7 +39,8 @@ def _along(length: int, kind_at: Callable[[int], int]) -> Array | None:
 
 
 def _by_axes(grid: tuple[int, ...], kind_of: Callable[[int], int]) -> Array | None:
-    stands_for, starts = np.zeros((), np.int64), []
+    stands_for: Array = np.zeros((), np.int64)
+    starts = []
     for axis, length in enumerate(grid):
         stride = prod(grid[axis + 1 :])
         if (firsts := _along(length, lambda place: kind_of(place * stride))) is None:  # noqa: B023

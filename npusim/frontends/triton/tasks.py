@@ -12,7 +12,7 @@ from npusim.program.pipes import Pipe
 
 
 class Home(NamedTuple):
-    """A value's buffer in one memory. In GM it is workspace between the cube and the vector cores."""
+    """A value's buffer in one memory. In GM it is workspace between the cores of a block."""
 
     value: int
     space: Space

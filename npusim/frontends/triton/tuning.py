@@ -24,7 +24,7 @@ def do_bench(
     return_mode: str = "mean",
     **unused: Any,
 ) -> float | list[float]:
-    """The device's time for one call of `fn` from an empty L2, in ms. Every quantile is the same."""
+    """The device's time for one call of `fn` from an empty L2, in ms. All quantiles are equal."""
     for tensor in grad_to_none or ():
         tensor.grad = None
     device = current_device()
