@@ -42,7 +42,8 @@ def _as_flags(value: Any) -> Any:
 
 
 def negated(value: Any) -> Any:
-    return value == 0 if isinstance(value, tl.tensor) else not value
+    """The vendor's `not` inverts every bit of an integer."""
+    return ~value if isinstance(value, tl.tensor) else not value
 
 
 def _chain(operands: tuple[Callable[[], Any], ...], ends_at: bool) -> Any:

@@ -41,6 +41,8 @@ class Demands:
                         self.live.add(number)
                         waiting.append(number)
         self.has_dot = any(values[number].name in DOTS for number in self.live)
+        # Where no axis matters, the compiler treats every block as one long row.
+        self.is_flat = all(self._ignores_axes(op) for n in self.live for op in self._ops[n])
         # For the dot of each `acc += tl.dot(a, b)`, that sum. Triton's compiler fuses the two.
         self.sums = {dot: total for total in sorted(self.live) if (dot := self._summed(total))}
 
@@ -81,6 +83,13 @@ class Demands:
             yield from ((op.inputs[0], user) for user in list(self.users[op.value]))
         else:
             yield from ((number, "vector") for number in self.operands(op))
+
+    def _ignores_axes(self, op: Op) -> bool:
+        value = self._values[op.value]
+        if isinstance(op.detail, Access):
+            return len(op.detail.shape) == 1
+        shapes = {self._values[number].shape for number in self.operands(op)}
+        return is_elementwise(value) and shapes <= {(), value.shape}
 
     def _is_bound(self, number: int, seen: set[int]) -> bool:
         """Whether a mask only says where a block ends, as `columns < n` does."""

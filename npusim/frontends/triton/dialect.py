@@ -170,6 +170,8 @@ def install() -> None:
             if hasattr(tl.tensor, method):
                 setattr(tl.tensor, method, lambda *args, _f=function, **kwargs: _f(*args, **kwargs))
     internals.replace_in_core(**in_core)
+    tl.tensor.logical_and = lambda self, other: control.both(lambda: self, lambda: other)
+    tl.tensor.logical_or = lambda self, other: control.either(lambda: self, lambda: other)
     tl.math.tanh, tl.math.cdiv = functions["tanh"], _cdiv
     functions |= {name: getattr(tl.math, name) for name in ("abs", "fma", "fdiv", "umulhi")}
     functions |= {"flip": extension.flip, "float_as_int": lambda x: x.to(tl.int32, bitcast=True)}

@@ -125,9 +125,9 @@ class _Launch:
             )
         if total > _MOST_INSTANCES and not self.is_one_loop:
             raise RefusedError(
-                f"{self.name}: the grid {lengths} has {total} instances, and the device launches at "
-                f"most {_MOST_INSTANCES} (coreDim). Use larger blocks, loop inside the kernel, or "
-                f"set {_ONE_LOOP}=1",
+                f"{self.name}: the grid {lengths} has {total} instances, and the device launches "
+                f"at most {_MOST_INSTANCES} (coreDim). Use larger blocks, loop inside the kernel, "
+                f"or set {_ONE_LOOP}=1",
                 PARAM_INVALID,
             )
         return (*lengths, 1, 1)[:3]

@@ -86,7 +86,7 @@ class Lowering:
         """Of one vector core. The last axis is padded to whole blocks of the buffer."""
         value = self.values[number]
         *outer, length = [n for n in value.shape if n > 1] or [1]
-        if outer:
+        if outer and not self._demands.is_flat:
             length = round_up(length, BLOCK_BYTES // value.working.size_bytes)
         return ceil_div(prod(outer) * length, self.sub_cores)
 
