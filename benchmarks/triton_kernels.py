@@ -33,7 +33,7 @@ def softmax(x, out, length, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def matmul(a, b, out, size, BLOCK: tl.constexpr):
+def matmul(a, b, out, size: tl.constexpr, BLOCK: tl.constexpr):
     steps = tl.arange(0, BLOCK)
     rows, columns = tl.program_id(0) * BLOCK + steps, tl.program_id(1) * BLOCK + steps
     total = tl.zeros((BLOCK, BLOCK), tl.float32)
@@ -77,7 +77,7 @@ def main():
     for name, run in RUNS.items():
         slowdown = seconds(partial(simulate, run, False)) / alone_s[name]
         met.append(report(f"{name} with values, over Triton's interpreter", slowdown, 2))
-        growth = ratio(partial(simulate, run, True, 64), partial(simulate, run, True, 4))
+        growth = ratio(partial(simulate, run, True, 32), partial(simulate, run, True, 2))
         met.append(report(f"{name}, timing-only: 16 times the instances", growth, 2))
     return all(met)
 

@@ -53,7 +53,8 @@ class Recorder:
         self.device, self.limit_s, self.passed, self.cause = device, limit_s, 0, None
 
     @pytest.fixture(scope="session")
-    def worker_id(self):
+    @staticmethod
+    def worker_id():
         return "master"
 
     def pytest_runtest_setup(self):
