@@ -18,6 +18,8 @@ from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import PARAM_INVALID, InputError, NpusimError, RefusedError
 from npusim.base.tensor import Space
+from npusim.device import Device
+from npusim.frontends import capturing
 from npusim.frontends.triton import control, internals, overflow, sampling
 from npusim.frontends.triton.arguments import Arguments
 from npusim.frontends.triton.assembling import assembled
@@ -27,15 +29,20 @@ from npusim.frontends.triton.memory import Memory
 from npusim.frontends.triton.placing import Placement
 from npusim.frontends.triton.recording import Instance, Recording
 from npusim.frontends.triton.rewriting import rewritten
+from npusim.program import Program
 from npusim.trace.records import Hazard
 
 _MOST_INSTANCES = 65535
 _ONE_LOOP = "TRITON_ALL_BLOCKS_PARALLEL"
-# In a trial, a launch is timed but stores nothing.
-is_trial: ContextVar[bool] = ContextVar("is a trial", default=False)
+# While it holds a list, a launch only adds its duration to that, and stores nothing.
+trials_us: ContextVar[list[float] | None] = ContextVar("trials", default=None)
 _lock = RLock()
 _rewritten: WeakKeyDictionary[FunctionType, Callable[..., Any]] = WeakKeyDictionary()
 _fitting: WeakKeyDictionary[FunctionType, set[Hashable]] = WeakKeyDictionary()
+
+
+def _is_trial() -> bool:
+    return trials_us.get() is not None
 
 
 def call(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -105,9 +112,7 @@ class _Launch:
         self.multibuffer = bool(
             arguments.options.get("multibuffer", not product.vector.register_based)
         )
-        self.grid = self._checked(
-            grid(arguments.options | arguments.given) if callable(grid) else grid
-        )
+        self.grid = self._checked(grid)
 
     def _checked(self, grid: Any) -> tuple[int, ...]:
         try:
@@ -146,7 +151,7 @@ class _Launch:
 
         product, constants = self.device.product, self.arguments.constants
         return overflow.check_fit(
-            self.name, product, placed, constants, None if is_trial.get() else need_with
+            self.name, product, placed, constants, None if _is_trial() else need_with
         )
 
     def compile(self) -> None:
@@ -191,21 +196,32 @@ class _Launch:
 
     def run(self, source: str) -> None:
         device = self.device
-        run = _Run(self, stores=not (device.timing_only or is_trial.get()))
+        run = _Run(self, stores=not (device.timing_only or _is_trial()))
         stands_for, notes = self._interpret(run)
         placed = run.placed(self.multibuffer)
         warned = self._check_fit(placed)
         parts = run.memory, placed, run.instances, stands_for, self.is_one_loop
         with assembled(self.name, device, *parts) as program:
+            if (trials := trials_us.get()) is not None:
+                trials.append(_cold_duration_us(device, program))
+                return
             device.launch(program, source=source, notes=notes + warned)
-        if is_trial.get():
-            return
         overflow.warn(warned + [f"{self.name}: {note}" for note in notes if "depends on" in note])
         # A finding belongs to this launch's data, not to the schedule that equal launches share.
         findings = run.memory.findings.values()
         device.report([Hazard(*f._replace(message=f"{self.name}: {f.message}")) for f in findings])
         for operand, block in zip(run.memory.operands, self.arguments.blocks, strict=False):
             block.known &= not operand.is_written
+
+
+def _cold_duration_us(device: Device, program: Program) -> float:
+    """From an empty L2. The device is left as it was."""
+    kept = device.engine.l2.copy()
+    device.evict_all()
+    try:
+        return device.engine.run(program, with_data=False).duration_us
+    finally:
+        device.engine.l2 = kept
 
 
 def _caller() -> str:
@@ -215,13 +231,22 @@ def _caller() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def launch(
-    function: FunctionType, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any
-) -> Any:
+def _start(function: FunctionType, grid: Any, source: str | None, args: Any, kwargs: Any) -> None:
+    """With no `source`, the kernel is only checked."""
     started = _Launch(function, Arguments(function, args, kwargs), grid)
     with _lock, started.device.lock, np.errstate(all="ignore"):
         if prod(started.grid):
             started.compile()
-            if not warmup:
-                started.run(_caller())
+            if source:
+                started.run(source)
+
+
+def launch(
+    function: FunctionType, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any
+) -> Any:
+    if callable(grid):
+        arguments = Arguments(function, args, kwargs)
+        grid = grid(arguments.options | arguments.given)
+    start = _start if warmup or _is_trial() else capturing.recorded(_start)
+    start(function, grid, None if warmup else _caller(), args, kwargs)
     return SimpleNamespace(name=function.__name__)

@@ -12,7 +12,7 @@ from triton.backends.compiler import GPUTarget
 from npusim.base.errors import BufferOverflowError, RefusedError
 from npusim.device import current_device
 from npusim.frontends.triton.internals import KernelError
-from npusim.frontends.triton.launching import is_trial
+from npusim.frontends.triton.launching import trials_us
 
 
 def do_bench(
@@ -43,19 +43,16 @@ def do_bench_npu(funcs: Any, *unused: Any, **more: Any) -> Any:
 
 def bench_config(launch: Callable[[], object]) -> list[float]:
     """Times one configuration. It stores nothing, and leaves no call in the trace."""
-    device, token = current_device(), is_trial.set(True)
-    earlier = getattr(device, "last_call", None)
+    times_us: list[float] = []
+    token = trials_us.set(times_us)
     try:
-        with device.rehearsing():
-            device.evict_all()
-            launch()
+        launch()
     except (BufferOverflowError, RefusedError, KernelError):
         # If no configuration runs, the first is launched and says why.
         return [inf] * 3
     finally:
-        is_trial.reset(token)
-    call = getattr(device, "last_call", None)
-    return [call.duration_us / 1000 if call and call is not earlier else 0.0] * 3
+        trials_us.reset(token)
+    return [sum(times_us) / 1000] * 3
 
 
 class _Utils:

@@ -108,3 +108,13 @@ def test_the_vendors_names(device):
     assert (cores["num_aicore"], cores["num_vectorcore"]) == (20, 40)
     with pytest.raises(AttributeError, match=r"npusim lacks .*extension\.fixpipe"):
         extension.fixpipe  # noqa: B018
+
+
+def test_a_graph_replays_a_kernel_on_new_values(device):
+    x, out, graph = torch.zeros(2, 8).npu(), torch.zeros(2, 8).npu(), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        softmax[lambda meta: (2,)](x, out, 8, BLOCK=8)
+    assert not out.cpu().any()
+    x.copy_(values := torch.randn(2, 8))
+    graph.replay()
+    torch.testing.assert_close(out.cpu(), values.softmax(1))
