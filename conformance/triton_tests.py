@@ -146,7 +146,7 @@ def main():
     arguments = parser.parse_args()
     folder = arguments.checkout.resolve() / "third_party" / "ascend"
     folder /= "tutorials" if arguments.tutorials else "unittest/pytest_ut"
-    arguments.test_limit = arguments.test_limit or (1200 if arguments.tutorials else 10)
+    arguments.test_limit = arguments.test_limit or (1200 if arguments.tutorials else 5)
     patterns = arguments.patterns or [TUTORIALS if arguments.tutorials else "test_*"]
     paths = {p for pattern in patterns for p in folder.glob(pattern) if p.suffix == ".py"}
     if not paths:
