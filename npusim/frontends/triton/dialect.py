@@ -10,7 +10,7 @@ import numpy as np
 import triton.language as tl
 
 from npusim.base.dtypes import Array, widened
-from npusim.frontends.lacking import lacking_attribute
+from npusim.frontends.lacking import lack_message, lacking_attribute
 from npusim.frontends.triton import control, extension, folds, internals, tuning
 from npusim.frontends.triton.functions import FUNCTIONS
 from npusim.frontends.triton.internals import as_tensor, running, tagged, tensor_of, unwrapped
@@ -131,6 +131,10 @@ def _adapted() -> dict[str, Callable[..., Any]]:
     return {"load": padded_load, "dot": precise_dot, "cast": saturating_cast, "max": nan_max}
 
 
+def _lacking(name: str, *args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError(lack_message(f"tl.{name}"))
+
+
 def _module(name: str, members: Mapping[str, Any]) -> None:
     """Make a module of the vendor's importable, with any package above it that Triton lacks."""
     parent, _, last = name.rpartition(".")
@@ -157,6 +161,7 @@ def install() -> None:
         "atomic_cas": _atomic_cas,
         **in_core,
         "cdiv": _cdiv,
+        **{name: partial(_lacking, name) for name in ("dot_scaled", "inline_asm_elementwise")},
         "assume": extension.compile_hint,
         "range": control.loop,
         "static_range": control.static_range,
