@@ -349,6 +349,7 @@ _REPLACED: dict[str, Callable[..., Any]] = {
     "create_splat": _splat,
     "create_dot": _dot,
     "get_int1_ty": lambda: tl.int1,
+    "get_all_ones_value": lambda kind: _handle(~np.zeros(1, numpy_dtype(kind)), kind.scalar, Tag()),
     "get_bf16": lambda x: _handle(np.array([x], ml_dtypes.bfloat16), tl.bfloat16, Tag()),
 }
 
