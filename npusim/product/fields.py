@@ -250,6 +250,8 @@ class KernelConstants(Section):
     # On the vector instructions (or a pure cube kernel's matmuls), and on the scalar work.
     instruction_scale: Positive | None = None
     scalar_scale: Positive | None = None
+    # Of a Triton kernel: what an instance pays once for each float op on a scalar.
+    scalar_setup_cycles: Cycles | None = None
     # Four in five measured times lie within this factor of the simulated one.
     spread: Spread | None = None
     # Format version 1 had this in place of the prologue and the code: the fetch on all the cores.
@@ -264,6 +266,7 @@ class Constants(NamedTuple):
     instruction_scale: float = 1.0
     scalar_scale: float = 1.0
     spread: float = 2.0
+    scalar_setup_cycles: float = 0.0
 
 
 class Mark(Section):
@@ -346,7 +349,7 @@ class Product(Section):
     def constants(self, kernel: str, kernel_class: str, unit: str = "vector") -> Constants:
         """A user's kernel and a generic op start up as an elementwise kernel does."""
         found: dict[str, Any] = {}
-        if kernel_class in ("user", "generic"):
+        if kernel_class in ("user", "generic", "triton"):
             start = self.constants("", "elementwise")
             found = {"prologue_cycles": start.prologue_cycles, "code_bytes": start.code_bytes}
         # A class's scales tell of its vector cores, and say nothing of the cube.
