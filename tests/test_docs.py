@@ -17,6 +17,7 @@ import pytest
 
 from npusim.cli import main
 from npusim.device import device
+from tests.optional import require_triton
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -79,7 +80,7 @@ def fresh_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_the_examples_run_in_order(page, fresh_folder):
     if page.stem == "triton":
-        pytest.importorskip("triton")
+        require_triton()
     namespace = {"__name__": "__main__"}
     for block in examples(page):
         place = f"{page.name}:{block.line}"

@@ -12,7 +12,7 @@ from npusim.program import BlockGroup, Compute, Copy, Deferred, Loop, Program, S
 from npusim.program.instructions import Matmul, Resolve, WaitFlag, Work
 from npusim.trace.outline import Op, Outline, Tiles, Transfer, View
 
-_OUTLINED_CLASSES = ("user",)
+_OUTLINED_CLASSES = ("user", "triton")
 # A kernel with more different instructions gets no outline.
 _MOST_OPS = 4096
 # The numbers of ops, and for each loop its count and such a list for each iteration followed.

@@ -153,7 +153,7 @@ class Core:
         if batch.prologue_values is not None:
             pipe = S if self._layout.unit == "vector" else CUBE_S
             for other in self._busy:
-                flag = next(self._serials)
+                flag = "barrier", other
                 yield from (SetFlag(other, flag), WaitFlag(pipe, flag))
             steps = (scalar_step(batch.prologue_values),)
             yield Compute("prologue", _no_values, (), (), steps, pipe)
@@ -195,7 +195,7 @@ class Core:
         for other, latest in needed.items():
             if other != pipe and latest > self._awaited.get((other, pipe), 0):
                 self._awaited[other, pipe] = latest
-                yield WaitFlag(pipe, (latest, pipe), source=task.source)
+                yield WaitFlag(pipe, (latest, pipe), source=task.source, is_lock=True)
         if type(work) is Copy and (access := task.loaded or task.stored):
             step_bytes = access.shape[0] * access.strides[0] * access.dtype.size_bytes
             work = work.at(address + sub_core * step_bytes)
@@ -205,7 +205,7 @@ class Core:
             self._latest[region][writes][pipe] = serial
         for follower in followers:
             if follower.core == pipe.core or CUBE_CORE in (follower.core, pipe.core):
-                yield SetFlag(pipe, (serial, follower))
+                yield SetFlag(pipe, (serial, follower), is_lock=True)
 
     def _view(self, tile: Tile, sub_core: int) -> Tensor:
         home, sizes = tile.home, self._layout.placement.sizes

@@ -1,10 +1,11 @@
 import pytest
 
 from npusim.frontends import pytorch, triton
+from tests.optional import require_triton
 
 
 @pytest.fixture(autouse=True, scope="session")
 def languages():
-    pytest.importorskip("triton")
+    require_triton()
     pytorch.activate()
     triton.activate()
