@@ -76,6 +76,8 @@ dma:
   l1_to_l0b: {rate: 256 B/cycle, latency: 4 ns}
   l1_to_bias: {rate: 64 B/cycle, latency: 4 ns}
   l1_to_scaling: {rate: 64 B/cycle, latency: 4 ns}
+  l1_to_l0a_scale: {rate: 64 B/cycle, latency: 4 ns}
+  l1_to_l0b_scale: {rate: 64 B/cycle, latency: 4 ns}
   l0c_to_gm: {rate: 93 B/cycle, latency: 82 ns}
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
   l0c_to_ub: {rate: 128 B/cycle, latency: 20 ns}

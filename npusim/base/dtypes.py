@@ -31,7 +31,7 @@ class DType:
 
     # The vendor's kernel languages ask a dtype these, under these names.
     def bits(self) -> int:
-        return 8 * self.size_bytes
+        return 4 if self.name.startswith(("int4", "float4")) else 8 * self.size_bytes
 
     def is_float(self) -> bool:
         return self.kind == "float"

@@ -29,6 +29,9 @@ class Space(StrEnum):
     L0C = "l0c"
     BIAS = "bias"
     SCALING = "scaling"
+    # The scales of an MX matmul, at a sixteenth of the address of their operand.
+    L0A_SCALE = "l0a_scale"
+    L0B_SCALE = "l0b_scale"
     # Shared by the scalar units of a block.
     SSBUF = "ssbuf"
 

@@ -369,6 +369,8 @@ class Product(Section):
             return self.vector.unified_buffer_bytes
         if space is Space.SSBUF:
             return self.scalar.shared_buffer_bytes or 0
+        if space in (Space.L0A_SCALE, Space.L0B_SCALE):
+            return self.capacity_bytes(Space(space.removesuffix("_scale"))) // 16
         size_bytes: int = getattr(self.cube, f"{space}_bytes")
         return size_bytes
 

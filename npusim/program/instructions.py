@@ -151,23 +151,26 @@ class Matmul(_Work):
     addend: Tensor | None = None
     source: str = ""
     pipe: Pipe = M
-    # Gives the values of operands that are held as codes, NumPy having no such dtype.
-    decode: Callable[[Array], Array] | None = None
+    # Gives the product of operands that are held as codes. It also gets each of `scales`.
+    multiply: Callable[..., Array] | None = None
     # Timed at the rate of HF32, a float32 with fewer bits. The values keep them all.
     hf32: bool = False
+    scales: tuple[Tensor, ...] = ()
 
     @property
     def reads(self) -> tuple[Tensor, ...]:
-        return (self.left, self.right, self.addend) if self.addend else (self.left, self.right)
+        operands = self.left, self.right, *self.scales
+        return (*operands, self.addend) if self.addend else operands
 
     @property
     def writes(self) -> tuple[Tensor, ...]:
         return (self.dst,)
 
-    def apply(self, dst: Array, left: Array, right: Array, addend: Array | None = None) -> None:
-        if self.decode:
-            left, right = self.decode(left), self.decode(right)
-        if self.dst.dtype.kind == "int":
+    def apply(self, dst: Array, left: Array, right: Array, *others: Array) -> None:
+        addend = others[-1] if self.addend else None
+        if self.multiply:
+            values = self.multiply(left, right, *others[: len(self.scales)])
+        elif self.dst.dtype.kind == "int":
             # Integer sums are exact in float64, which has a BLAS routine where int32 has none.
             values = (left.astype(np.float64) @ right.astype(np.float64)).astype(dst.dtype)
         else:

@@ -35,6 +35,8 @@ _COPY_PIPES = {
     (Space.GM, Space.L0B): CUBE_MTE2,
     (Space.L1, Space.L0A): MTE1,
     (Space.L1, Space.L0B): MTE1,
+    (Space.L1, Space.L0A_SCALE): MTE1,
+    (Space.L1, Space.L0B_SCALE): MTE1,
     (Space.L1, Space.BIAS): MTE1,
     (Space.L1, Space.SCALING): FIX,
     (Space.L1, Space.GM): FIX,

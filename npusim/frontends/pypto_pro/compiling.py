@@ -6,13 +6,13 @@ import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import reduce
+from functools import lru_cache, partial, reduce
 from types import FunctionType
 from typing import Any, Protocol, TypeVar
 
 from npusim.base.runaway import turns
 from npusim.frontends.pypto_pro import scalars
-from npusim.frontends.pypto_pro.namespace import NAMES
+from npusim.frontends.pypto_pro.namespace import NAMES, refuse_unknown
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
 from npusim.frontends.pypto_pro.rewriting import Rewriter
 from npusim.frontends.pypto_pro.tracing.indices import settled
@@ -73,13 +73,18 @@ def outer_names(function: _Function) -> dict[str, Any]:
     return names
 
 
-def parse(function: _Function) -> ast.FunctionDef:
+@lru_cache(maxsize=256)
+def _source(function: _Function) -> tuple[list[str], int]:
     try:
-        lines, first = inspect.getsourcelines(function.__code__)
+        return inspect.getsourcelines(function.__code__)
     except OSError:
         raise ParserSyntaxError(
             f"the source of {function.__name__} cannot be read; define it in a file or a notebook"
         ) from None
+
+
+def parse(function: _Function) -> ast.FunctionDef:
+    lines, first = _source(function)
     # Unlike dedenting, a wrapping block copes with strings that reach the margin.
     is_indented = lines[0][0].isspace()
     tree = ast.parse("if 1:\n" * is_indented + "".join(lines))
@@ -106,7 +111,7 @@ class Compiler:
             tree = rewriter(parse(function), filename).rewritten()
             module = compile(ast.Module([tree], []), filename, "exec", dont_inherit=True)
             code = next(constant for constant in module.co_consts if inspect.iscode(constant))
-            names = self._names(function, captured) | dict(extra_names or {})
+            names = self.names(function, captured) | dict(extra_names or {})
             compiled = FunctionType(code, names, function.__name__, function.__defaults__)
             compiled.__kwdefaults__ = function.__kwdefaults__
             self._compiled[function] = compiled
@@ -115,19 +120,21 @@ class Compiler:
     def sections(self, function: _Function, captured: Mapping[str, Any]) -> set[str]:
         """The kinds of section in a kernel and in all that it may call."""
         kinds, seen = set(), {function}
-        pending = [(function, self._names(function, captured))]
+        pending = [(function, self.names(function, captured))]
         while pending:
             for callee in _mentioned(*pending.pop()):
                 kinds |= {kind for kind in ("vector", "cube") if callee is NAMES[f"section_{kind}"]}
                 if is_inlined(callee) and callee not in seen:
                     seen.add(callee)
-                    pending.append((callee, self._names(callee, None)))
+                    pending.append((callee, self.names(callee, None)))
         return kinds
 
     def _inline(self, callee: Any) -> Any:
+        refuse_unknown(callee)
         callee = getattr(callee, "inlined", callee)
         if is_inlined(callee):
-            return self.compile(callee)
+            body = self.compile(callee)
+            return partial(NAMES["__stage__"], callee, body) if hasattr(callee, "role") else body
         if (watcher := WATCHER.get()) is None or id(callee) in _TAKING_INDICES:
             return callee
         if not _is_pure(callee):
@@ -136,7 +143,7 @@ class Compiler:
             *settled(args), **{name: settled(value) for name, value in kwargs.items()}
         )
 
-    def _names(self, function: _Function, captured: Mapping[str, Any] | None) -> dict[str, Any]:
+    def names(self, function: _Function, captured: Mapping[str, Any] | None) -> dict[str, Any]:
         return {
             **function.__globals__,
             **outer_names(function),
@@ -145,6 +152,7 @@ class Compiler:
             COMPILER: self,
             "__inline__": self._inline,
             "__section__": NAMES["__section__"],
+            "__drain__": NAMES["__drain__"],
             "__turns__": _turns,
             "__loop__": _loop,
             "__literal__": scalars.literal,

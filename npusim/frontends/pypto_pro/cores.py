@@ -21,6 +21,7 @@ from npusim.base.tensor import Shape, Space, Tensor
 from npusim.device import Device
 from npusim.frontends.pypto_pro.compiling import COMPILER, Compiler
 from npusim.frontends.pypto_pro.mutexes import Mutexes, MutexUse
+from npusim.frontends.pypto_pro.pairing import Pairing
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.placements import Placements
 from npusim.frontends.pypto_pro.scalars import typed
@@ -57,6 +58,16 @@ class KernelLaunch:
     # For ops that keep something across cores, under a key of their own.
     state: dict[Hashable, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.pairing = Pairing(self._report_unpaired)
+        self.cores_left = self.blocks * len(self.sub_cores)
+
+    def _report_unpaired(self, message: str, *sources: str) -> None:
+        finding = Finding(
+            "unpaired-sync", f"{self.name}: {sources[-1]}: {message}", "", 0, 0, sources
+        )
+        self.findings.setdefault((finding.kind, sources), finding)
+
     def report(self, kind: str, message: str, space: Space, span: Shape, *sources: str) -> None:
         """List a fault among the hazards, once. The last of `sources` is the line at fault."""
         text = f"{self.name}: {sources[-1]}: {message}"
@@ -74,9 +85,11 @@ class Core(greenlet):
         self.launch, self.block, self.sub_core = launch, block, sub_core
         self.is_cube = sub_core == CUBE_CORE
         self.product = launch.device.product
-        self.placements = Placements(self.report)
+        self.placements = Placements(self._report_overlap)
         # For ops that keep something from call to call, under a key of their own.
         self.state: dict[Hashable, Any] = {}
+        # Told of each op's pipe and tiles, before its locks.
+        self.before_issue: Callable[[Pipe, list[Tile]], None] | None = None
         self._body = body
         self._pending: list[program.Instruction | MutexUse] = []
 
@@ -85,8 +98,12 @@ class Core(greenlet):
         while not self.dead:
             self.switch()
             pending, self._pending = self._pending, []
+            self.launch.pairing.follow(self.block, pending)
             for item in pending:
                 yield from mutexes.flags(item) if isinstance(item, MutexUse) else (item,)
+        self.launch.cores_left -= 1
+        if not self.launch.cores_left:
+            self.launch.pairing.finish()
 
     def run(self) -> None:
         run_body(self._body)
@@ -131,6 +148,8 @@ class Core(greenlet):
             raise ParserSyntaxError(
                 f"this op runs on a {other} core; put it in `with pl.section_{other}():`"
             )
+        if self.before_issue:
+            self.before_issue(pipe, tiles)
         ids = dict.fromkeys(n for tile in tiles for n in tile.mutex_ids if self.launch.auto_mutex)
         source = self.source()
         for work in listed:
@@ -185,6 +204,10 @@ class Core(greenlet):
         if len(self.launch.findings) < _MAX_FINDINGS:
             sources = *earlier_sources, self.source()
             self.launch.report(kind, message, view.space, view.span, *sources)
+
+    def _report_overlap(self, message: str, view: Tensor, *earlier_sources: str) -> None:
+        """No index goes into a tile's place, so a trace can find this fault and go on."""
+        Core.report(self, "tile-overlap", message, view, *earlier_sources)
 
     def _pause(self) -> None:
         assert self.parent is not None

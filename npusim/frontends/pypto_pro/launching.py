@@ -14,12 +14,16 @@ from npusim.base.tensor import Tensor, placing
 from npusim.device import Device
 from npusim.frontends.pypto_pro import parameters
 from npusim.frontends.pypto_pro.compiling import Compiler, outer_names
-from npusim.frontends.pypto_pro.cores import Core, KernelLaunch
+from npusim.frontends.pypto_pro.cores import Core, KernelLaunch, current_core
 from npusim.frontends.pypto_pro.keys import key_constants, key_fields
-from npusim.frontends.pypto_pro.namespace import refuse_postponed
+from npusim.frontends.pypto_pro.mutexes import LOOSE_PIPES
+from npusim.frontends.pypto_pro.namespace import refuse_unknown
 from npusim.frontends.pypto_pro.parameters import ArgumentError, Maker, takes_tensor
-from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
+from npusim.frontends.pypto_pro.rewriting import PipelineRewriter, Rewriter
+from npusim.frontends.pypto_pro.stages import Pipeline, delays
 from npusim.frontends.pypto_pro.staging import Staging, dry_run_if_on_cpu
+from npusim.frontends.pypto_pro.syntax import Reading, read_kernel
 from npusim.frontends.pypto_pro.tracing.fingerprints import fingerprint
 from npusim.frontends.pypto_pro.tracing.tracer import trace
 from npusim.program import BlockGroup, Program
@@ -28,6 +32,16 @@ from npusim.program.programs import Unit
 
 _MAX_BLOCKS = 65535
 _MOST_TRACES = 64
+
+
+class _Variant(NamedTuple):
+    """A kernel compiled for one tiling key, one choice of datatypes and one set of static shapes."""
+
+    compiler: Compiler
+    body: Callable[..., Any]
+    sections: set[str]
+    # By stage, under `pipeline=`.
+    delays: dict[Any, int]
 
 
 class _Trace(NamedTuple):
@@ -48,7 +62,7 @@ class JitKernel:
     ) -> None:
         update_wrapper(self, function)
         # Called from another kernel, it is a plain function.
-        self.inlined = function
+        self.inlined = self.source_function = function
         self.__name__: str = options["name"] or function.__name__
         self._options = options
         self._captured = outer_names(function)
@@ -57,7 +71,9 @@ class JitKernel:
             name: _evaluated(parameter.annotation, function.__globals__, scope)
             for name, parameter in self._signature.parameters.items()
         }
-        self._variants: dict[object, tuple[Compiler, set[str]]] = {}
+        # Under the vendor's names, as its tests count the variants.
+        self._kernel_def_by_static_signature: dict[object, Reading] = {}
+        self._compiled_by_signature: dict[object, _Variant] = {}
         self._traces: WeakKeyDictionary[Device, dict[object, _Trace]] = WeakKeyDictionary()
         names, key = self._annotations.keys(), options["tiling_key"]
         if key is not None and (both := names & key_fields(key).keys()):
@@ -89,14 +105,12 @@ class JitKernel:
         constants = key_constants(key, choices[0]) if key else {}
         dtypes = dict(choices[-1]) if names else {}
         for parameter, name in (names or {}).items():
-            refuse_postponed(dtype := dtypes.get(parameter))
+            refuse_unknown(dtype := dtypes.get(parameter))
             if not isinstance(dtype, DType) or constants.setdefault(name, dtype) is not dtype:
                 raise InputError(f"{self.__name__}: give '{parameter}' the one pl.DT_* of '{name}'")
         return constants, dtypes
 
     def _launch(self, blocks: int, choices: list[Any], /, *args: Any, **kwargs: Any) -> None:
-        if self._options["pipeline"] is not None:
-            raise UnsupportedError(f"{self.__name__}: npusim does not support `pipeline=` yet")
         constants, dtypes = self._constants(choices)
         try:
             bound = self._signature.bind(*args, **kwargs)
@@ -104,11 +118,13 @@ class JitKernel:
             raise ArgumentError(f"{self.__name__}: {error}") from None
         bound.apply_defaults()
         arguments = bound.arguments
-        for dtype in (getattr(a, "dtype", a) for a in self._annotations.values()):
-            refuse_postponed(dtype)
+        refuse_unknown(*self._options.values(), *self._annotations.values())
+        for annotation in filter(takes_tensor, self._annotations.values()):
+            refuse_unknown(*vars(annotation).values(), *getattr(annotation, "shape", ()))
         if any(map(is_dataclass, list(arguments.values())[:-1])):
             raise ArgumentError(f"{self.__name__}: tiling data must be the last argument")
         tensors = {n: v for n, v in arguments.items() if takes_tensor(self._annotations[n])}
+        variant = self._variant(constants, tensors)
         dry_run_if_on_cpu(partial(self._launch, blocks, choices), arguments)
         with Staging(self.__name__, tensors) as staged:
             product = staged.device.product
@@ -129,7 +145,7 @@ class JitKernel:
             while caller.f_globals is globals() and caller.f_back:
                 caller = caller.f_back
             source = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-            build = partial(self._program, staged, blocks, constants, makers)
+            build = partial(self._program, staged, blocks, variant, makers)
             traced = self._traced(staged, build, (blocks, constants, dtypes), arguments)
             if traced and traced.program:
                 kernel, moves = traced.program, traced.moves(staged)
@@ -141,6 +157,28 @@ class JitKernel:
             staged.device.launch(
                 kernel, source=source, moves=moves, notes=notes, written=staged.written
             )
+
+    def _variant(self, constants: dict[str, Any], tensors: Mapping[str, Any]) -> _Variant:
+        shapes = (parameters.static_lengths(self._annotations[n], t) for n, t in tensors.items())
+        key = *constants.items(), *shapes
+        if key not in self._compiled_by_signature:
+            compiler, function = Compiler(constants), self.inlined
+            readings = self._kernel_def_by_static_signature
+            if key not in readings:
+                readings[key] = read_kernel(compiler, function, self._captured, self._annotations)
+            lags, rewriter = {}, Rewriter
+            if (config := self._options["pipeline"]) is not None:
+                try:
+                    lags = delays(config, readings[key].stages)
+                except ParserSyntaxError as error:
+                    raise ParserSyntaxError(f"{self.__name__}: {error}") from None
+                outer = compiler.names(function, self._captured).items()
+                names = {name for name, value in outer if any(value is stage for stage in lags)}
+                rewriter = type("Rewriter", (PipelineRewriter,), {"stage_names": names})
+            body = compiler.compile(function, self._captured, rewriter)
+            sections = compiler.sections(function, self._captured)
+            self._compiled_by_signature[key] = _Variant(compiler, body, sections, lags)
+        return self._compiled_by_signature[key]
 
     def _traced(
         self,
@@ -167,16 +205,11 @@ class JitKernel:
         self,
         staged: Staging,
         blocks: int,
-        constants: dict[str, Any],
+        variant: _Variant,
         makers: list[Maker],
         tracing: bool,
     ) -> tuple[Program, list[str]]:
-        variant = tuple(constants.items())
-        if variant not in self._variants:
-            compiler = Compiler(constants)
-            self._variants[variant] = compiler, compiler.sections(self.inlined, self._captured)
-        compiler, sections = self._variants[variant]
-        body = compiler.compile(self.inlined, self._captured)
+        compiler, body, sections, lags = variant
         unit: Unit = "mixed" if len(sections) == 2 else "cube" if "cube" in sections else "vector"
         mixed = (CUBE_CORE, *range(staged.device.product.sub_cores))
         sub_cores = {"vector": (0,), "cube": (CUBE_CORE,), "mixed": mixed}[unit]
@@ -193,6 +226,8 @@ class JitKernel:
         )
 
         def run() -> None:
+            if lags:
+                current_core().state[Pipeline] = Pipeline(lags)
             body(
                 **{
                     key: make()
@@ -212,7 +247,9 @@ class JitKernel:
         names = {t.origin: n for n, t in staged.tensors.items() if t}
         parts = name, unit, groups, operands, operands
         findings = launch.findings.values()
-        return Program(*parts, findings=findings, operand_names=names, traced=traced), notes
+        return Program(
+            *parts, findings=findings, operand_names=names, traced=traced, loose_pipes=LOOSE_PIPES
+        ), notes
 
 
 def _evaluated(annotation: Any, names: dict[str, Any], scope: Mapping[str, Any]) -> Any:

@@ -10,7 +10,6 @@ import numpy as np
 
 from npusim.base.dtypes import Array, DType
 from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
-from npusim.frontends.pypto_pro.parser_errors import UnsupportedError
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile
 from npusim.program import Copy
 from npusim.program.buffers import BLOCK_BYTES
@@ -77,12 +76,10 @@ class Matrix(NamedTuple):
 
 
 def matrix_of(tile: Tile) -> Matrix:
-    """A tile's valid region. Fractal layouts are modelled only in UB and L1."""
+    """A tile's valid region. Of the fractal layouts, NZ and ZN in UB and L1 are modelled."""
     view, layout = tile.view(), tile.layout
-    if layout in (TensorLayout.ND, TensorLayout.DN) or tile.space not in (Space.UB, Space.L1):
+    if layout not in (TensorLayout.NZ, TensorLayout.ZN) or tile.space not in (Space.UB, Space.L1):
         return Matrix(view, view.shape)
-    if layout not in (TensorLayout.NZ, TensorLayout.ZN):
-        raise UnsupportedError(f"npusim does not support moving a ZZ or NN {tile}; use NZ or ZN")
     axis = int(layout is TensorLayout.ZN)
     strip_rows = tile.type.shape[axis]
     if tile.type.compact and tile.space is Space.UB:
@@ -99,7 +96,7 @@ def copies(
     per_column: Matrix | None = None,
     atomic: bool = False,
 ) -> list[Copy]:
-    """Copy between regions of one shape. `convert` gets the values, and those of `per_column`."""
+    """Copy between regions. `convert` gets the values and those of `per_column`, and may reshape."""
     shape, axis = dst.shape, dst.blocked
     if min(shape) <= 0:
         return []
@@ -117,14 +114,14 @@ def copies(
 
     def refit(values: Array, *extras: Array) -> Array:
         """Cut the region out of the source's strips, and zero-pad the destination's last strip."""
-        values = values.reshape(covered)[start[0] :, start[1] :][: shape[0], : shape[1]]
+        values = values.reshape(covered)[start[0] :, start[1] :][: src.shape[0], : src.shape[1]]
         if convert is not None:
             values = convert(values, *extras)
         result = np.zeros(padded, values.dtype)
         result[: shape[0], : shape[1]] = values
         return result
 
-    refits = padded != shape or covered != shape or (convert and source.ndim > 2)
+    refits = padded != shape or covered != src.shape or (convert and source.ndim > 2)
     function = refit if refits else convert
     extras = (per_column.cover()[0],) if per_column else ()
     return [Copy(target, source, atomic=atomic, convert=function, extras=extras)]

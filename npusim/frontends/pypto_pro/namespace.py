@@ -1,7 +1,10 @@
 """The table of the language's names. Every file under `language/` adds its own."""
 
+import dis
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, TypeVar
 
 from npusim.base.errors import suggest
@@ -11,23 +14,44 @@ _T = TypeVar("_T")
 
 # By dotted name below `pl`, such as "load" or "system.bar_all".
 NAMES: dict[str, Any] = {}
-_POSTPONED = {"simt": "SIMT", "matmul_mx": "MX matmul", "matmul_mx_acc": "MX matmul"}
-
-
-# Annotations name these as a file is imported, so they are refused only when a kernel uses them.
-_POSTPONED_DTYPES = "DT_FP8E8M0 DT_FP4 DT_FP4E2M1 DT_FP4E1M2 DT_HF4 DT_INT4 DT_UINT4"
 
 
 @dataclass(frozen=True)
-class _PostponedType:
-    name: str
+class Unknown:
+    """A spelling that npusim lacks, such as a later manual's.
+
+    Decorators and annotations name it as a file is imported, so only a launch refuses it.
+    """
+
+    spelling: str
+
+    def __call__(self, *args: object, **kwargs: object) -> "Unknown":
+        return self
+
+    def __getitem__(self, item: object) -> "Unknown":
+        return self
+
+    def __getattr__(self, name: str) -> "Unknown":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Unknown(f"{self.spelling}.{name}")
+
+    # Without this, Python would iterate by subscripting for ever.
+    __iter__ = None
+
+    def error(self) -> UnsupportedError:
+        hint = "" if "(" in self.spelling else f" {suggest(self.spelling, NAMES)}"
+        return UnsupportedError(f"npusim does not support pl.{self.spelling}.{hint}")
 
 
-def refuse_postponed(dtype: object) -> None:
-    if isinstance(dtype, _PostponedType):
-        raise UnsupportedError(
-            f"pl.{dtype.name}: npusim does not support MX matmul or 4-bit tensors yet"
-        )
+def unknown_options(name: str, options: dict[str, Any]) -> Unknown:
+    return Unknown(f"{name}({', '.join(f'{key}={value!r}' for key, value in options.items())})")
+
+
+def refuse_unknown(*values: object) -> None:
+    for value in values:
+        if type(value) is Unknown:
+            raise value.error()
 
 
 def export(*names: str) -> Callable[[_T], _T]:
@@ -40,18 +64,17 @@ def export(*names: str) -> Callable[[_T], _T]:
     return register
 
 
-def look_up(name: str) -> Any:
+def look_up(name: str, asker: FrameType) -> Any:
     if name in NAMES:
         return NAMES[name]
-    if name in _POSTPONED_DTYPES.split():
-        return _PostponedType(name)
     if name.rpartition(".")[2].startswith("__"):
         raise AttributeError(name)
     if any(known.startswith(f"{name}.") for known in NAMES):
         return NAMES.setdefault(name, _Namespace(name))
-    if feature := _POSTPONED.get(name.partition(".")[0]):
-        raise UnsupportedError(f"pl.{name}: npusim does not support {feature} yet")
-    raise UnsupportedError(f"npusim does not support pl.{name}. {suggest(name, NAMES)}")
+    # `hasattr` and `getattr` get the truth, so that a script can test for a feature.
+    if dis.opname[asker.f_code.co_code[asker.f_lasti]].startswith(("LOAD_", "IMPORT_FROM")):
+        return Unknown(name)
+    raise Unknown(name).error()
 
 
 class _Namespace:
@@ -59,4 +82,4 @@ class _Namespace:
         self._prefix = prefix
 
     def __getattr__(self, name: str) -> Any:
-        return look_up(f"{self._prefix}.{name}")
+        return look_up(f"{self._prefix}.{name}", sys._getframe(1))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
+from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from npusim.base.dtypes import UINT16, UINT32, DType
 from npusim.base.errors import InputError, NpusimWarning
 from npusim.base.tensor import Tensor
+from npusim.frontends.pypto_pro.namespace import Unknown
 from npusim.frontends.pypto_pro.scalars import FIELD_DTYPES, typed
 from npusim.frontends.pypto_pro.tensors import GlobalTensor, Pointer
 from npusim.frontends.pypto_pro.tiles import TensorLayout
@@ -42,8 +44,8 @@ class TensorType:
     dtype: DType
     layout: TensorLayout | None = None
 
-    def __class_getitem__(cls, parts: tuple[Any, ...]) -> "TensorType":
-        return cls(*parts)
+    def __class_getitem__(cls, parts: tuple[Any, ...]) -> Any:
+        return next((part for part in parts if type(part) is Unknown), None) or cls(*parts)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         is_open = bool(self.shape) and self.shape[-1] is ...
@@ -55,6 +57,13 @@ class TensorType:
 
 def takes_tensor(annotation: object) -> bool:
     return isinstance(annotation, TensorType | PointerType)
+
+
+def static_lengths(annotation: Any, argument: Any) -> tuple[int, ...]:
+    """The lengths of an argument that are constants of the compiled kernel."""
+    pairs = zip_longest(getattr(argument, "shape", ()), getattr(annotation, "shape", ()))
+    is_tensor = isinstance(annotation, TensorType)
+    return tuple(n for n, kind in pairs if is_tensor and kind not in (Dimension.DYNAMIC, -1))
 
 
 def as_stored(annotation: Any, argument: object) -> Any:
@@ -85,7 +94,7 @@ def tensor_maker(name: str, annotation: Any, tensor: Tensor | None, dtype: DType
         return lambda: None
     dtype = dtype or annotation.dtype
     # PyTorch supports these dtypes poorly, so their bytes may come in a tensor of any dtype.
-    is_raw = dtype in (UINT16, UINT32) or (dtype.kind == "float" and dtype.size_bytes == 1)
+    is_raw = dtype in (UINT16, UINT32) or dtype.bits() < (16 if dtype.is_float() else 8)
     if not (is_pointer or is_raw or tensor.dtype is dtype):
         raise ArgumentError(
             f"dtype mismatch: '{name}' is {tensor.dtype}, but the kernel takes {dtype}"

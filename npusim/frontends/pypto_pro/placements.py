@@ -1,17 +1,19 @@
 """The addresses of a core's tiles, and which of them overlap by mistake.
 
-Kernels alias tiles on purpose, to reuse space or to reinterpret bytes. It is a mistake to read a
-tile after another one overwrote it, if its data had never been read or if the two tiles overlap
-only in part.
+Kernels alias tiles on purpose: to reuse space, to reinterpret bytes, or to reach some rows of a
+larger tile. It is a mistake to read a tile after another one overwrote it in any other way, or
+before its data had been read. It is also one to write a result over its own source, unless each
+element takes its own place.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from npusim.base.dtypes import UINT8
 from npusim.base.tensor import Space, Tensor
 from npusim.engine.overlap import shared_bytes
-from npusim.program import Compute, Copy, Deferred, Work
+from npusim.program import Copy, Deferred, Work
 
 # The destination and the source of the copies that write into another core's buffer.
 _CROSSINGS = ((Space.UB, Space.L0C), (Space.L1, Space.UB))
@@ -23,6 +25,7 @@ class _Placement:
     start: int
     end: int
     source: str
+    kind: Any
     neighbours: list["_Placement"] = field(default_factory=list)
     # The latest write through this tile, and whether anything has read it yet.
     written: Tensor | None = None
@@ -30,8 +33,13 @@ class _Placement:
     # The tile that has since overwritten it, the line that did so, and the view written.
     spoiled_by: tuple["_Placement", str, Tensor] | None = None
 
-    def nests_with(self, other: "_Placement") -> bool:
-        return (self.start - other.start) * (self.end - other.end) <= 0
+    def is_alias_of(self, other: "_Placement") -> bool:
+        """Whether a write through one of the two can be meant for a read through the other."""
+        a, b = self.kind, other.kind
+        if (self.start, self.end) == (other.start, other.end):
+            return bool(a != b)
+        nests = (self.start - other.start) * (self.end - other.end) <= 0
+        return nests and (a.dtype, a.layout, a.shape[-1]) == (b.dtype, b.layout, b.shape[-1])
 
 
 class Placements:
@@ -40,11 +48,11 @@ class Placements:
         self._origins: dict[tuple[Space, int, int, str], int] = {}
         self._placed: list[_Placement] = []
 
-    def add(self, space: Space, address: int, size_bytes: int, source: str) -> int:
+    def add(self, space: Space, address: int, size_bytes: int, source: str, kind: Any) -> int:
         """A number for the tile, which its views carry as their `origin`."""
         key = space, address, size_bytes, source
         if key not in self._origins:
-            new = _Placement(space, address, address + size_bytes, source)
+            new = _Placement(space, address, address + size_bytes, source, kind)
             for old in self._placed:
                 if old.space is space and old.start < new.end and new.start < old.end:
                     old.neighbours.append(new)
@@ -60,18 +68,32 @@ class Placements:
                 for each in (given, *given.neighbours):
                     each.written, each.spoiled_by = None, None
             return
-        if isinstance(work, Copy):
-            reads, writes = [work.src, *work.extras], [work.dst]
-        elif isinstance(work, Compute):
-            reads, writes = list(work.srcs), list(work.dsts)
-        else:
-            reads, writes = [v for v in (work.left, work.right, work.addend) if v], [work.dst]
+        reads, writes = work.reads, work.writes
         for view in reads:
             if placement := self._shared(view, work):
                 self._read(placement, view)
         for view in writes:
             if placement := self._shared(view, work):
-                self._write(placement, view, source, is_fill=not reads)
+                self._write(placement, view, source, reads)
+            for read in reads if view.space is not Space.GM else ():
+                is_near = placement or read.origin == view.origin
+                if is_near and read != view and read.space is view.space:
+                    self._check_in_place(view, read)
+
+    def _check_in_place(self, result: Tensor, source: Tensor) -> None:
+        lengths = zip(result.shape, source.shape, strict=False)
+        pairs = zip(lengths, result.strides, source.strides, strict=False)
+        is_in_place = result.address == source.address and all(
+            max(n) == 1 or (min(n) > 1 and a * result.dtype.bits() == b * source.dtype.bits())
+            for n, a, b in pairs
+        )
+        if not is_in_place and (lost := shared_bytes(result, source)):
+            message = (
+                f"the result overlaps its own source on bytes {lost[0]} to {lost[1]} of "
+                f"{result.space.upper()}, at another offset or pitch, so the op may overwrite what "
+                "it has yet to read. Give the result its own bytes."
+            )
+            self._report(message, _span(lost, result.space))
 
     def _shared(self, view: Tensor, work: Work) -> _Placement | None:
         """The tile of a view, if it is this core's and overlaps another."""
@@ -92,13 +114,16 @@ class Placements:
                 f"made at {tile.source} is read here, after {line} overwrote it through the tile "
                 f"made at {other.source}. Give each tile its own bytes."
             )
-            span = Tensor.at(lost[0], UINT8, (lost[1] - lost[0],), space=tile.space)
-            self._report("tile-overlap", message, span, tile.source, other.source, line)
+            self._report(message, _span(lost, tile.space), tile.source, other.source, line)
 
-    def _write(self, tile: _Placement, view: Tensor, source: str, is_fill: bool) -> None:
+    def _write(self, tile: _Placement, view: Tensor, source: str, reads: Sequence[Tensor]) -> None:
         for other in tile.neighbours:
-            is_reuse = other.is_used and other.nests_with(tile)
-            if other.written and not is_reuse and shared_bytes(view, other.written):
+            is_meant = other.is_used and (view in reads or other.is_alias_of(tile))
+            if other.written and not is_meant and shared_bytes(view, other.written):
                 other.spoiled_by = tile, source, view
         # A fill often only initialises a tile, and other tiles then overwrite parts of it.
-        tile.written, tile.is_used, tile.spoiled_by = view, is_fill, None
+        tile.written, tile.is_used, tile.spoiled_by = view, not reads, None
+
+
+def _span(lost: tuple[int, int], space: Space) -> Tensor:
+    return Tensor.at(lost[0], UINT8, (lost[1] - lost[0],), space=space)

@@ -12,6 +12,7 @@ from npusim.base import dtypes as dt
 from npusim.base.tensor import Space
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import Convert, Matrix, matrix_of
+from npusim.frontends.pypto_pro.pairing import Phase
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, ParserTypeError, require
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile
@@ -125,8 +126,8 @@ def issue_in_phase(works: Sequence[Work], acc: Tile, phase: Enum | None, *others
         return
     require(core.is_cube, "this op runs on a cube core; put it in `with pl.section_cube():`")
     flag = core.state.setdefault((_UnitFlag, acc.address), _UnitFlag())
-    full = f"'a matmul with AccPhase.Final has filled L0C {acc.address:#x}'"
-    empty = f"'a store with STPhase.Final has emptied L0C {acc.address:#x}'"
+    full = Phase.of("a matmul with AccPhase.Final has filled", acc.address)
+    empty = Phase.of("a store with STPhase.Final has emptied", acc.address)
     fills, is_final = isinstance(phase, AccPhase), phase.name == "Final"
     if not (flag.m_sees_empty if fills else flag.fix_sees_full):
         core.emit(WaitFlag(M, empty) if fills else WaitFlag(FIX, full))

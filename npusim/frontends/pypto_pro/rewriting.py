@@ -2,16 +2,8 @@
 
 import ast
 from collections import Counter
-from typing import Any
+from typing import Any, ClassVar
 
-from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
-
-_REJECTED: dict[type[ast.AST], str] = {
-    ast.Assert: "`assert`; use pl.pto_assert",
-    ast.Try: "`try`",
-    ast.FunctionDef: "a nested `def`; define the function outside the kernel",
-    ast.Yield: "`yield`",
-}
 _RUN_TIME_OPERATORS: dict[type[ast.AST], str] = {
     ast.Div: "__true_divide__",
     ast.FloorDiv: "__divide__",
@@ -42,12 +34,7 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(function)
         return ast.fix_missing_locations(function)
 
-    def reject(self, node: Any, what: str) -> ParserSyntaxError:
-        return ParserSyntaxError(f"{self._filename}:{node.lineno}: a kernel cannot hold {what}")
-
     def visit(self, node: ast.AST) -> Any:
-        if type(node) in _REJECTED:
-            raise self.reject(node, _REJECTED[type(node)])
         result = super().visit(node)
         return ast.copy_location(result, node) if isinstance(result, ast.AST) else result
 
@@ -59,8 +46,6 @@ class Rewriter(ast.NodeTransformer):
         )
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        if not isinstance(node.iter, ast.Call):
-            raise self.reject(node, "a `for` over anything but pl.range(...)")
         # The closure of a lambda lets a trace read and set the variables that the loop carries.
         names = sorted(_read_first(node.body, _names(node.target, ast.Store)))
         carried = ast.parse(f"lambda: [{', '.join(names)}]", mode="eval").body
@@ -106,11 +91,6 @@ class Rewriter(ast.NodeTransformer):
         node.func = ast.copy_location(call("__inline__", node.func), node.func)
         return node
 
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) > 1 and not _is_constant(node, self._variables):
-            raise self.reject(node, "a chained comparison; join two with `and`")
-        return self.generic_visit(node)
-
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         is_constant = _is_constant(node, self._variables)
         self.generic_visit(node)
@@ -128,11 +108,30 @@ class Rewriter(ast.NodeTransformer):
         if type(node.op) not in _RUN_TIME_OPERATORS:
             node.value = self._literal(node.value)
             return self.generic_visit(node)
+        return self.visit(self.spelled_out(node))
+
+    @staticmethod
+    def spelled_out(node: ast.AugAssign) -> ast.Assign:
         before = ast.parse(ast.unparse(node.target), mode="eval").body
         for part in ast.walk(before):
             ast.copy_location(part, node)
         value = ast.copy_location(ast.BinOp(before, node.op, node.value), node)
-        return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+        return ast.copy_location(ast.Assign([node.target], value), node)
+
+
+class PipelineRewriter(Rewriter):
+    """Lets the stages that lag finish after the outermost loop around them."""
+
+    stage_names: ClassVar[set[str]]
+    _is_in_loop = False
+
+    def visit_For(self, node: ast.For) -> Any:
+        if self._is_in_loop or not _names(node, ast.Load) & self.stage_names:
+            return super().visit_For(node)
+        self._is_in_loop = True
+        loop = super().visit_For(node)
+        self._is_in_loop = False
+        return [loop, ast.copy_location(ast.Expr(call("__drain__")), node)]
 
 
 def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:

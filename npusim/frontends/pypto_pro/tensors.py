@@ -7,6 +7,7 @@ from typing import Any
 
 from npusim.base.dtypes import DType
 from npusim.base.tensor import Shape, Tensor, row_major
+from npusim.frontends.pypto_pro import constraints
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.tiles import TensorLayout
@@ -22,6 +23,7 @@ class Pointer:
     dtype: DType
 
     def __add__(self, elements: int) -> "Pointer":
+        require(self.dtype.bits() >= 8, f"a pointer to {self.dtype} cannot move; make it DT_UINT8")
         return replace(self, address=self.address + integer(elements) * self.dtype.size_bytes)
 
 
@@ -38,6 +40,8 @@ class GlobalTensor:
         self.strides = row_major(self.shape) if strides is None else tuple(map(int, strides))
         # `set_stride` changes a transfer's row pitch, but offsets still use these strides.
         self.offset_strides = self.strides
+        # What it gave for a tile's rows and columns, whichever axes those lie along.
+        self.tile_strides: Shape | None = None
 
     def __repr__(self) -> str:
         return f"tensor {self.dtype}{list(self.shape)}"
@@ -73,6 +77,7 @@ class GlobalTensor:
         self.write(self._offset(index), value)
 
     def _element(self, offset: int) -> Tensor | None:
+        constraints.check("getval", {"container": self})
         element = self.view((1,), (1,), int(offset))
         if self.holds(element):
             return element

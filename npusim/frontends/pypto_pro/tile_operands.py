@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
-from npusim.base.tensor import Shape, Space, Tensor, bursts, overlaps
+from npusim.base.tensor import Shape, Space, Tensor, bursts
+from npusim.frontends.pypto_pro import constraints
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.scalars import typed
@@ -23,6 +24,8 @@ class Operands:
 
     def __init__(self, op: str, space: Space = Space.UB, /, **tiles: Any) -> None:
         self.op, self.space = op, space
+        # Which form of the op this is, where the manual asks more of one.
+        self.form: object = None
         self.tiles: dict[str, Tile] = {}
         for name, tile in tiles.items():
             self.add(name, tile)
@@ -34,6 +37,8 @@ class Operands:
         if tile.space is not self.space:
             place = MemorySpace(self.space).name
             raise self.error(f"{name} must be a {place} tile, not a {tile}; move it there first")
+        if tile.packed_axis is not None and self.op != "cast":
+            raise self.error(f"{name} is {tile.dtype}, which only pl.cast takes; convert it first")
         self.tiles[name] = tile
 
     def error(self, message: str) -> ParserSyntaxError:
@@ -77,11 +82,6 @@ class Operands:
             )
         return tile.view(shape)
 
-    def apart(self, first: str, *others: str) -> None:
-        for name in others:
-            if overlaps(whole(self.tiles[first]), whole(self.tiles[name])):
-                raise self.error(f"{first} must not overlap {name}; give it its own address")
-
     def scalar(self, name: str, value: Any, dtype: DType) -> Array:
         if not isinstance(value, int | float | np.number):
             raise self.error(f"{name} must be a number, not {type(value).__name__}")
@@ -101,6 +101,7 @@ class Operands:
 
     def issue(self, *works: Compute) -> None:
         """An op over an empty region does nothing."""
+        constraints.check(self.op, self.tiles, self.form)
         kept = [work for work in works if all(view.elements for view in work.dsts)]
         current_core().issue(kept, self.tiles.values())
 

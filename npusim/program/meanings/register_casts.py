@@ -16,6 +16,27 @@ INT4 = DType("int4", _BYTE, "int", 1)
 FLOAT4_E2M1 = DType("float4_e2m1", _BYTE, "float", 1)
 FLOAT4_E1M2 = DType("float4_e1m2", _BYTE, "float", 1)
 
+# By name, what the vector unit can convert each dtype to.
+TARGETS = {
+    "int4": "int16 float16 bfloat16",
+    "int8": "int16 float16 int32",
+    "uint8": "uint16 float16 uint32",
+    "float4_e2m1": "bfloat16",
+    "float4_e1m2": "bfloat16",
+    "hifloat8": "float16 float32",
+    "float8_e8m0": "bfloat16",
+    "float8_e5m2": "float32",
+    "float8_e4m3fn": "float32",
+    "int16": "int4 uint8 float16 int32 uint32 float32",
+    "uint16": "uint8 uint32",
+    "float16": "int4 int8 uint8 hifloat8 int16 bfloat16 int32 float32",
+    "bfloat16": "float4_e2m1 float4_e1m2 float8_e8m0 float16 int32 float32",
+    "int32": "uint8 int16 uint16 float32 int64",
+    "uint32": "uint8 int16 uint16",
+    "float32": "hifloat8 float8_e5m2 float8_e4m3fn int16 float16 bfloat16 int32 int64",
+    "int64": "int32 float32",
+}
+
 _E2M1 = DType("float4_e2m1", np.dtype(ml_dtypes.float4_e2m1fn), "float", 1)
 _SIZES = {FLOAT4_E2M1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6]), FLOAT4_E1M2: np.arange(8) / 4}
 _NIBBLES = {

@@ -1,5 +1,6 @@
 """`pypto_pro.language`, known as `pl`."""
 
+import sys
 from typing import Any
 
 from npusim.base.lazy import import_all
@@ -11,4 +12,4 @@ globals().update({name: value for name, value in NAMES.items() if "." not in nam
 
 
 def __getattr__(name: str) -> Any:
-    return look_up(name)
+    return look_up(name, sys._getframe(1))

@@ -1,15 +1,21 @@
 """Casts and quantisation of tiles."""
 
+from collections.abc import Callable
 from enum import Enum
 from functools import partial
 
+import numpy as np
+
 from npusim.base import dtypes as dt
+from npusim.base.dtypes import Array
 from npusim.base.tensor import Tensor
 from npusim.frontends.pypto_pro.namespace import export
 from npusim.frontends.pypto_pro.tile_operands import Operands, steps_over
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import Compute
 from npusim.program.meanings import tile_arithmetic as arithmetic
+from npusim.program.meanings.microscaling import codes, numbers
+from npusim.program.meanings.register_casts import TARGETS
 from npusim.program.meanings.rounding import convert
 from npusim.program.steps import cast_steps
 
@@ -22,13 +28,28 @@ export()(RoundMode)
 export()(QuantMode)
 
 
+def _is_coded(dtype: dt.DType) -> bool:
+    """Whether its values are held as bytes, NumPy having no such dtype."""
+    return dtype.numpy == np.uint8 and dtype is not dt.UINT8
+
+
+def _recoded(source: dt.DType, dst: Tensor, mode: str, saturate: bool, values: Array) -> Array:
+    return codes(numbers(values, source), dst.dtype, mode, saturate)[:, : dst.shape[1]]
+
+
 def cast_work(call: Operands, dst: Tensor, src: Tensor, mode: RoundMode) -> Compute:
     """Integers saturate, and floats overflow."""
     mode_name = call.mode(mode, RoundMode)
     if mode is RoundMode.CAST_ODD and (src.dtype, dst.dtype) != (dt.FLOAT32, dt.FLOAT16):
         raise call.error("CAST_ODD converts only float32 to float16; use another mode")
     saturate = dst.dtype.kind == "int"
-    function = partial(convert, dtype=dst.dtype, mode_name=mode_name, saturate=saturate)
+    function: Callable[..., Array] = partial(
+        convert, dtype=dst.dtype, mode_name=mode_name, saturate=saturate
+    )
+    if _is_coded(src.dtype) or _is_coded(dst.dtype):
+        cause = f"it cannot convert {src.dtype} to {dst.dtype}; go through another dtype"
+        call.require(dst.dtype.name in TARGETS.get(src.dtype.name, "").split(), cause)
+        function = partial(_recoded, src.dtype, dst, mode_name, saturate)
     (move,) = steps_over(dst, "move")
     casts = cast_steps(src.dtype, dst.dtype, move.elements)
     steps = [step._replace(calls=step.calls * move.calls) for step in casts]
@@ -39,6 +60,9 @@ def cast_work(call: Operands, dst: Tensor, src: Tensor, mode: RoundMode) -> Comp
 def cast(out: Tile, src: Tile, *, mode: RoundMode = RoundMode.CAST_ROUND) -> None:
     call = Operands("cast", out=out, src=src)
     dst, view = call.alike("out", "src")
+    if out.packed_axis is not None or src.packed_axis is not None:
+        call.require(0 not in (out.packed_axis, src.packed_axis), "a 4-bit tile must be in ND")
+        dst, view = (tile.stored().view(tile.in_bytes(dst.shape)) for tile in (out, src))
     call.issue(cast_work(call, dst, view, mode))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -112,9 +113,13 @@ def dump_data(
     title += f", from {list(map(int, offsets))} ===" if offsets else " ==="
     if isinstance(data, Tile) and workspace is not None:
         require(workspace.dtype is data.dtype, f"the workspace must be {data.dtype}, as the tile")
+        cause = f"the workspace must hold the whole {data}, even for a window"
+        require(prod(workspace.shape) >= prod(data.shape), cause)
         data, tile = GlobalTensor(workspace.pointer, data.valid_shape), data
         NAMES["store"](data, tile, [0, 0])
-    whole = data.view() if isinstance(data, Tile) else data.view(data.shape, data.strides, 0)
+    whole = (
+        data.stored().view() if isinstance(data, Tile) else data.view(data.shape, data.strides, 0)
+    )
     view = _window(whole, offsets, shapes)
     if isinstance(data, GlobalTensor) and not data.holds(view):
         return data.report_outside(view, "dump_data", "Check its shape.")

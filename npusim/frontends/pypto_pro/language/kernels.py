@@ -10,16 +10,19 @@ from npusim.frontends.pypto_pro import parameters, tiles
 from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.launching import JitKernel
-from npusim.frontends.pypto_pro.namespace import NAMES, export
+from npusim.frontends.pypto_pro.namespace import NAMES, export, unknown_options
 from npusim.frontends.pypto_pro.parser_errors import require
 from npusim.frontends.pypto_pro.tracing.indices import Index, integer
 from npusim.frontends.pypto_pro.tracing.rounds import Span
+from npusim.program.meanings import register_casts as formats
 from npusim.program.pipes import CUBE_CORE
 
 _INTEGERS = (dtype for dtype in dt.DTYPES.values() if dtype.kind in ("bool", "int"))
 NAMES.update({f"DT_{dtype.name.upper()}": dtype for dtype in _INTEGERS})
 NAMES.update(DT_FP16=dt.FLOAT16, DT_BF16=dt.BFLOAT16, DT_FP32=dt.FLOAT32)
 NAMES.update(DT_FP8E4M3FN=dt.FLOAT8_E4M3, DT_FP8E5M2=dt.FLOAT8_E5M2)
+NAMES.update(DT_FP8E8M0=formats.FLOAT8_E8M0, DT_INT4=formats.INT4, DT_FP4=formats.FLOAT4_E2M1)
+NAMES.update(DT_FP4E2M1=formats.FLOAT4_E2M1, DT_FP4E1M2=formats.FLOAT4_E1M2)
 NAMES.update(DataType=dt.DType, Tensor=parameters.TensorType, Ptr=parameters.PointerType)
 NAMES.update({**parameters.Dimension.__members__, **tiles.TensorLayout.__members__})
 for _kind in (tiles.TensorLayout, tiles.MemorySpace, tiles.TilePad, tiles.TileType, tiles.Tile):
@@ -38,6 +41,7 @@ def jit(
     tiling_key: type | None = None,
     datatype: dict[str, str] | None = None,
     compile_timeout: float | None = None,
+    **unknown: Any,
 ) -> Any:
     scope = sys._getframe(1).f_locals
 
@@ -50,6 +54,7 @@ def jit(
             pipeline=pipeline,
             tiling_key=tiling_key,
             datatype=datatype,
+            unknown=unknown_options("jit", unknown) if unknown else None,
         )
 
     return decorate if function is None else decorate(function)

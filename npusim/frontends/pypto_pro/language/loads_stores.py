@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import partial
 from itertools import groupby
+from operator import mul
 from typing import Any
 
 import numpy as np
 
-from npusim.base.tensor import Shape, Space, round_up
-from npusim.frontends.pypto_pro import results
+from npusim.base.tensor import Shape, Space, Tensor, ceil_div, round_up
+from npusim.frontends.pypto_pro import constraints, results
 from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import BLOCK_ROWS, Matrix, columns, copies, matrix_of
@@ -19,6 +20,7 @@ from npusim.frontends.pypto_pro.results import ReluPreMode, STPhase, check_optio
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile
 from npusim.frontends.pypto_pro.tracing.indices import integer, settled
+from npusim.program import Copy
 
 AtomicType = Enum("AtomicType", ["AtomicNone", "AtomicAdd"])
 
@@ -36,11 +38,38 @@ def _load(
     order: _Order = None,
 ) -> None:
     _check_operands("load", dst_tile, src_tensor, (Space.UB, Space.L1), "Vec or Mat")
-    dst = matrix_of(dst_tile)
+    if dst_tile.layout in (TensorLayout.ZZ, TensorLayout.NN) and dst_tile.space is Space.L1:
+        works = _load_scales(dst_tile, src_tensor, offsets, settled(order), by_tile)
+        return current_core().issue(works, [dst_tile])
+    dst = matrix_of(dst_tile.stored())
     src, cuts = _window("load", src_tensor, dst_tile, offsets, order, by_tile)
     src = src.read_as(dst_tile.dtype)
     works = [copy for cut in cuts for copy in copies(dst.part(*cut), src.part(*cut))]
     current_core().issue(works, [dst_tile])
+
+
+def _load_scales(
+    tile: Tile, tensor: GlobalTensor, offsets: Sequence[int], order: _Order, by_tile: bool
+) -> list[Copy]:
+    """In GM, MX scales lie in pairs along K, and the last axis runs over a pair."""
+    rank, k_axis = len(tensor.shape), int(tile.layout is TensorLayout.ZZ)
+    require(rank > 2 and tensor.shape[-1] == 2, f"MX scales need a last axis of 2, not a {tensor}")
+    require(len(offsets) == rank, f"the {tensor} takes {rank} offsets, not {len(offsets)}")
+    axes = _axes(tensor, tile, order or (rank - 3, rank - 2))
+    require(rank - 1 not in axes, "order cannot name the last axis of MX scales")
+    shape, strides = list(tile.valid_shape), [tensor.strides[axis] for axis in axes]
+    require(shape[k_axis] % 2 == 0, f"MX scales are loaded in pairs along K, not as {shape}")
+    shape[k_axis] //= 2
+    index, extents = list(map(integer, offsets)), [1] * rank
+    for axis, valid, full in zip(axes, shape, tile.shape, strict=True):
+        extents[axis] = valid
+        index[axis] *= full if by_tile else 1
+    shape.insert(k_axis + 1, 2)
+    strides.insert(k_axis + 1, tensor.strides[-1])
+    view = tensor.view(tuple(shape), tuple(strides), sum(map(mul, index, tensor.strides)))
+    if 0 in shape or not _is_held("load", tensor, view, index, extents, tile.valid_shape):
+        return []
+    return [Copy(tile.view(), view._replace(dtype=tile.dtype))]
 
 
 def _store(
@@ -64,7 +93,7 @@ def _store(
         require(relu_pre_mode is None, "a scale tile cannot be used together with relu_pre_mode")
         require(not is_phased(phase), "a scale tile cannot be combined with phase")
     convert, scales = results.conversion(src_tile, dst_tensor.dtype, relu_pre_mode, settled(scale))
-    src, adds = matrix_of(src_tile), atomic is AtomicType.AtomicAdd
+    src, adds = matrix_of(src_tile.stored()), atomic is AtomicType.AtomicAdd
     if src_tile.space is Space.UB:
         require(not is_phased(phase), f"phase needs an Acc tile, not a {src_tile}")
         src = src.read_as(dst_tensor.dtype)
@@ -85,6 +114,8 @@ def _check_operands(
         raise ParserSyntaxError(f"{op} takes a {names} tile, not a {tile}; go by way of pl.move")
     if tile.space is not Space.L0C and tile.dtype.size_bytes != tensor.dtype.size_bytes:
         raise ParserSyntaxError(f"{op} cannot convert between a {tile} and a {tensor}; use pl.cast")
+    if tile.space is not Space.L0C and len(tile.shape) == 2:
+        constraints.check(op, {"tile": tile})
 
 
 def _axes(tensor: GlobalTensor, tile: Tile, order: _Order) -> Sequence[int]:
@@ -105,7 +136,7 @@ def _window(
         raise ParserSyntaxError(
             f"the {tensor} takes {len(tensor.shape)} offsets, not {len(offsets)}"
         )
-    axes, shape = _axes(tensor, tile, settled(order)), tile.valid_shape
+    axes, shape = _axes(tensor, tile, settled(order)), tile.stored().valid_shape
     index, extents = [*map(integer, offsets), 0], [1] * (len(offsets) + 1)
     for axis, valid, full in zip(axes, shape, tile.shape, strict=True):
         extents[axis] = valid
@@ -115,17 +146,38 @@ def _window(
     if tensor.layout is TensorLayout.NZ:
         window = _strips(tensor, settled(index[:-1]), axes, shape)
     else:
-        strides = (*tensor.strides, tensor.shape[-1] * tensor.strides[-1])
         offset = sum(i * stride for i, stride in zip(index, tensor.offset_strides, strict=False))
-        window = Matrix(tensor.view(shape, (strides[axes[0]], strides[axes[1]]), offset), shape)
-    view = window.cover()[0]
-    is_held = tensor.holds(view)
-    limits = zip(index, extents, (*tensor.shape, 1), strict=True)
-    if not (is_held and all(0 <= i <= n - extent for i, extent, n in limits)):
-        access = f"a {op} of {list(shape)} at {index[:-1]}"
-        fix = "Check the offsets, or use pl.set_validshape on a tail."
-        tensor.report_outside(view, access, fix)
+        window = Matrix(tensor.view(shape, _strides(tensor, tile, axes), offset), shape)
+    is_held = _is_held(op, tensor, window.cover()[0], index[:-1], extents, shape)
     return window, [((0, 0), shape)] if is_held else list(_held_cuts(tensor, window))
+
+
+def _strides(tensor: GlobalTensor, tile: Tile, axes: Sequence[int]) -> Shape:
+    """A tensor of a 4-bit dtype has the shape of its bytes, but `set_stride` counts elements."""
+    if tile.packed_axis is not None:
+        cause = (
+            "a 4-bit tile's rows in NZ or ND, or its columns in ZN or DN, lie along the last axis"
+        )
+        require(axes[tile.packed_axis] == len(tensor.shape) - 1, cause)
+    if tensor.tile_strides is None:
+        strides = (*tensor.strides, tensor.shape[-1] * tensor.strides[-1])
+        return strides[axes[0]], strides[axes[1]]
+    if tile.packed_axis is None:
+        return tensor.tile_strides
+    return tuple(ceil_div(stride, 2) for stride in tensor.tile_strides)
+
+
+def _is_held(
+    op: str, tensor: GlobalTensor, view: Tensor, index: list[int], extents: list[int], shape: Shape
+) -> bool:
+    """Whether a view lies within the argument. Running past an axis is reported in any case."""
+    is_held = tensor.holds(view)
+    # An extent past the last axis is that of an added axis of length 1.
+    limits = zip([*index, 0], extents, (*tensor.shape, 1), strict=False)
+    if not (is_held and all(0 <= i <= n - extent for i, extent, n in limits)):
+        fix = "Check the offsets, or use pl.set_validshape on a tail."
+        tensor.report_outside(view, f"a {op} of {list(shape)} at {index}", fix)
+    return is_held
 
 
 def _strips(tensor: GlobalTensor, index: list[int], axes: Sequence[int], shape: Shape) -> Matrix:

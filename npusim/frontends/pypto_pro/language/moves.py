@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from npusim.base.dtypes import FLOAT32
 from npusim.base.tensor import Shape, Space, round_up
+from npusim.frontends.pypto_pro import constraints
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.layouts import Matrix, columns, copies, matrix_of
 from npusim.frontends.pypto_pro.namespace import NAMES, export
@@ -13,6 +15,7 @@ from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, require
 from npusim.frontends.pypto_pro.results import ReluPreMode, check_option, conversion
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile
 from npusim.program import Copy
+from npusim.program.meanings.microscaling import repacked
 
 AccToVecMode = Enum(
     "AccToVecMode", ["SingleModeVec0", "SingleModeVec1", "DualModeSplitM", "DualModeSplitN"]
@@ -21,7 +24,7 @@ NAMES["AccToVecMode"] = AccToVecMode
 
 _PATHS = {
     "Vec": ("Vec", "Mat"),
-    "Mat": ("Left", "Right", "Bias", "Scaling", "Vec"),
+    "Mat": ("Left", "Right", "Bias", "Scaling", "ScaleLeft", "ScaleRight", "Vec"),
     "Acc": ("Vec", "Mat"),
 }
 # The axis that each mode halves, and the multiple that it is first rounded up to.
@@ -40,10 +43,16 @@ def move(
 ) -> None:
     _check_path("move", dst_tile, src_tile)
     check_option("acc_to_vec_mode", acc_to_vec_mode, AccToVecMode)
+    if offset is None and acc_to_vec_mode is None:
+        constraints.check("move", {"dst": dst_tile, "src": src_tile}, "whole")
     if src_tile.space is Space.L0C:
         works = _drain(dst_tile, src_tile, offset, acc_to_vec_mode, relu_pre_mode, scale)
+    elif src_tile.space is Space.L1 and {src_tile.packed_axis, dst_tile.packed_axis} == {0, 1}:
+        works = _repack(dst_tile, src_tile, _start(offset))
     else:
         conversion(src_tile, dst_tile.dtype, relu_pre_mode, scale)
+        offset = offset and src_tile.in_bytes(_start(offset))
+        dst_tile, src_tile = dst_tile.stored(), src_tile.stored()
         room = dst_tile.shape[::-1] if _is_transposed(dst_tile, src_tile) else dst_tile.shape
         fits = _least(room, src_tile.shape) == src_tile.shape
         is_part = offset is not None and room != src_tile.shape
@@ -58,7 +67,8 @@ def move(
 def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[int]) -> None:
     _check_path("insert", dst_tile, src_tile)
     require(src_tile.space is Space.UB, f"insert takes a Vec tile as its source, not a {src_tile}")
-    current_core().issue(_insert(dst_tile, src_tile, _start(offset)), [dst_tile, src_tile])
+    works = _insert(dst_tile.stored(), src_tile.stored(), src_tile.in_bytes(_start(offset)))
+    current_core().issue(works, [dst_tile, src_tile])
 
 
 def _check_path(op: str, dst: Tile, src: Tile) -> None:
@@ -103,7 +113,7 @@ def _source(dst: Tile, src: Tile) -> Matrix:
     """Only a move to the bias table converts the dtype; the others copy bits."""
     if dst.space is Space.BIAS and dst.dtype is FLOAT32 and src.dtype.kind == "float":
         return matrix_of(src)
-    if dst.dtype.size_bytes != src.dtype.size_bytes:
+    if dst.dtype.bits() != src.dtype.bits():
         raise ParserSyntaxError(f"a move cannot convert a {src} to a {dst}; use pl.cast")
     return matrix_of(src).read_as(dst.dtype)
 
@@ -125,6 +135,14 @@ def _extract(dst: Tile, src: Tile, offset: Sequence[int] | None) -> list[Copy]:
         shape = _least(shape, src.valid_shape)
     shape = _clipped(src, src.shape, start, shape)
     return copies(target.part((0, 0), shape), _source(dst, src).part(start, shape))
+
+
+def _repack(dst: Tile, src: Tile, start: Shape) -> list[Copy]:
+    """A move of 4-bit elements that pairs them along the other axis."""
+    shape, axis = _clipped(src, src.shape, start, dst.valid_shape), src.packed_axis or 0
+    target = matrix_of(dst.stored()).part((0, 0), dst.in_bytes(shape))
+    source = matrix_of(src.stored()).part(src.in_bytes(start), src.in_bytes(shape))
+    return copies(target, source, partial(repacked, axis=axis, length=shape[axis]))
 
 
 def _drain(

@@ -30,11 +30,6 @@ _CMP_MODES = {0: np.equal, 4: np.greater}
 def transpose(out: Tile, src: Tile) -> None:
     call = Operands("transpose", out=out, src=src)
     call.dtype((*td.SHORT_INTEGERS, *td.FLOATS), "out", "src")
-    call.apart("out", "src")
-    for name, tile in call.tiles.items():
-        pitch_bytes = max(tile.strides) * tile.dtype.size_bytes
-        if pitch_bytes % BLOCK_BYTES:
-            raise call.error(f"a row of {name} takes {pitch_bytes} bytes, not a multiple of 32")
     view = src.view()
     dst = call.corner("out", view.shape[::-1])
     call.run(np.transpose, dst, [view], steps_over(view, "transpose"))
@@ -52,6 +47,7 @@ def _pad_value(tile: Tile) -> Array:
 def fillpad(out: Tile, src: Tile, *, mode: FillPadMode = FillPadMode.NORMAL) -> None:
     is_matrix = isinstance(out, Tile) and out.space is Space.L1
     call = Operands("fillpad", Space.L1 if is_matrix else Space.UB, out=out, src=src)
+    call.form = call.space
     call.mode(mode, FillPadMode)
     call.require(out.type.pad, "out names no fill value; give its TileType pad=pl.TilePad.zero")
     call.require(
@@ -109,7 +105,7 @@ def gather(
     call.require(cmp_mode == 0, "cmp_mode needs five tiles: out, src, k_value, counts and tmp")
     dtype = call.dtype(None, "out", "src")
     call.dtype(td.INT32S if dtype.size_bytes == 8 else (*td.INT16S, *td.INT32S), "idx")
-    call.apart("tmp", "out", "src", "idx")
+    call.form = "indexed"
     (dst, indices), source = call.alike("out", "idx"), whole(src)
     checked = _bounds_check(call, source, source.elements)
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from npusim.base.dtypes import DType
 from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
-from npusim.frontends.pypto_pro.namespace import export
+from npusim.frontends.pypto_pro.namespace import export, refuse_unknown
 from npusim.frontends.pypto_pro.parser_errors import require
+from npusim.frontends.pypto_pro.stages import Pipeline
 from npusim.frontends.pypto_pro.tensors import GlobalTensor, Pointer
 from npusim.frontends.pypto_pro.tiles import TensorLayout, Tile, TileGroup, TileType
 
@@ -18,6 +20,8 @@ MUTEX_IDS = range(32)
 @export()
 def make_tile(tile_type: TileType, *, addr: int, size: int | None = None) -> Tile:
     require(isinstance(tile_type, TileType), "make_tile takes a pl.TileType")
+    refuse_unknown(*vars(tile_type).values())
+    require(size is None or size > 0, f"size must be a positive number of bytes, not {size}")
     return Tile(tile_type, int(addr), int(size or tile_type.size_bytes))
 
 
@@ -31,6 +35,7 @@ def make_tile_group(
     bwd_ids: Sequence[int] | None = None,
 ) -> TileGroup:
     require(isinstance(type, TileType), "make_tile_group takes a pl.TileType as `type`")
+    refuse_unknown(*vars(type).values())
     ids = [tuple(own) if isinstance(own, Sequence) else (own,) for own in mutex_ids or ()]
     count = len(ids) or depth or 0
     require(count > 0, "a group without mutex_ids needs a depth")
@@ -39,10 +44,16 @@ def make_tile_group(
     require(len({len(own) for own in ids}) <= 1, "give every tile of a group as many mutex ids")
     require(all(len(set(own)) == len(own) for own in ids), "a tile's mutex ids must differ")
     if not isinstance(addrs, Sequence):
-        addrs = [addrs + slot * type.size_bytes for slot in range(count)]
+        # As in the vendor's compiler, a 4-bit element is given a whole byte here.
+        addrs = [addrs + slot * prod(type.shape) * type.dtype.size_bytes for slot in range(count)]
     require(len(addrs) == count, f"addrs lists {len(addrs)} addresses for {count} tiles")
     slots = zip(addrs, ids or [()] * count, strict=True)
-    return TileGroup([Tile(type, int(address), type.size_bytes, own) for address, own in slots])
+    group = TileGroup([Tile(type, int(address), type.size_bytes, own) for address, own in slots])
+    if (fwd_ids or bwd_ids) and (pipeline := current_core().state.get(Pipeline)):
+        cause = f"fwd_ids and bwd_ids name an event for each of the {count} tiles"
+        require(all(len(each) == count for each in (fwd_ids, bwd_ids) if each), cause)
+        pipeline.share(group, fwd_ids or (), bwd_ids or ())
+    return group
 
 
 @export()
@@ -51,8 +62,9 @@ def set_validshape(tile: Tile | TileGroup, shape: Sequence[int]) -> None:
     for each in tile.tiles if isinstance(tile, TileGroup) else [tile]:
         pairs = list(zip(map(int, shape), each.shape, strict=True))
         each.valid_shape = tuple(max(0, min(pair)) for pair in pairs)
-        if any(valid > full for valid, full in pairs):
-            message = f"the valid shape {list(shape)} exceeds the {each}. Clamp it with pl.min."
+        if not all(0 <= valid <= full for valid, full in pairs):
+            fault, clamp = ("is negative for", "max") if min(shape) < 0 else ("exceeds", "min")
+            message = f"the valid shape {list(shape)} {fault} the {each}. Clamp it with pl.{clamp}."
             current_core().report("out-of-bounds", message, each.view())
 
 
@@ -77,13 +89,19 @@ def make_tensor(
     dtype: DType | None = None,
     layout: TensorLayout | None = None,
 ) -> GlobalTensor:
+    require(
+        len(stride or shape) == len(shape), f"the shape {list(shape)} needs a stride for each axis"
+    )
     return GlobalTensor(make_ptr(ptr, dtype), shape, stride or None, layout)
 
 
 @export()
 def set_stride(tensor: GlobalTensor, stride: Sequence[int]) -> None:
-    require(len(stride) == len(tensor.shape), f"the {tensor} takes {len(tensor.shape)} strides")
-    tensor.strides = tuple(map(int, stride))
+    require(len(stride) in (2, len(tensor.shape)), "set_stride takes [row_stride, column_stride]")
+    strides = tuple(map(int, stride))
+    tensor.tile_strides = strides if len(strides) == 2 else None
+    if len(strides) == len(tensor.shape):
+        tensor.strides = strides
 
 
 @export()

@@ -83,6 +83,7 @@ def histogram(dst: Tile, src: Tile, idx: Tile, *, is_msb: bool) -> None:
     dtype, view = call.dtype((dt.UINT16, dt.UINT32), "src"), src.view()
     counts = call.corner("dst", (view.shape[0], BINS))
     steps = steps_over(view, "gather") + steps_over(counts, "add")
+    call.form = None if is_msb else dtype
     if is_msb:
         call.run(ordering.histogram, counts, [view], steps)
     elif dtype is dt.UINT16:

@@ -49,6 +49,7 @@ def _dtype(value: Any) -> DType:
     return getattr(value, "dtype", None) or FIELD_DTYPES[type(value).__name__]
 
 
+@export("__struct__")
 class Struct:
     """Each field keeps the dtype, and the length, of its first value."""
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from enum import Enum
 from functools import partial
 
+from npusim.base.tensor import Space
 from npusim.frontends.pypto_pro.cores import Core, core_label, current_core
 from npusim.frontends.pypto_pro.language.resources import MUTEX_IDS
 from npusim.frontends.pypto_pro.mutexes import MutexUse
 from npusim.frontends.pypto_pro.namespace import NAMES, export
+from npusim.frontends.pypto_pro.pairing import CrossCoreEvent, Event
 from npusim.frontends.pypto_pro.parser_errors import UnsupportedError, require
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile
@@ -32,6 +34,11 @@ _EVENT_IDS = range(16)
 _Peer = tuple[int, int]
 _Action = type[SetFlag | WaitFlag]
 _LEFT_OUT = {SyncCoreType.AIV_ONLY: [CUBE_CORE], SyncCoreType.AIC_ONLY: [0, 1]}
+_WORKSPACES = {
+    SyncCoreType.MIX: ["GM", "Mat", "Vec"],
+    SyncCoreType.AIV_ONLY: ["GM", "Vec"],
+    SyncCoreType.AIC_ONLY: ["GM", "Mat"],
+}
 
 
 def _own_pipe(core: Core, pipe: PipeType) -> Pipe:
@@ -45,7 +52,13 @@ def _own_pipe(core: Core, pipe: PipeType) -> Pipe:
 
 def _event(core: Core, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> str:
     require(event_id in _EVENT_IDS, f"event ids run from 0 to 15, not {event_id}")
-    return f"'event {event_id} from {set_pipe.name} to {wait_pipe.name} on {core.label}'"
+    require(
+        set_pipe is not wait_pipe, "set_pipe and wait_pipe must differ; use a barrier within one"
+    )
+    require(
+        PipeType.ALL not in (set_pipe, wait_pipe), "a flag joins two pipes; for all, use bar_all"
+    )
+    return Event(f"'event {event_id} from {set_pipe.name} to {wait_pipe.name} on {core.label}'")
 
 
 @export("system.sync_src")
@@ -90,10 +103,11 @@ def _mutex(
     mutex_ids: Sequence[int] | None = None,
 ) -> None:
     """The last three only guide the vendor's code generation."""
-    require(mutex_id in MUTEX_IDS, f"mutex ids run from 0 to 31, not {mutex_id}")
+    for each in (mutex_id, max_mutex_id - 1, *(mutex_ids or ())):
+        require(each in MUTEX_IDS, f"mutex ids run from 0 to 31, not {each}")
     core = current_core()
     own = _own_pipe(core, pipe)
-    core.emit(MutexUse(own, mutex_id, locks))
+    core.emit(MutexUse(own, mutex_id, locks, is_manual=True))
 
 
 NAMES["system.mutex_lock"] = partial(_mutex, True)
@@ -109,7 +123,9 @@ def dcci(
     dst: DcciDst = DcciDst.AUTO,
 ) -> None:
     """The scalar unit's cache is not modelled, so there is nothing to clean."""
-    require(isinstance(target, GlobalTensor | Tile), "dcci takes a tensor or a Vec tile")
+    is_vec = isinstance(target, Tile) and target.space is Space.UB
+    require(is_vec or isinstance(target, GlobalTensor), "dcci takes a tensor or a Vec tile")
+    require(not (is_vec and isinstance(offset, Sequence)), "dcci takes one offset into a tile")
     current_core().run_scalar("dcci")
 
 
@@ -138,7 +154,7 @@ def _sync(action: _Action, core: Core, pipe: Pipe, what: str, peers: list[_Peer]
         if is_shared:
             ends = [f"{ends[0]} of block {int(core.block)}", f"{ends[1]} of block {block}"]
         source, target = ends if action is SetFlag else ends[::-1]
-        flags.append(action(pipe, f"'{what} from {source} to {target}'", is_shared))
+        flags.append(action(pipe, CrossCoreEvent(f"'{what} from {source} to {target}'"), is_shared))
     core.emit(*flags)
 
 
@@ -150,12 +166,22 @@ def _cross_core(
     sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     require(event_id in _EVENT_IDS, f"event ids run from 0 to 15, not {event_id}")
+    require(
+        pipe not in (PipeType.M, PipeType.ALL),
+        f"a cross-core event cannot be on {pipe}; name the pipe that moves the data",
+    )
     core, what = current_core(), f"cross-core event {event_id}"
     _sync(action, core, _own_pipe(core, pipe), what, _partners(core, sync_mode))
 
 
 NAMES["system.set_cross_core"] = partial(_cross_core, SetFlag)
 NAMES["system.wait_cross_core"] = partial(_cross_core, WaitFlag)
+
+
+def _workspace_kind(value: object) -> str:
+    if isinstance(value, Tile):
+        return value.type.target_memory.name
+    return "GM" if isinstance(value, GlobalTensor) else "int" if isinstance(value, int) else "?"
 
 
 @export("system.sync_all")
@@ -168,6 +194,12 @@ def sync_all(
     """The soft mode, which polls device memory, is timed as the hard one."""
     cause = "only the soft mode takes workspaces, and needs them"
     require(bool(workspaces) == (mode is SyncAllMode.SOFT), cause)
+    kinds = sorted(map(_workspace_kind, workspaces or ()))
+    needed = _WORKSPACES[core_type]
+    require(
+        not kinds or kinds in (needed, [*needed, "int"]),
+        f"{core_type.name} takes one workspace each in {', '.join(needed)}, and at most one number",
+    )
     core, left_out = current_core(), _LEFT_OUT.get(core_type, [])
     if core.sub_core not in left_out:
         peers = _peers(core, [each for each in core.launch.sub_cores if each not in left_out])

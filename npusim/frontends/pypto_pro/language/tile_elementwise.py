@@ -85,7 +85,6 @@ def _binary(call: Operands, op: Op, rhs: Any) -> None:
 @export()
 def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
     call = Operands("xor", out=out, lhs=lhs, rhs=rhs, tmp=tmp)
-    call.apart("tmp", "out", "lhs", "rhs")
     _binary(call, BINARY["xor"], rhs)
 
 
@@ -93,6 +92,7 @@ def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
 def expands(out: Tile, scalar: Any) -> None:
     is_matrix = isinstance(out, Tile) and out.space is Space.L1
     call = Operands("expands", Space.L1 if is_matrix else Space.UB, out=out)
+    call.form = call.space
     value = call.scalar("scalar", scalar, call.dtype(td.NUMBERS, "out"))
     dst = matrix_of(out).cover()[0] if is_matrix else out.view()
     call.run(lambda: value, dst, [], steps_over(dst, "duplicate"))

@@ -94,6 +94,8 @@ def axpy(out: Tile, src: Tile, alpha: Any) -> None:
     call = Operands("axpy", out=out, src=src)
     widens = (src.dtype, out.dtype) == (dt.FLOAT16, dt.FLOAT32)
     dtype = call.dtype(td.IEEE_FLOATS, "src", "src" if widens else "out")
+    given = getattr(alpha, "dtype", dtype)
+    call.require(given is dtype, f"a run-time alpha must be {dtype}, as src is, not {given}")
     factor = call.scalar("alpha", alpha, dtype)
     dst, view = call.alike("out", "src")
     function = in_float32(lambda x, old, a: multiply_add(x, a, old), factor)

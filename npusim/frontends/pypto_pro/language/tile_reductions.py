@@ -44,6 +44,7 @@ _REDUCTIONS = {
 def _line(call: Operands, name: str, matrix: Tensor, dim: int) -> Tensor:
     """The view of a tile that holds one value for each row or column of `matrix`."""
     call.require(dim in (0, 1), f"dim must be 0 (each row) or 1 (each column), not {dim!r}")
+    call.form = dim
     return call.corner(name, (1, matrix.shape[1]) if dim else (matrix.shape[0], 1))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from npusim.base.errors import NoDataError
 from npusim.frontends.pypto_pro.cores import current_core
-from npusim.frontends.pypto_pro.namespace import NAMES, export
+from npusim.frontends.pypto_pro.namespace import NAMES, export, unknown_options
 from npusim.frontends.pypto_pro.vf.enums import ENUMS
 from npusim.frontends.pypto_pro.vf.machine import special_registers
 from npusim.frontends.pypto_pro.vf.vf_calls import VF, VectorFunction
@@ -15,7 +15,9 @@ NAMES.update(ENUMS, Vf=VF)
 
 
 @export()
-def vector_function(function: Callable[..., Any] | None = None, /) -> Any:
+def vector_function(function: Callable[..., Any] | None = None, /, **unknown: Any) -> Any:
+    if unknown:
+        return unknown_options("vector_function", unknown)
     return VectorFunction if function is None else VectorFunction(function)
 
 

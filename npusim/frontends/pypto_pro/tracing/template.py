@@ -1,6 +1,7 @@
 """What a pass leaves: instructions and loops, some of whose addresses in GM are indices."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from npusim.base.dtypes import UINT8, Array
 from npusim.base.tensor import Space, Tensor, overlaps
 from npusim.engine.sharing import Sweep, sharing
 from npusim.frontends.pypto_pro.mutexes import Mutexes, MutexUse
+from npusim.frontends.pypto_pro.pairing import Pairing
 from npusim.frontends.pypto_pro.tracing.indices import Axis, Index
 from npusim.program import BlockGroup, Compute, Copy, Deferred, Loop, Matmul, Stream
 from npusim.program.programs import Traced
@@ -42,6 +44,17 @@ class Template(NamedTuple):
             lambda block: _stream(self.items, {self.blocks: positions[block]}, Mutexes(self.label)),
             lambda block: _stream(self.items, {self.blocks: positions[block]}, None),
         )
+
+    def count_syncs(self, pairing: Pairing) -> None:
+        def follow(items: list[Any], times: int) -> None:
+            for is_loop, run in groupby(items, lambda item: type(item) is Repeat):
+                if is_loop:
+                    for loop in run:
+                        follow(loop.body, times * len(loop.axis))
+                else:
+                    pairing.follow(int(self.blocks.kept[0]), run, times)
+
+        follow(self.items, 1)
 
 
 def _stream(items: list[Any], at: Mapping[Axis, int], mutexes: Mutexes | None) -> Stream:

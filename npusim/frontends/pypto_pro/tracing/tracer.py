@@ -163,6 +163,9 @@ def trace(launch: KernelLaunch, body: Callable[[], object]) -> Tracing:
     except NpusimError as error:
         # The body now runs for real, and meets a true error in its proper turn.
         return _untraced(f"{str(error).partition(': ')[0]} cannot be traced")
+    for template in templates:
+        template.count_syncs(launch.pairing)
+    launch.pairing.finish()
     traced, notes = examine(templates, tally.shares_flags), []
     if _WORTH_A_NOTE < traced.instructions < 4 * tally.works and (line := _blamed(tally)):
         notes.append(

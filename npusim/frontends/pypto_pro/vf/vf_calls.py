@@ -21,11 +21,11 @@ from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile, TileGroup
 from npusim.frontends.pypto_pro.tracing.fingerprints import fingerprint
 from npusim.frontends.pypto_pro.tracing.indices import settled
-from npusim.frontends.pypto_pro.vf import vf_casts
+from npusim.frontends.pypto_pro.vf import limits
 from npusim.frontends.pypto_pro.vf.batching import Replay
 from npusim.frontends.pypto_pro.vf.machine import OPS, RUNNING, Machine, whole_buffer
 from npusim.frontends.pypto_pro.vf.recording import Node, Recorder
-from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register
+from npusim.frontends.pypto_pro.vf.values import Mask, Pointer, Register, expect
 from npusim.program import Compute, Deferred
 from npusim.program.instructions import Resolve
 
@@ -87,9 +87,6 @@ class _TargetRewriter(Rewriter):
         if name not in OPS:
             raise _unknown(name, f"{source}: ")
         self.generic_visit(node)
-        for keyword in node.keywords:
-            if keyword.arg == "dtype":
-                keyword.value = call("__dtype__", keyword.value)
         node.func = ast.Name("__issue__", ast.Load())
         node.args[:0] = ast.Constant(name), ast.Constant(source), ast.Constant(None)
         return node
@@ -107,6 +104,9 @@ class _TargetRewriter(Rewriter):
 def _issue(name: str, source: str, target: Any, /, *args: Any, **kwargs: Any) -> Any:
     machine = RUNNING.get()
     machine.source, machine.target = source, target
+    if kwargs.get("dtype") is not None:
+        expect(DType, kwargs["dtype"])
+    limits.check(name, args, kwargs)
     if machine.on_op:
         result = machine.on_op(name, OPS[name], args, kwargs)
     else:
@@ -133,7 +133,7 @@ def _copied(value: Any) -> Any:
     return copy(value) if type(value) in (Register, Mask) else value
 
 
-_HELPERS = {"__issue__": _issue, "__copied__": _copied, "__dtype__": vf_casts.register_dtype}
+_HELPERS = {"__issue__": _issue, "__copied__": _copied}
 
 
 _MOST_RECORDINGS = 1024
@@ -193,9 +193,11 @@ class _Call:
 
 
 class VectorFunction:
+    role = "vector"
+
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
-        self._function, self._captured = function, outer_names(function)
+        self.source_function, self._captured = function, outer_names(function)
         self._bodies: dict[Compiler, Callable[..., Any]] = {}
         # By arguments: None if they have been met once, then their recording, or why there is none.
         self._calls: dict[Hashable, _Recording | str | None] = {}
@@ -210,7 +212,7 @@ class VectorFunction:
         tiles: list[Tile] = []
         args = tuple(_snapshot(value, tiles) for value in args)
         kwargs = {name: _snapshot(value, tiles) for name, value in kwargs.items()}
-        call = _Call(self._function.__name__, core, partial(body, *args, **kwargs))
+        call = _Call(self.source_function.__name__, core, partial(body, *args, **kwargs))
         run = call.run
         if core.launch.device.engine.shortcuts:
             key = body, fingerprint([args, kwargs]), call.vector_mask, call.whole
@@ -243,11 +245,15 @@ class VectorFunction:
 
     def _body(self, compiler: Compiler) -> Callable[..., Any]:
         if compiler not in self._bodies:
-            outer = self._function.__globals__ | outer_names(self._function) | self._captured
+            outer = (
+                self.source_function.__globals__
+                | outer_names(self.source_function)
+                | self._captured
+            )
             aliases = {"vf", *(name for name, value in outer.items() if value is VF)}
             rewriter = type("Rewriter", (_TargetRewriter,), {"aliases": aliases})
             names = {"vf": VF, **_HELPERS}
-            body = compiler.compile(self._function, self._captured, rewriter, names)
+            body = compiler.compile(self.source_function, self._captured, rewriter, names)
             self._bodies[compiler] = body
         return self._bodies[compiler]
 
@@ -262,7 +268,7 @@ def _snapshot(value: Any, tiles: list[Tile]) -> Any:
     value = settled(value)
     if isinstance(value, Tile):
         require(value.space is Space.UB, f"a vector function takes Vec tiles, not a {value}")
-        tiles.append(value)
+        tiles.append(value := value.stored())
         return Pointer(value.address, value.dtype, value.shape[-1], value.view(value.shape).span)
     require(
         not isinstance(value, GlobalTensor | TileGroup),

@@ -14,43 +14,8 @@ from npusim.frontends.pypto_pro.vf.vf_arithmetic import checker
 from npusim.program.meanings import register_casts as formats
 from npusim.program.meanings.registers import spaced
 
-# Registers can hold these, though tiles and tensors cannot.
-_REGISTER_ONLY = {
-    "DT_INT4": formats.INT4,
-    "DT_FP4": formats.FLOAT4_E2M1,
-    "DT_FP4E2M1": formats.FLOAT4_E2M1,
-    "DT_FP4E1M2": formats.FLOAT4_E1M2,
-    "DT_FP8E8M0": formats.FLOAT8_E8M0,
-}
-_TARGETS = {
-    "int4": "int16 float16 bfloat16",
-    "int8": "int16 float16 int32",
-    "uint8": "uint16 float16 uint32",
-    "float4_e2m1": "bfloat16",
-    "float4_e1m2": "bfloat16",
-    "hifloat8": "float16 float32",
-    "float8_e8m0": "bfloat16",
-    "float8_e5m2": "float32",
-    "float8_e4m3fn": "float32",
-    "int16": "int4 uint8 float16 int32 uint32 float32",
-    "uint16": "uint8 uint32",
-    "float16": "int4 int8 uint8 hifloat8 int16 bfloat16 int32 float32",
-    "bfloat16": "float4_e2m1 float4_e1m2 float8_e8m0 float16 int32 float32",
-    "int32": "uint8 int16 uint16 float32 int64",
-    "uint32": "uint8 int16 uint16",
-    "float32": "hifloat8 float8_e5m2 float8_e4m3fn int16 float16 bfloat16 int32 int64",
-    "int64": "int32 float32",
-}
 _PLACES = {name: place for place, name in enumerate(ENUMS["CastLayout"].__members__)}
 _check_muls_cast = checker("muls_cast", "f32")
-
-
-def register_dtype(dtype: Any) -> Any:
-    if dtype is None or type(dtype) is DType:
-        return dtype
-    found = _REGISTER_ONLY.get(getattr(dtype, "name", ""), dtype)
-    expect(DType, found)
-    return found
 
 
 def _converted(
@@ -86,10 +51,11 @@ def astype(
     mode: object = None,
 ) -> Register:
     expect(Register, src)
-    source, dtype = src.dtype, register_dtype(dtype)
+    source = src.dtype
     require(dtype, "vf.astype needs a `dtype`")
+    expect(DType, dtype)
     require(choice(mode, "MergeMode") == "ZEROING", "vf.astype cannot merge; drop `mode`")
-    if dtype.name not in (targets := _TARGETS.get(source.name, "").split()):
+    if dtype.name not in (targets := formats.TARGETS.get(source.name, "").split()):
         raise ParserSyntaxError(
             f"vf.astype cannot convert {source} to {dtype}; go through one of: {', '.join(targets)}"
         )
@@ -119,5 +85,5 @@ def muls_cast(
 @op(lanewise=True)
 def bit_cast(machine: Machine, src: Register, dtype: Any = dt.FLOAT32) -> Register:
     expect(Register, src)
-    dtype = register_dtype(dtype)
+    expect(DType, dtype)
     return Register(src.viewed(dtype), dtype)
