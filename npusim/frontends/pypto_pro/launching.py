@@ -166,7 +166,8 @@ class JitKernel:
             readings = self._kernel_def_by_static_signature
             if key not in readings:
                 readings[key] = read_kernel(compiler, function, self._captured, self._annotations)
-            lags, rewriter = {}, Rewriter
+            lags = {}
+            rewriter: type[Rewriter] = Rewriter
             if (config := self._options["pipeline"]) is not None:
                 try:
                     lags = delays(config, readings[key].stages)

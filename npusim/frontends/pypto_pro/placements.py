@@ -81,11 +81,16 @@ class Placements:
                     self._check_in_place(view, read)
 
     def _check_in_place(self, result: Tensor, source: Tensor) -> None:
-        lengths = zip(result.shape, source.shape, strict=False)
-        pairs = zip(lengths, result.strides, source.strides, strict=False)
-        is_in_place = result.address == source.address and all(
-            max(n) == 1 or (min(n) > 1 and a * result.dtype.bits() == b * source.dtype.bits())
-            for n, a, b in pairs
+        # A narrowing cast may start where its source does, as it writes behind what it reads.
+        is_in_place = (
+            result.address == source.address
+            and result.dtype.size_bytes <= source.dtype.size_bytes
+            and all(
+                max(lengths) == 1 or (min(lengths) > 1 and a == b)
+                for *lengths, a, b in zip(
+                    result.shape, source.shape, result.strides, source.strides, strict=False
+                )
+            )
         )
         if not is_in_place and (lost := shared_bytes(result, source)):
             message = (

@@ -17,7 +17,7 @@ from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, ParserTy
 from npusim.frontends.pypto_pro.tensors import GlobalTensor
 from npusim.frontends.pypto_pro.tiles import Tile
 from npusim.program import SetFlag, WaitFlag, Work
-from npusim.program.meanings.fixpipe import SIGNED_BIT, drain
+from npusim.program.meanings.fixpipe import SIGNED_BIT, drain, drain_by_columns
 from npusim.program.meanings.hifloat8 import HIFLOAT8
 from npusim.program.pipes import FIX, M
 
@@ -55,6 +55,7 @@ def conversion(
         return None, None
     convert, per_column = partial(drain, dtype, relu is not None), None
     if isinstance(scale, Tile):
+        convert = partial(drain_by_columns, dtype, relu is not None)
         per_column = _scale_row(scale, src)
     elif scale is not None:
         convert = partial(convert, words=np.array([_scale_bits(scale) | SIGNED_BIT]))

@@ -136,6 +136,8 @@ class _Reader(ast.NodeVisitor):
     def _outer_value(self, node: ast.expr) -> Any:
         """What a name such as `helper` or `pl.load` stands for, if it comes from outside."""
         first, *rest = ast.unparse(node).split(".")
+        if not all(map(str.isidentifier, rest)):
+            return _MISSING
         try:
             value = reduce(getattr, rest, self._outer.get(first, _MISSING))
             refuse_unknown(value)
@@ -191,6 +193,8 @@ class _Reader(ast.NodeVisitor):
     def visit_Assign(self, node: ast.Assign) -> None:
         if len(node.targets) > 1:
             self.refuse(node, "a chained assignment; assign each name on its own line")
+        if not all(isinstance(part, ast.Name) for part in getattr(node.targets[0], "elts", ())):
+            self.refuse(node, "unpacking into anything but names; assign each on its own line")
         self.generic_visit(node)
         self._bind(node.targets[0], self._holds_run_time(node.value))
 

@@ -14,6 +14,11 @@ OFFSET_SHIFT = 37
 SIGNED_BIT = 1 << 46
 
 
+def drain_by_columns(dtype: DType, relu: bool, values: Array, words: Array) -> Array:
+    """Of a scale for each column, only the top 10 bits of the mantissa count."""
+    return drain(dtype, relu, values, words & ~0x1FFF)
+
+
 def drain(dtype: DType, relu: bool, values: Array, words: Array | None = None) -> Array:
     """`words` holds one scale word, or one for each column."""
     if relu:

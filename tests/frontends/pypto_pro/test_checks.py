@@ -133,6 +133,8 @@ def messages(x: Rows, y: Rows, mended: pl.DT_BOOL):
         if mended:
             pl.system.wait_cross_core(pipe=S, event_id=1)
         pl.ssbuf_load(note, 8)
+        if not mended:
+            pl.system.wait_cross_core(pipe=S, event_id=1)
         y[pl.get_subblock_idx(), 0] = note.count + note.weights[1]
 
 
@@ -144,36 +146,40 @@ def test_a_missing_sync_between_the_cube_and_the_vector_cores():
     check_caught(messages, False, "read-after-write", ("SSBUF", 8, 24), lines, fix)
 
 
-@pl.jit()
-def adds_two_tiles(x: Rows, y: Rows, address: pl.DT_INT64):
-    a = pl.make_tile(TILE, addr=0)
-    b = pl.make_tile(TILE, addr=address)
-    c = locked(8192, 0)
-    with pl.section_vector():
-        pl.load(a, x, [0, 0])
-        pl.load(b, x, [0, 0])
-        pl.system.bar_all()
-        pl.add(c, a, b)
-        pl.store(y, c, [0, 0])
+def adds_two_tiles(address):
+    @pl.jit()
+    def kernel(x: Rows, y: Rows, unused: pl.DT_BOOL):
+        a = pl.make_tile(TILE, addr=0)
+        b = pl.make_tile(TILE, addr=address)
+        c = locked(8192, 0)
+        with pl.section_vector():
+            pl.load(a, x, [0, 0])
+            pl.system.bar_mte2()
+            pl.load(b, x, [0, 0])
+            pl.system.bar_all()
+            pl.add(c, a, b)
+            pl.store(y, c, [0, 0])
+
+    return kernel
 
 
 def test_tiles_that_overlap():
-    check_clean(adds_two_tiles, 2048, 2 * X)
+    check_clean(adds_two_tiles(2048), True, 2 * X)
     lines, fix = ["addr=0", "addr=address", "pl.load(b", "pl.add"], "its own bytes"
-    check_caught(adds_two_tiles, 1024, "tile-overlap", ("UB", 1024, 2048), lines, fix)
+    check_caught(adds_two_tiles(1024), True, "tile-overlap", ("UB", 1024, 2048), lines, fix)
 
 
 def test_a_misaligned_tile():
-    check_clean(adds_two_tiles, 0x820, 2 * X)
+    check_clean(adds_two_tiles(0x820), True, 2 * X)
     with pytest.raises(ProgramError, match=r"misaligned.*Use 0x820") as caught:
-        run(adds_two_tiles, 0x810)
+        run(adds_two_tiles(0x810), True)
     assert str(caught.value).startswith(line(adds_two_tiles, "addr=address"))
 
 
 def test_a_tile_past_its_buffer():
-    check_clean(adds_two_tiles, 246 << 10, 2 * X)
+    check_clean(adds_two_tiles(246 << 10), True, 2 * X)
     with pytest.raises(BufferOverflowError, match=r"past the end of UB.*Move or shrink") as caught:
-        run(adds_two_tiles, (246 << 10) + 32)
+        run(adds_two_tiles((246 << 10) + 32), True)
     assert str(caught.value).startswith(line(adds_two_tiles, "addr=address"))
 
 

@@ -9,9 +9,10 @@ import npusim
 from npusim.base.errors import DeadlockError
 from npusim.frontends.pypto_pro import language as pl
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
+from tests.tile_snippets import defined
 from npusim.program.meanings import hifloat8
 
-M, K, N = 32, 48, 64
+M, K, N = 32, 96, 64
 _RANDOM = np.random.default_rng(0)
 A, B = (_RANDOM.integers(-4, 5, shape).astype(np.float16) for shape in ((M, K), (K, N)))
 C = A.astype(np.float32) @ B.astype(np.float32)
@@ -77,9 +78,9 @@ def stored(dtype=F16, **options):
 def test_a_transposed_operand_with_ragged_tails():
     def body(a, b, extra, c):
         with pl.section_cube():
-            t = tiles(layout=pl.ZN)
-            for each, shape in zip(t, ([19, 21], [21, 35]) * 2 + ([19, 35],), strict=True):
-                pl.set_validshape(each, shape)
+            t, shapes = tiles(F16, pl.ZN), ([19, 21], [21, 35]) * 2 + ([19, 35],)
+            for at in pl.range(5):
+                pl.set_validshape(t[at], shapes[at])
             feed(t, a, b, [1, 0])
             pl.matmul(t.acc, t.left, t.right)
             pl.store(c, t.acc, [0, 0])
@@ -144,7 +145,7 @@ def phased(first, last):
 
 def test_phases_order_the_cube_and_the_fix_pipe():
     np.testing.assert_array_equal(run(phased(pl.AccPhase.Final, pl.STPhase.Final)), 2 * C)
-    run(phased(pl.AccPhase.Partial, None), hazards=["write-after-read"])
+    run(phased(pl.AccPhase.Partial, None), hazards=["read-after-write"])
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_a_result_is_shared_between_the_vector_cores(mode, shares):
 
 def test_nz_blocks_inserted_into_a_zn_tile_are_its_transpose():
     def body(a, b, extra, c):
-        t = tiles(layout=pl.ZN)
+        t = tiles(F16, pl.ZN)
         with pl.section_vector():
             plain, strips = (
                 tile("Vec", [K, 16], F16, 5),
@@ -220,20 +221,22 @@ def test_hifloat8_operands_are_decoded():
 
 
 @pytest.mark.parametrize(
-    ("action", "message"),
+    ("text", "message"),
     [
-        (lambda t, c: pl.matmul(t.acc, t.right, t.left), "MemorySpace.Left"),
-        (lambda t, c: pl.matmul(t.acc, t.left, t.right, t.b), "MemorySpace.Bias"),
-        (lambda t, c: pl.matmul(t.acc, t.left, tile("Right", [K, N], F32, 9)), "FP16 by FP32"),
-        (lambda t, c: pl.matmul(t.acc, t.left, tile("Right", [16, N], F16, 9)), "shapes must be"),
-        (lambda t, c: pl.matmul(tile("Acc", [M, N], F16, 9), t.left, t.right), "summed in FP32"),
-        (lambda t, c: pl.move(t.a, t.left), "no path leads from Left to Mat"),
-        (lambda t, c: pl.load(t.left, c, [0, 0]), "Vec or Mat"),
-        (lambda t, c: pl.store(c, t.acc, [0, 0]), "without a scale.*not INT8"),
-        (lambda t, c: pl.store(c, t.acc, [0, 0], scale="2"), "scale must be"),
+        ("pl.matmul(t.acc, t.right, t.left)", "MemorySpace.Left"),
+        ("pl.matmul(t.acc, t.left, t.right, t.b)", "MemorySpace.Bias"),
+        ('pl.matmul(t.acc, t.left, tile("Right", [K, N], F32, 9))', "FP16 by FP32"),
+        ('pl.matmul(t.acc, t.left, tile("Right", [16, N], F16, 9))', "shapes must be"),
+        ('pl.matmul(tile("Acc", [M, N], F16, 9), t.left, t.right)', "summed in FP32"),
+        ("pl.move(t.a, t.left)", "no path leads from Left to Mat"),
+        ("pl.load(t.left, c, [0, 0])", "Vec or Mat"),
+        ("pl.store(c, t.acc, [0, 0])", "without a scale.*not INT8"),
+        ('pl.store(c, t.acc, [0, 0], scale="2")', "scale must be"),
     ],
 )
-def test_misuse_is_refused(action, message):
+def test_misuse_is_refused(text, message):
+    action = defined("t, c", text, globals())
+
     def body(a, b, extra, c):
         with pl.section_cube():
             action(tiles(), c)
@@ -247,12 +250,14 @@ def test_narrow_l0_tiles_join_along_k_into_a_wide_one():
     def kernel(a: pl.Tensor[[M, K], F16], b: pl.Tensor[[K, N], F16], c: pl.Tensor[[M, N], F32]):
         with pl.section_cube():
             wide = tiles()
+            lefts = pl.make_tile_group(pl.TileType([M, 16], F16, pl.MemorySpace.Left), 0, [2] * 6)
+            rights = pl.make_tile_group(pl.TileType([16, N], F16, pl.MemorySpace.Right), 0, [3] * 6)
             for part in pl.range(K // 16):
                 x, y = tile("Mat", [M, 16], F16, 0), tile("Mat", [16, N], F16, 1, 0x4000)
                 pl.load(x, a, [0, part * 16])
                 pl.load(y, b, [part * 16, 0])
-                pl.move(tile("Left", [M, 16], F16, 2, part * M * 32), x)
-                pl.move(tile("Right", [16, N], F16, 3, part * N * 32), y)
+                pl.move(lefts.next(), x)
+                pl.move(rights.next(), y)
             pl.matmul(wide.acc, wide.left, wide.right)
             pl.store(c, wide.acc, [0, 0])
 

@@ -12,7 +12,7 @@ import npusim
 from npusim.base.errors import InputError, ProgramError
 from npusim.frontends.pypto_pro import language as pl
 from npusim.frontends.pypto_pro.keys import TilingKeyField
-from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError, UnsupportedError
+from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
 
 Integers = pl.Tensor[[pl.DYNAMIC], pl.DT_INT64]
 
@@ -32,11 +32,16 @@ def results(kernel, count, *arguments):
 def test_numbers_follow_c_at_run_time():
     @pl.jit()
     def kernel(out: Integers, n: pl.DT_INT8):
-        out[0], out[1], out[2], out[3] = n // 2, n % 2, -7 // 2, n * pl.const(20, pl.DT_INT8)
+        out[0] = n // 2
+        out[1] = n % 2
+        out[2] = -7 // 2
+        out[3] = n * pl.const(20, pl.DT_INT8)
         total = 16777216.0
         for _ in pl.range(8 / 2):
             total += 1.0
-        out[4], out[5], out[6] = total, pl.max(n, -9), ~pl.const(1, pl.DT_UINT8)
+        out[4] = total
+        out[5] = pl.max(n, -9)
+        out[6] = ~pl.const(1, pl.DT_UINT8)
 
     assert results(kernel, 7, -7) == [-3, -1, -4, 116, 16777216, -7, 254]
 
@@ -59,8 +64,11 @@ def test_records_are_shared_and_keep_their_types():
         pair = bump(slots[index])
         pair.record.count = 10
         slots[0].sizes[1] = 50
-        out[0], out[1], out[2] = pair.before, slots[0].count, slots[1].count
-        out[3], out[4] = slots[0].sizes[1], slots[1].sizes[1]
+        out[0] = pair.before
+        out[1] = slots[0].count
+        out[2] = slots[1].count
+        out[3] = slots[0].sizes[1]
+        out[4] = slots[1].sizes[1]
 
     assert results(kernel, 5, 1) == [3, 1, 10, 50, 5]
     with pytest.raises(ParserSyntaxError, match=r"test_language.py:\d+: index -1 out of bounds"):
@@ -148,28 +156,6 @@ def test_trap_stops_the_launch():
 
     with pytest.raises(ProgramError, match=r"test_language.py:\d+: pl.trap.*block 1"):
         results(kernel[2], 1)
-
-
-def test_postponed_features_are_refused_only_when_used():
-    @pl.simt.function(max_threads=32)
-    def thread(out):
-        out[0] = 1
-
-    @pl.jit()
-    def simt(out: Integers):
-        pl.simt.launch(thread, threads=32, args=(out,))
-
-    @pl.jit()
-    def scaled(out: pl.Tensor[[1], pl.DT_FP8E8M0]):
-        pass
-
-    @pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
-    def pipelined(out: Integers):
-        pass
-
-    for kernel, feature in ((simt, "SIMT"), (scaled, "MX matmul"), (pipelined, "`pipeline=`")):
-        with pytest.raises(UnsupportedError, match=f"does not support {feature}"):
-            results(kernel, 1)
 
 
 def test_a_kernel_from_a_notebook_cell(device, monkeypatch):

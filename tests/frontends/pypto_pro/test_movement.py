@@ -6,6 +6,7 @@ import pytest
 import npusim
 from npusim.frontends.pypto_pro import language as pl
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
+from tests.tile_snippets import defined
 
 Any32 = pl.Tensor[[...], pl.DT_FP32]
 
@@ -14,10 +15,9 @@ def counting(*shape):
     return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
-def vec(shape, slot=0, address=None, **options):
-    kind = pl.TileType(shape=shape, dtype=pl.DT_FP32, **options)
-    address = slot * 0x4000 if address is None else address
-    return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[slot]).current()
+def vec(shape, slot=0, layout=None, valid_shape=None, compact=None):
+    kind = pl.TileType(shape, pl.DT_FP32, valid_shape=valid_shape, layout=layout, compact=compact)
+    return pl.make_tile_group(type=kind, addrs=slot * 0x4000, mutex_ids=[slot]).current()
 
 
 def run(body, x, y, blocks=1):
@@ -108,7 +108,7 @@ def test_a_tail_with_a_valid_shape_stays_inside():
 def test_an_nz_tile_lies_in_strips_as_an_alias_sees_it(compact, strip_rows):
     def body(x, y):
         plain, raw = vec([16, 16]), vec([64, 8], 1)
-        strips = vec([32, 16], 1, layout=pl.NZ, valid_shape=[16, 16], compact=compact)
+        strips = vec([32, 16], 1, pl.NZ, [16, 16], compact)
         pl.load(plain, x, [0, 0])
         pl.move(strips, plain)
         pl.store(y, raw[:16, :], [0, 0])
@@ -123,7 +123,7 @@ def test_an_nz_tile_lies_in_strips_as_an_alias_sees_it(compact, strip_rows):
 @pytest.mark.parametrize("at", [(0, 0), (8, 16), (3, 5)])
 def test_move_inserts_into_a_larger_tile_and_extracts_from_one(layout, at):
     def body(x, y):
-        small, large, back = vec([16, 16]), vec([32, 32], 1, layout=layout), vec([8, 8], 2)
+        small, large, back = vec([16, 16]), vec([32, 32], 1, layout), vec([8, 8], 2)
         pl.load(small, x, [0, 0])
         pl.move(large, small, at)
         pl.move(back, large, [at[0] + 6, at[1] + 7])
@@ -147,19 +147,21 @@ def test_an_nz_tensor_is_written_in_strips():
 
 
 @pytest.mark.parametrize(
-    ("action", "message"),
+    ("text", "message"),
     [
-        (lambda t, x: pl.load(x, t, [0, 0]), "destination first"),
-        (lambda t, x: pl.load(t, x, [0]), "takes 2 offsets"),
-        (lambda t, x: pl.load(t, x, [0, 0], order=[1, 1]), "two axes"),
-        (lambda t, x: pl.store(x, t, [0, 0], order=[1, 0]), "ascending"),
-        (lambda t, x: pl.store(x, t, [0, 0], scale=2.0), "need an Acc tile"),
-        (lambda t, x: pl.store(x, t, [0, 0], atomic=True), "pl.AtomicType"),
-        (lambda t, x: pl.load(t, pl.make_tensor(x, [8, 8], dtype=pl.DT_FP16), [0, 0]), "pl.cast"),
-        (lambda t, x: pl.move(t, x), "two tiles"),
+        ("pl.load(x, t, [0, 0])", "destination first"),
+        ("pl.load(t, x, [0])", "takes 2 offsets"),
+        ("pl.load(t, x, [0, 0], order=[1, 1])", "two axes"),
+        ("pl.store(x, t, [0, 0], order=[1, 0])", "ascending"),
+        ("pl.store(x, t, [0, 0], scale=2.0)", "need an Acc tile"),
+        ("pl.store(x, t, [0, 0], atomic=True)", "pl.AtomicType"),
+        ("pl.load(t, pl.make_tensor(x, [8, 8], dtype=pl.DT_FP16), [0, 0])", "pl.cast"),
+        ("pl.move(t, x)", "two tiles"),
     ],
 )
-def test_misuse_is_refused(action, message):
+def test_misuse_is_refused(text, message):
+    action = defined("t, x", text, globals())
+
     def body(x, y):
         action(vec([8, 8]), x)
 

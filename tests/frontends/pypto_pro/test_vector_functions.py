@@ -201,15 +201,13 @@ def keep_positive(source, result, flushes):
         vf.store_unalign_post(result, pending)
 
 
-def test_squeeze_compacts_and_the_kernel_reads_the_count():
-    counts = []
-
+def test_squeeze_compacts_and_the_kernel_reads_the_count(capsys):
     def body(source, result):
         keep_positive(source, result, True)
-        counts.append(pl.get_spr())
+        pl.printf("%d", pl.get_spr())
 
     y, kept = values(body), X[X > 0]
-    assert counts == [kept.nbytes]
+    assert capsys.readouterr().out == str(kept.nbytes)
     np.testing.assert_array_equal(y, np.r_[kept, [7] * (128 - len(kept))])
     with pytest.raises(NoDataError, match="get_spr"):
         run(body, timing_only=True)

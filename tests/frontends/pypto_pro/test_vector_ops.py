@@ -98,7 +98,7 @@ CASES = {
     "scatter": (pl.scatter, (C, A[:2], SHUFFLE[:2]), lambda o, a, i: o.put(i.long(), a)),
     "gatherb": (
         pl.gatherb,
-        (C, A, np.arange(992, -1, -32, "i4").reshape(8, 4)),
+        (C, A, np.arange(992, -1, -32).astype("u4").reshape(8, 4)),
         lambda _, a, i: a.reshape(32, 8).flip(0).reshape(8, 32),
     ),
     "gathermask": (partial(pl.gathermask, pattern_mode=5), (C[:, :8], A), lambda _, a: a[:, 2::4]),
@@ -115,8 +115,10 @@ def test_values(name):
 @pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
 @pytest.mark.parametrize("by_scalar", [False, True])
 def test_a_comparison_selects(name, by_scalar):
+    compare = getattr(pl, name)
+
     def body(out, mask, x, y, a, b):
-        getattr(pl, name)(mask, x, 4 if by_scalar else y)
+        compare(mask, x, 4 if by_scalar else y)
         pl.select(out, mask, a, 7.0 if by_scalar else b, y)
 
     x, y = SMALL.astype("f2"), SMALL[::-1].astype("f2")
@@ -142,9 +144,11 @@ def test_a_reduction_reads_only_the_valid_region():
 
 @pytest.mark.parametrize(("name", "function"), [("partadd", np.add), ("partmin", np.minimum)])
 def test_part_ops_copy_where_one_source_ends(name, function):
+    op = getattr(pl, name)
+
     def body(out, x, y):
         pl.set_validshape(x, [3, 5])
-        getattr(pl, name)(out, x, y)
+        op(out, x, y)
 
     expected = B.copy()
     expected[:3, :5] = function(A, B)[:3, :5]
