@@ -82,6 +82,7 @@ class JitKernel:
             raise InputError(f"{self.__name__}: datatype names '{min(unknown)}', not a parameter")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        refuse_unknown(*self._annotations.values())
         if not any(takes_tensor(a) or isinstance(a, DType) for a in self._annotations.values()):
             return self.inlined(*args, **kwargs)
         return self._launch(1, [], *args, **kwargs)

@@ -60,10 +60,12 @@ class _Handover:
     takers: list[_Function] = field(default_factory=list)
     # The pipes that have touched it in the running stage, the latest last.
     pipes: list[Pipe] = field(default_factory=list)
+    # The last waits go on the pipe of the others, as another pipe could take their events first.
+    waiter: Pipe | None = None
 
-    def wait(self, pipe: Pipe, iteration: int) -> None:
-        if self.awaited and iteration >= 0:
-            _signal("wait", pipe, self.awaited[iteration % len(self.awaited)])
+    def wait(self, iteration: int) -> None:
+        if self.awaited and self.waiter and iteration >= 0:
+            _signal("wait", self.waiter, self.awaited[iteration % len(self.awaited)])
 
 
 def _signal(action: str, pipe: Pipe, event_id: int) -> None:
@@ -121,7 +123,7 @@ class Pipeline:
             self._run(stage, body, args)
         for handover in self._handovers:
             for iteration in range(handover.done - handover.free, handover.done):
-                handover.wait(current_core().pipe("S"), iteration)
+                handover.wait(iteration)
 
     def _run(self, stage: _Function, body: _Function, args: tuple[Any, ...]) -> None:
         core = current_core()
@@ -148,5 +150,6 @@ class Pipeline:
             if handover.pipes:
                 _order(handover.pipes[0], pipe)
             else:
-                handover.wait(pipe, handover.done - handover.free)
+                handover.waiter = pipe
+                handover.wait(handover.done - handover.free)
             handover.pipes.append(pipe)

@@ -331,7 +331,7 @@ class _Reader(ast.NodeVisitor):
         run_time = {parameter for parameter, value in pairs if self._holds_run_time(value)}
         found = self._called(function, role, run_time)
         values = [*node.args, *(keyword.value for keyword in node.keywords)]
-        if not (found.uses_language or any(map(self._is_run_time, values))):
+        if role == "helper" and not (found.uses_language or any(map(self._is_run_time, values))):
             # Python works out a helper of constants, whatever it holds.
             return
         if node.keywords:

@@ -110,7 +110,7 @@ def test_an_nz_tile_lies_in_strips_as_an_alias_sees_it(compact, strip_rows):
         plain, raw = vec([16, 16]), vec([64, 8], 1)
         strips = vec([32, 16], 1, pl.NZ, [16, 16], compact)
         pl.load(plain, x, [0, 0])
-        pl.move(strips, plain)
+        pl.move(strips, plain, [0, 0])
         pl.store(y, raw[:16, :], [0, 0])
         pl.store(y, raw[strip_rows : strip_rows + 16, :], [16, 0])
 
