@@ -54,7 +54,7 @@ NAMES = {
 
 
 def launch(text, section="vector", blocks=1, shortcuts=True, **names):
-    """Run text that may use the tensors `x` and `y` and the number `n`, 2. Gives y and the trace."""
+    """Run text that may use the tensors `x` and `y`, and `n`, which is 2. Gives y and a trace."""
     if section:
         text = f"with pl.section_{section}():\n{indent(dedent(text).strip(), '    ')}"
     kernel = pl.jit()(defined("x: Rows, y: Rows, n: DT_INT32", text, NAMES | names))

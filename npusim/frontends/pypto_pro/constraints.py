@@ -129,8 +129,8 @@ def _scales(name: str, operand: str, axis: int) -> list[Rule]:
 
 def _rows_of(name: str, other: str) -> list[Rule]:
     def fault(a: "Tile", b: "Tile", _: str) -> str | None:
-        if a.valid_shape[0] != b.valid_shape[0]:
-            return f"{name} must have the {b.valid_shape[0]} valid rows of {other}; set its valid shape"
+        if a.valid_shape[0] != (rows := b.valid_shape[0]):
+            return f"{name} must have the {rows} valid rows of {other}; set its valid shape"
         return None
 
     return _pairs(name, other, fault)

@@ -35,7 +35,7 @@ _MOST_TRACES = 64
 
 
 class _Variant(NamedTuple):
-    """A kernel compiled for one tiling key, one choice of datatypes and one set of static shapes."""
+    """A kernel compiled for one tiling key, one set of datatypes and one of static shapes."""
 
     compiler: Compiler
     body: Callable[..., Any]

@@ -96,7 +96,7 @@ def copies(
     per_column: Matrix | None = None,
     atomic: bool = False,
 ) -> list[Copy]:
-    """Copy between regions. `convert` gets the values and those of `per_column`, and may reshape."""
+    """`convert` gets the values and those of `per_column`. Only it lets the shapes differ."""
     shape, axis = dst.shape, dst.blocked
     if min(shape) <= 0:
         return []

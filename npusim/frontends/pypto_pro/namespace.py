@@ -26,6 +26,9 @@ class Unknown:
     spelling: str
 
     def __call__(self, *args: object, **kwargs: object) -> "Unknown":
+        # As a decorator it has taken a kernel's place, and a call with a tensor is the launch.
+        if any(hasattr(type(value), "shape") for value in (*args, *kwargs.values())):
+            raise self.error()
         return self
 
     def __getitem__(self, item: object) -> "Unknown":

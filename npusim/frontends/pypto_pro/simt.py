@@ -204,8 +204,8 @@ class Threads:
 
         def each_thread() -> None:
             _RUNNING.set(self)
-            for self.number, (z, y, x) in enumerate(product(*map(range, self.shape[::-1]))):
-                self.index, self.counts = Dim3(x, y, z), Counter()
+            for number, (z, y, x) in enumerate(product(*map(range, self.shape[::-1]))):
+                self.number, self.index, self.counts = number, Dim3(x, y, z), Counter()
                 require(body(*self._args) is None, "an entry cannot return a value; store it")
                 most.update(self.counts - most)
 

@@ -9,8 +9,8 @@ import npusim
 from npusim.base.errors import DeadlockError
 from npusim.frontends.pypto_pro import language as pl
 from npusim.frontends.pypto_pro.parser_errors import ParserSyntaxError
-from tests.tile_snippets import defined
 from npusim.program.meanings import hifloat8
+from tests.tile_snippets import defined
 
 M, K, N = 32, 96, 64
 _RANDOM = np.random.default_rng(0)

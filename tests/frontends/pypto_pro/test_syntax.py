@@ -117,6 +117,10 @@ def test_a_later_spelling_imports_and_is_refused_at_the_launch():
     def misspelt(x: Rows):
         pl.system.bar_al()
 
+    @pl.later_jit()
+    def replaced(x: Rows):
+        pass
+
     kind = pl.TileType([8, 8], pl.DT_HF4)
 
     @pl.jit()
@@ -127,6 +131,7 @@ def test_a_later_spelling_imports_and_is_refused_at_the_launch():
         (calls, r"vector_function\(mode='simt', max_threads=64\)"),
         (optioned, r"jit\(later=True\)"),
         (annotated, "Later"),
+        (replaced, "later_jit"),
         (misspelt, "system.bar_al.*bar_all"),
         (typed, "DT_HF4"),
     ]:
