@@ -106,6 +106,18 @@ CASES = {
         "out-of-bounds",
         "pl.max",
     ),
+    "a load that ends within a merged axis": (
+        "vector",
+        "pl.load(tile(0, (<<6|8>>, 64)), pl.make_tensor(x, [4, 4, 64]), [0, 0, 0])",
+        "out-of-bounds",
+        "reaches outside",
+    ),
+    "more rows than two vector cores hold": (
+        "cube",
+        "pl.set_validshape(tile(0), [<<17|16>>, 64])",
+        "out-of-bounds",
+        "pl.min",
+    ),
     "a slice past the end": ("vector", "tile(0)[n + <<7|5>>:, :]", "out-of-bounds", "slice"),
 }
 

@@ -148,8 +148,21 @@ def _window(
     else:
         offset = sum(i * stride for i, stride in zip(index, tensor.offset_strides, strict=False))
         window = Matrix(tensor.view(shape, _strides(tensor, tile, axes), offset), shape)
+    if op == "load":
+        _merge_axes(tensor, axes, index, extents)
     is_held = _is_held(op, tensor, window.cover()[0], index[:-1], extents, shape)
     return window, [((0, 0), shape)] if is_held else list(_held_cuts(tensor, window))
+
+
+def _merge_axes(
+    tensor: GlobalTensor, axes: Sequence[int], index: list[int], extents: list[int]
+) -> None:
+    """A load may take an axis whole several times over, and so run on along the axis before it."""
+    for axis in axes:
+        if axis > 0 and axis - 1 not in axes and extents[axis] > (length := tensor.shape[axis]) > 0:
+            is_adjacent = tensor.strides[axis - 1] == length * tensor.strides[axis]
+            if is_adjacent and extents[axis] % length == 0:
+                extents[axis - 1], extents[axis] = extents[axis] // length, length
 
 
 def _strides(tensor: GlobalTensor, tile: Tile, axes: Sequence[int]) -> Shape:

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from npusim.base.dtypes import DType
+from npusim.base.tensor import Space
 from npusim.frontends.pypto_pro.compiling import takes_indices
 from npusim.frontends.pypto_pro.cores import current_core
 from npusim.frontends.pypto_pro.namespace import export, refuse_unknown
@@ -62,7 +63,9 @@ def set_validshape(tile: Tile | TileGroup, shape: Sequence[int]) -> None:
     for each in tile.tiles if isinstance(tile, TileGroup) else [tile]:
         pairs = list(zip(map(int, shape), each.shape, strict=True))
         each.valid_shape = tuple(max(0, min(pair)) for pair in pairs)
-        if not all(0 <= valid <= full for valid, full in pairs):
+        # On the cube core, it may count the shares of both vector cores.
+        shares = 2 if each.space is Space.UB and current_core().is_cube else 1
+        if not all(0 <= valid <= shares * full for valid, full in pairs):
             fault, clamp = ("is negative for", "max") if min(shape) < 0 else ("exceeds", "min")
             message = f"the valid shape {list(shape)} {fault} the {each}. Clamp it with pl.{clamp}."
             current_core().report("out-of-bounds", message, each.view())
