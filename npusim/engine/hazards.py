@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from npusim.base.errors import BufferOverflowError
 from npusim.base.tensor import Space, Tensor
@@ -130,6 +131,14 @@ class HazardChecker:
         """Whether two writes of one pipe may land in either order."""
         return earlier is not access and self._tracks[access.track][1] in self._program.loose_pipes
 
+    def _is_mended(self, key: Any) -> bool:
+        """The flag that a reader between two writes of one pipe lacks would order those too."""
+        places, space = key
+        if type(places) is not tuple or places[0] != places[1][0]:
+            return False
+        others = (self.hazards.get(((pipe, places[1]), space)) for _, pipe in self._tracks)
+        return any(other and other.kind == "write-after-read" for other in others)
+
     def _register(self, view: Tensor, access: Access) -> list[int]:
         if view.space is not Space.GM:
             (low, high), size_bytes = view.span, self._product.capacity_bytes(view.space)
@@ -151,9 +160,10 @@ class HazardChecker:
 
         Near pairs come first, as mending one often mends those that span it.
         """
+        nearest = sorted(self.hazards, key=self._distances.__getitem__)
         raced = {hazard.memory for hazard in self.hazards.values()}
         return (
-            *(self.hazards[key] for key in sorted(self.hazards, key=self._distances.__getitem__)),
+            *(self.hazards[key] for key in nearest if not self._is_mended(key)),
             *(h for h in self._unwritten.values() if h.memory not in raced),
         )
 

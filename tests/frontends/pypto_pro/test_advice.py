@@ -73,6 +73,7 @@ def test_the_advice_mends_a_kernel_that_lacks_one_sync(
     assert run(syncs, *shape) == ([], True)
     _, source, target = syncs.pop(missing % len(syncs))
     hazards, _ = run(syncs, *shape, timing_only=timing_only)
+    assert not any("bar_mte2" in hazard["message"] for hazard in hazards if source == "V")
     pipe, is_later, first, second = ADVICE.search(hazards[0]["message"]).groups()
     assert (pipe, first, second) == (source, source, target)
     assert bool(is_later) == (STEPS[target] < STEPS[source])
