@@ -40,12 +40,14 @@ def short_simulations():
         yield
 
 
-def test_the_grid_is_within_10_percent_of_the_engine():
+def test_the_grid_is_within_3_percent_of_the_engine():
     engine, grid = (Steps(deployed(), Layers.of(deployed(), exact)) for exact in (True, False))
-    for sequences, tokens in np.random.default_rng(0).integers(1, (80, 500), (4, 2)).tolist():
-        for phase, count in ((Steps.decode, sequences), (Steps.prefill, 1)):
-            expected_us = total_us(phase(engine, count, tokens))
-            assert total_us(phase(grid, count, tokens)) == pytest.approx(expected_us, rel=0.1)
+    random = np.random.default_rng(0)
+    cases = [(Steps.decode, *sizes) for sizes in random.integers(1, (80, 3000), (8, 2)).tolist()]
+    cases += [(Steps.prefill, 1, length) for length in random.integers(1, 1200, 4).tolist()]
+    for phase, count, tokens in cases:
+        expected_us = total_us(phase(engine, count, tokens))
+        assert total_us(phase(grid, count, tokens)) == pytest.approx(expected_us, rel=0.03)
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

@@ -6,7 +6,7 @@ needed, and the rest is interpolated. All layouts share the results.
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from math import gcd
 from typing import Any, Concatenate, ParamSpec
 
@@ -22,9 +22,9 @@ from npusim.product import Product
 
 # Past the last knot, time grows as it does between the last two.
 _ROWS = (1, 128, 256, 1024, 4096)
-_VECTOR_ROWS = tuple(4**n for n in range(9))
 _SEQUENCES = (1, 4, 16, 64, 256)
 _KEYS = (1, 128, 512, 2048, 8192, 32768)
+_CACHED_KEYS = (1, 128, 512, 1024, 2048, 4096, 8192, 32768)
 _QUERY_ROWS = (1, 16, 128, 512)
 _EXPERTS = (1, 4, 16, 64)
 _EXPERT_ROWS = (1, 128, 512)
@@ -37,7 +37,20 @@ _Method = Callable[Concatenate["KernelTimes", _P], None]
 _Timed = Callable[Concatenate["KernelTimes", _P], Cost]
 
 
-def _timed(*axes: Sequence[int], squared: int = -1) -> Callable[[_Method[_P]], _Timed[_P]]:
+def _vector_rows(product: Product) -> set[int]:
+    """Time jumps where a core gets its second row."""
+    return {32, 128, *(4**n for n in range(9)), product.vector.cores, product.vector.cores + 1}
+
+
+def _rounds(product: Product) -> set[int]:
+    """Time jumps with each further head on a core, which matters for the first few."""
+    ends = [n * product.cube.cores for n in range(1, 9)]
+    return {1, 4, 16, *ends, *(end + 1 for end in ends[:-1]), 2 * ends[-1]}
+
+
+def _timed(
+    *axes: Sequence[int] | Callable[[Product], set[int]], squared: int = -1
+) -> Callable[[_Method[_P]], _Timed[_P]]:
     """Gives the cost of a method's calls. Its first arguments lie on `axes`.
 
     Along the axis that is `squared`, the time for each unit grows linearly over the last knots.
@@ -51,7 +64,8 @@ def _timed(*axes: Sequence[int], squared: int = -1) -> Callable[[_Method[_P]], _
             return cost
 
         def work_out(self: "KernelTimes", sizes: tuple[Any, ...]) -> Cost:
-            for axis, (knots, size) in enumerate(zip(axes, sizes, strict=False)):
+            for axis, (given, size) in enumerate(zip(axes, sizes, strict=False)):
+                knots = self.knots(given) if callable(given) else given
                 if size in knots or (self.is_exact and size < knots[-1]):
                     continue
                 above = min(bisect_left(knots, size), len(knots) - 1)
@@ -77,6 +91,7 @@ class KernelTimes:
     def __init__(self, product: Product, dtype: DType, stays_in_l2: bool, is_exact: bool) -> None:
         self.product, self.is_exact, self._dtype = product, is_exact, dtype
         self.known: dict[Hashable, Cost] = {}
+        self.knots = cache(lambda of: sorted(of(product)))
         self._device = Device(product, timing_only=True)
         # Whether a layout fits is worked out elsewhere, and nothing here is ever freed.
         self._device.memory.capacity_bytes = 1 << 80
@@ -165,12 +180,12 @@ class KernelTimes:
         x, stored = self._warm(heads, rows, inputs), self._weight(heads, inputs, outputs)
         self._call(MATMUL, "aclnnMatmul", x, stored)
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def small_products(self, count: int, rows: int, depth: int, columns: int) -> None:
         left, right = self._warm(count, rows, depth), self._warm(count, depth, columns)
         self._call(ATTENTION, "aclnnMatmul", left, right)
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def rowwise(self, rows: int, width: int, op: str, dtype: DType | None = None, /) -> None:
         """An op of the vector cores on a matrix, with whatever else it takes."""
         x = self._warm(rows, width, dtype=dtype)
@@ -186,18 +201,18 @@ class KernelTimes:
         }
         self._call(VECTOR, op, x, *others.get(op, list)())
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def update_states(self, count: int, elements: int, dtype: DType) -> None:
         states = self._cold(count, elements, dtype=dtype)
         self._call(ATTENTION, "aclnnMul", states, self._warm(1, elements, dtype=dtype))
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def rotate(self, tokens: int, heads: int, width: int) -> None:
         angles = (self._cold(1, tokens, 1, width) for _ in range(2))
         x = self._warm(1, tokens, heads, width)
         self._call(VECTOR, "aclnnRotaryPositionEmbedding", x, *angles)
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def write_cache(self, tokens: int, width: int, dtype: DType) -> None:
         new, cache = (
             self._warm(tokens, 1, width, dtype=dtype),
@@ -206,16 +221,16 @@ class KernelTimes:
         slots = self._cold(tokens, dtype=INT32)
         self._call(VECTOR, "aclnnScatterPaCache", new, slots, key_cache=cache)
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def embed(self, tokens: int, width: int, vocabulary: int) -> None:
         table = self._cold(vocabulary, width)
         self._call(VECTOR, "aclnnEmbedding", table, self._cold(tokens, dtype=INT64))
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def choose_experts(self, tokens: int, experts: int, active: int) -> None:
         self._call(VECTOR, "aclnnMoeGatingTopKSoftmax", self._warm(tokens, experts), k=active)
 
-    @_timed(_VECTOR_ROWS)
+    @_timed(_vector_rows)
     def sort_and_sum(self, tokens: int, width: int, active: int) -> None:
         """Copying tokens into the order of their experts, and adding up what comes back."""
         chosen, places = (
@@ -234,7 +249,7 @@ class KernelTimes:
         tensors = (self._warm(1, length, *shape).permute(0, 2, 1, 3) for shape in shapes)
         self._call(ATTENTION, "aclnnFusedInferAttentionScore", *tensors, causal=True)
 
-    @_timed(_SEQUENCES, _KEYS)
+    @_timed(_rounds, _CACHED_KEYS)
     def cached(self, kv_heads: int, keys: int, rows: int, width: int, dtype: DType) -> None:
         """`rows` queries for each KV head."""
         key, value = (self._cold(kv_heads, 1, keys, width, dtype=dtype) for _ in range(2))
