@@ -107,8 +107,8 @@ def swish(case):
     return kernel, (zeros(*case.shape), zeros(*case.shape))
 
 
-def row_sums(case):
-    """The sum of each row's exponentials, in an inner loop along the row."""
+def row_peaks(case):
+    """The largest of each row's exponentials, in an inner loop along the row."""
     rows, columns = case.tile
     addresses, ids = case.placed(4 * rows * columns, 32 * rows, 32 * rows)
 
@@ -127,8 +127,8 @@ def row_sums(case):
                     pl.load(tile, x, [row, start])
                     pl.exp(tile, tile)
                     pl.exp(tile, tile)
-                    pl.sum(part, tile, tile)
-                    pl.add(total, total, part)
+                    pl.row_max(part, tile, tile)
+                    pl.maximum(total, total, part)
                 pl.store(y, total, [row, 0])
 
     return kernel, (zeros(*case.shape), zeros(case.shape[0], 1))

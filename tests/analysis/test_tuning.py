@@ -24,7 +24,7 @@ from tests.tunable_kernels import (
     Floats,
     exponentials,
     matmul,
-    row_sums,
+    row_peaks,
     swish,
     with_barriers,
     with_locks,
@@ -37,7 +37,7 @@ FAULTY = {
     "buffers": [
         Case(exponentials, (1024, 4096), (2, 4096), (1,), 64),
         Case(swish, (2048, 1024), (4, 1024), (1, 1), 64),
-        Case(row_sums, (512, 8192), (8, 1024), (1, 1, 1), 64, 1),
+        Case(row_peaks, (512, 8192), (8, 1024), (1, 1, 1), 64, 1),
         Case(matmul, (2048, 2048, 128), (128, 128, 128), (2, 2, 1, 1, 1), 32, 2),
     ],
     "cores": [
@@ -45,13 +45,13 @@ FAULTY = {
         Case(exponentials, (64, 4096), (8, 4096), (1,), 8),
         Case(exponentials, (1024, 1024), (2, 1024), (2,), 512),
         Case(swish, (1024, 1024), (2, 1024), (2, 2), 8),
-        Case(row_sums, (1024, 4096), (8, 1024), (2, 1, 2), 16, 1),
+        Case(row_peaks, (1024, 4096), (8, 1024), (2, 1, 2), 16, 1),
         Case(matmul, (1024, 1024, 512), (128, 128, 128), (2, 2, 2, 2, 2), 8, 2),
     ],
     "tiles": [
         Case(exponentials, (8192, 128), (1, 128), (2,), 64),
         Case(swish, (16384, 64), (1, 64), (2, 2), 64),
-        Case(row_sums, (512, 2048), (4, 32), (2, 1, 2), 64, 1),
+        Case(row_peaks, (512, 2048), (4, 32), (2, 1, 2), 64, 1),
         Case(matmul, (512, 512, 1024), (64, 64, 16), (2, 2, 2, 2, 2), 32, 2),
     ],
     "rows": [Case(exponentials, (1024, 1024), (256, 8), (2,), 64, 1)],
@@ -118,7 +118,7 @@ def test_misaligned_rows_are_named_and_their_gain_is_that_of_padding():
     [
         Case(exponentials, (2048, 4096), (4, 4096), (3,), 64),
         Case(swish, (4096, 1024), (8, 1024), (2, 2), 64),
-        Case(row_sums, (1024, 8192), (8, 2048), (3, 1, 2), 64, 1),
+        Case(row_peaks, (1024, 8192), (8, 2048), (3, 1, 2), 64, 1),
         Case(matmul, (2048, 2048, 1024), (256, 256, 64), (2, 2, 2, 2, 1), 32, 2),
     ],
     ids=name,
@@ -137,7 +137,7 @@ def test_tiles_that_would_not_fit_are_halved_or_not_advised():
     assert first.settings["tile_factor"] == 0.5
     assert_gain(first, trace, case.edited(trace, first.settings))
     # A row that is summed cannot be cut.
-    found = Case(row_sums, (512, 16384), (8, 4096), (1, 1, 1), 64, 1).run().explain()
+    found = Case(row_peaks, (512, 16384), (8, 4096), (1, 1, 1), 64, 1).run().explain()
     assert not found.suggestions
     assert "of UB, which holds 248 KiB" in found.text
 

@@ -61,7 +61,7 @@ def test_values_and_the_time_without_them(product, op, args, expected, kernel):
     assert_same(device, run(device, op, *args), expected)
     assert kernel_names(device)[-1] == kernel
     run(quick, op, *args)
-    assert quick.clock_us == pytest.approx(device.clock_us, rel=0.03)
+    assert quick.trace.total_us == pytest.approx(device.trace.total_us, rel=0.03)
 
 
 @st.composite
@@ -92,7 +92,7 @@ def test_gather_reads_only_the_chosen_rows_whichever_they_are():
         return device
 
     spread, same = gathered(torch.arange(64) * 60), gathered(torch.zeros(64, dtype=torch.int64))
-    assert spread.clock_us == same.clock_us
+    assert spread.trace.total_us == same.trace.total_us
     rows = spread.trace.calls[-1].kernels[0].instructions
     assert rows["hbm_read_bytes"].sum() == pytest.approx(64 * (256 * 4 + 8))
 

@@ -181,7 +181,7 @@ def test_one_long_row_is_split_over_the_cores():
     )
     assert kernel_names(split) == ["ReduceSum", "ReduceSum"]
     assert kernel_names(alone) == ["ReduceSum"]
-    assert split.clock_us < alone.clock_us / 5
+    assert split.trace.total_us < alone.trace.total_us / 5
 
 
 def test_a_row_is_read_twice_only_if_it_does_not_fit():
@@ -191,7 +191,7 @@ def test_a_row_is_read_twice_only_if_it_does_not_fit():
 
 
 def test_ragged_rows_cost_more_without_registers():
-    ragged, aligned = (timed("a2", "aclnnRmsNorm", (1 << 18, n)).clock_us for n in (15, 16))
+    ragged, aligned = (timed("a2", "aclnnRmsNorm", (1 << 18, n)).trace.total_us for n in (15, 16))
     assert ragged > 2 * aligned
 
 
@@ -208,7 +208,7 @@ def test_ragged_rows_cost_more_without_registers():
 )
 def test_timing_only_agrees_with_the_run_that_skips_nothing(product, op, shape, arguments):
     short, whole = (timed(product, op, shape, *arguments, shortcuts=s) for s in (True, False))
-    assert short.clock_us == pytest.approx(whole.clock_us, rel=0.02)
+    assert short.trace.total_us == pytest.approx(whole.trace.total_us, rel=0.02)
     assert whole.trace.hazards == []
 
 

@@ -145,7 +145,8 @@ def phased(first, last):
 
 def test_phases_order_the_cube_and_the_fix_pipe():
     np.testing.assert_array_equal(run(phased(pl.AccPhase.Final, pl.STPhase.Final)), 2 * C)
-    run(phased(pl.AccPhase.Partial, None), hazards=["read-after-write"])
+    # A store races with its own matmul, and with that of the next iteration.
+    run(phased(pl.AccPhase.Partial, None), hazards=["read-after-write", "write-after-read"])
 
 
 @pytest.mark.parametrize(
