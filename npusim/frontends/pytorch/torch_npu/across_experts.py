@@ -1,6 +1,7 @@
 """Tokens to the ranks that hold their experts, and back. The host computes the values."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -63,6 +64,7 @@ class _Routing:
         self.peers.exchange(self._function, [x] * len(whole), whole.unbind(), whole, launch)
         return whole
 
+    @cached_property
     def arrivals(self) -> tuple[Tensor, Tensor]:
         """The choices that come here, by expert and then by sender; and the expert of each."""
         ids, *masks = map(values_in, self.gathered)
@@ -106,7 +108,7 @@ def npu_moe_distribute_dispatch_v2(
     everyone, rows = routing.gather(x, launch), routing.capacity
 
     def tokens() -> Tensor:
-        return values_in(everyone).flatten(0, 1)[routing.arrivals()[0] // routing.choices]
+        return values_in(everyone).flatten(0, 1)[routing.arrivals[0] // routing.choices]
 
     def scales() -> Tensor:
         return tokens().float().abs().amax(1) / _INT8_MAX
@@ -115,7 +117,7 @@ def npu_moe_distribute_dispatch_v2(
         return (tokens() / scales()[:, None]).nan_to_num().round()
 
     def counts() -> Tensor:
-        choices, experts = routing.arrivals()
+        choices, experts = routing.arrivals
         pairs = experts * ep_world_size + choices // expert_ids.numel()
         return pairs.bincount(minlength=moe_expert_num)
 
@@ -164,7 +166,7 @@ def npu_moe_distribute_combine_v2(
     total, shares = weights.new_empty(out.shape), weights.new_empty(ep_world_size, *out.shape)
 
     def weighted() -> Tensor:
-        choices, sums = routing.arrivals()[0], values_in(shares).zero_()
+        choices, sums = routing.arrivals[0], values_in(shares).zero_()
         terms = values_in(expand_x)[: len(choices)] * values_in(weights).view(-1, 1)[choices]
         sums.flatten(0, 1).index_add_(0, choices // routing.choices, terms)
         return sums.clone()
