@@ -1,21 +1,19 @@
 """A trace as one HTML page that needs no script and no other file."""
 
-import base64
-import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from html import escape
-from importlib.metadata import version
 
 from matplotlib.figure import Figure
 
 from npusim.analysis.explain import explain
+from npusim.analysis.html_page import picture, write_page
 from npusim.analysis.markup import bullets, facts, heading, paragraph, table
 from npusim.analysis.overview import PARTS, Overview, Table
 from npusim.analysis.plots.window import Window
 from npusim.analysis.suggestions import suggest_for_run, suggestions_html
-from npusim.base.files import PathLike, replacing
+from npusim.base.files import PathLike
 from npusim.base.units import format_bytes, format_time
 from npusim.trace import Trace
 from npusim.trace.groups import by_op, grouped
@@ -30,49 +28,15 @@ _BASES = {
     "carried": "Not estimated: it keeps its time from a profile or from an earlier trace.",
 }
 # The policy forbids every request, and the empty icon keeps a browser from asking for one.
-HEAD = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<link rel="icon" href="data:,">
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1b1b1b; background: #fff;
-  max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
-img { display: block; max-width: 100%; margin: 1rem 0 }
-table { display: block; overflow-x: auto; border-collapse: collapse; margin: .8rem 0 }
-th, td { padding: .2rem .7rem; border-bottom: 1px solid #e4e4e4; text-align: left;
-  vertical-align: top }
-h1 { font-size: 1.3rem }
-.time { font-size: 1.15rem; margin: .4rem 0 }
-.time b { font-size: 2.4rem }
-.parts { display: flex; height: 1.4rem; margin-top: .8rem }
-.key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
-.hazard { color: #b00020; font-weight: bold }
-.part, th, td[style$=right] { white-space: nowrap }
-summary { cursor: pointer }
-footer { margin-top: 2rem; color: #666 }
-</style>"""
 
 
 def write_report(trace: Trace, path: PathLike, top: int = 3) -> None:
     """`top` is the number of ops to explain. With none, nothing is simulated again."""
-    view, title = Overview(trace), escape(f"npusim report: {trace.product}")
+    view, title = Overview(trace), f"npusim report: {trace.product}"
     body = [paragraph("The trace holds no calls.")]
     if trace.queued:
         body = [*_answer(trace, view, top), *_times(trace, view), *_explanations(trace, view, top)]
-    parts = [
-        f"{HEAD}\n<title>{title}</title>\n<h1>{title}</h1>",
-        *body,
-        *_plots(trace),
-        *_hazards(trace),
-        *_grounds(trace, view),
-        f"<footer>Written by npusim {version('npusim')}.</footer>\n</html>\n",
-    ]
-    with replacing(path) as file:
-        file.write("\n".join(parts).encode(errors="backslashreplace"))
+    write_page(path, title, [*body, *_plots(trace), *_hazards(trace), *_grounds(trace, view)])
 
 
 def _answer(trace: Trace, view: Overview, top: int) -> Iterator[str]:
@@ -195,10 +159,7 @@ def _picture(description: str, plot: Callable[..., object], height_inches: float
     # A bare Figure needs no screen, and leaves nothing behind in pyplot.
     figure = Figure(figsize=(10, height_inches), layout="constrained")
     plot(ax=figure.add_subplot())
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    data = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
+    return picture(figure, description, dpi=130)
 
 
 def _folded(label: str, markup: str) -> str:

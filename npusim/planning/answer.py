@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from npusim.analysis import markup
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
-from npusim.base.units import format_bytes
+from npusim.base.units import format_bytes, format_count
 from npusim.planning.serving.load import Latency, Targets
-from npusim.planning.serving.plans import Point, counted
+from npusim.planning.serving.plans import Point
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,6 +59,7 @@ class Answer:
 
     def write_page(self, path: PathLike) -> None:
         """One HTML file: the cards, their cost and latencies, and what these rest on."""
+        from npusim.analysis import html_page
         from npusim.planning import page
 
         parts = [markup.paragraph(self.aims()), markup.bullets(map(self._advice, self.plans))]
@@ -66,8 +67,8 @@ class Answer:
         if self.plans:
             parts += [markup.heading("The plans", 2), markup.table(*self.table())]
             parts.append(markup.heading("The same cards under other loads", 2))
-            parts.append(page.picture(self.plot(), "Throughput against latency"))
-        page.write_page(path, self.title, parts + page.grounds(self.notes))
+            parts.append(html_page.picture(self.plot(), "Throughput against latency"))
+        html_page.write_page(path, self.title, parts + page.grounds(self.notes))
 
     def aims(self) -> str:
         ttft_ms, tpot_ms, percentile = self.targets
@@ -104,14 +105,14 @@ class Answer:
         if idle := entry["chips"] - entry["chips_used"]:
             facts["chips"] += f" ({idle:,} idle)"
         for name, pool in entry.get("pools", {}).items():
-            facts[f"{name} pool"] = f"{counted(pool['cards'], 'card')}: {_layout(pool)}"
+            facts[f"{name} pool"] = f"{format_count(pool['cards'], 'card')}: {_layout(pool)}"
         if "pools" in entry:
             facts["KV transfer"] = f"{entry['transfer_ms']:,.2f} ms"
         else:
             facts["layout, in chips"] = _layout(entry)
         facts |= self._speed(entry)
         if other := entry.get("runner_up"):
-            facts["runner-up"] = f"{counted(other['cards'], 'card')}: {_layout(other)}"
+            facts["runner-up"] = f"{format_count(other['cards'], 'card')}: {_layout(other)}"
         memory, formats = entry["memory_per_chip"], entry["weights_by_part"]
         facts["parameters"] = f"{entry['parameters'] / 1e9:,.3g} billion"
         facts["weights"] = f"{format_bytes(entry['weight_bytes'])} {entry['weights']}"
@@ -164,7 +165,7 @@ def headline(entry: Entry) -> str:
         f"{name.upper()} {entry[f'{name}_ms']:,.1f} ms ({_interval(entry, name)})"
         for name in ("ttft", "tpot")
     )
-    cards = f"{counted(entry['cards'], 'card')} ({', '.join(pools) or _layout(entry)})"
+    cards = f"{format_count(entry['cards'], 'card')} ({', '.join(pools) or _layout(entry)})"
     return f"{entry['product']}: {cards}, {' and '.join(times)}."
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from npusim.base.units import format_count
 from npusim.planning.models.language_model import Model
 from npusim.planning.models.layers import Compressed, Latent, Linear
 from npusim.planning.question import Question
 from npusim.planning.serving.load import Load
 from npusim.planning.serving.parallelism import Deployment
-from npusim.planning.serving.plans import counted, plan_spread
+from npusim.planning.serving.plans import plan_spread
 from npusim.product import Product
 
 
@@ -17,7 +18,7 @@ def title(model: Model, question: Question, load: Load) -> str:
         return f"{model.name}: a batch of {question.batch:,}, each of {sizes}"
     pace = f"{load.rate_per_s:.4g} requests a second"
     if load.users:
-        pace = f"{counted(load.users, 'request')} at a time"
+        pace = f"{format_count(load.users, 'request')} at a time"
     if load.requests:
         return f"{model.name}: {len(load.requests):,} requests; on average {pace}, of {sizes}"
     arrivals = "" if load.users else f" (Poisson, seed {load.seed})"
@@ -55,12 +56,12 @@ def _of_serving(model: Model, question: Question) -> Iterator[str]:
         yield f"{cached} That saves its prefill, but no memory is taken to be shared."
     if serving.draft_tokens:
         yield (
-            f"Each step checks {counted(serving.draft_tokens, 'draft token')}, and gives "
+            f"Each step checks {format_count(serving.draft_tokens, 'draft token')}, and gives "
             f"{serving.tokens_per_step:.3g} tokens. Drafts come from one layer like the model's "
             f"last{'' if model.draft_layers else ', although its config has no draft layer'}."
         )
     elif model.draft_layers:
-        unused = f"{counted(model.draft_layers, 'draft layer')} for speculative decoding"
+        unused = f"{format_count(model.draft_layers, 'draft layer')} for speculative decoding"
         yield f"The config has {unused}, left out here. To use it, give --draft-tokens."
     if model.experts and serving.expert_skew:
         yield (
@@ -117,7 +118,7 @@ def of_deployment(deployment: Deployment) -> Iterator[str]:
 
 def of_products(products: list[Product]) -> list[str]:
     held = "; ".join(
-        f"a card of {each.name} holds {counted(each.interconnect.chips_per_card, 'chip')}"
+        f"a card of {each.name} holds {format_count(each.interconnect.chips_per_card, 'chip')}"
         for each in products
     )
     return [

@@ -1,16 +1,6 @@
-"""A plan or a sweep as one HTML page that needs no script and no other file."""
-
-import base64
-import io
-from collections.abc import Iterable
-from html import escape
-from importlib.metadata import version
-
-from matplotlib.figure import Figure
+"""What the pages of a plan and of a sweep both close with."""
 
 from npusim.analysis import markup
-from npusim.analysis.html_report import HEAD
-from npusim.base.files import PathLike, replacing
 
 _TRUST = (
     "These figures come from a simulation of each chip's kernels and of the serving engine, and "
@@ -18,13 +8,6 @@ _TRUST = (
     "as much faster or slower as measured models have been. Where the upper end misses a target, "
     "allow for more cards. Measure the chosen layout before buying many."
 )
-
-
-def picture(figure: Figure, description: str) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=110)
-    encoded = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{encoded}">'
 
 
 def grounds(notes: list[str]) -> list[str]:
@@ -37,11 +20,3 @@ def grounds(notes: list[str]) -> list[str]:
         markup.paragraph(_TRUST),
         markup.bullets(evidence),
     ]
-
-
-def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:
-    """`parts` are already HTML."""
-    head = f"{HEAD}\n<title>{escape(title)}</title>\n{markup.heading(title, 1)}"
-    foot = f"<footer>Written by npusim {version('npusim')}.</footer>\n</html>\n"
-    with replacing(path) as file:
-        file.write("\n".join([head, *parts, foot]).encode(errors="backslashreplace"))

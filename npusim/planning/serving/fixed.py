@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from npusim.base.tensor import ceil_div
+from npusim.base.units import format_count
 from npusim.planning.serving.candidate import MOST_UTILISATION, Candidate
 from npusim.planning.serving.costs import Cost, by_kind_ms, total_us
 from npusim.planning.serving.feasibility import memory_shortfall, needed_bytes
@@ -13,7 +14,6 @@ from npusim.planning.serving.plans import (
     Point,
     ServingPlan,
     Shortfall,
-    counted,
     late,
     plan_spread,
     size_of,
@@ -26,7 +26,7 @@ def evaluate(
 ) -> ServingPlan | Shortfall:
     """Under a load, `batch` limits the requests that run at once. Else it is the whole load."""
     if not deployment.replicas(cards):
-        message = f"{counted(cards, 'card')} cannot hold {size_of(deployment)}."
+        message = f"{format_count(cards, 'card')} cannot hold {size_of(deployment)}."
         needed, name = deployment.cards(deployment.layout.chips), deployment.product.name
         return Shortfall(name, "cards", message, needed, cards, deployment.layout)
     if batch and not (load.rate_per_s or load.users):
@@ -34,7 +34,9 @@ def evaluate(
     else:
         found = _under_load(deployment, cards, batch, load, targets)
     if isinstance(found, ServingPlan) and (missed := targets.missed(found.latency)):
-        return late(deployment, missed, f"with {deployment.layout} on {counted(cards, 'card')}.")
+        return late(
+            deployment, missed, f"with {deployment.layout} on {format_count(cards, 'card')}."
+        )
     return found
 
 
@@ -99,7 +101,7 @@ def _under_load(
     if not trial and candidate.saturates(replicas, limit):
         capacity_per_s = replicas * candidate.capacity_per_s(limit)
         message = (
-            f"With {deployment.layout} on {counted(cards, 'card')}, {name} saturates at "
+            f"With {deployment.layout} on {format_count(cards, 'card')}, {name} saturates at "
             f"{capacity_per_s:.3g} requests a second; a load must stay under "
             f"{MOST_UTILISATION:.0%} of that."
         )
@@ -107,7 +109,7 @@ def _under_load(
         if not load.requests or targets[:2] != Targets()[:2]:
             least = math.ceil(replicas * load.rate_per_s / MOST_UTILISATION / capacity_per_s)
             needed = deployment.cards(least * deployment.layout.chips)
-            message += f" This one takes at least {counted(needed, 'card')}."
+            message += f" This one takes at least {format_count(needed, 'card')}."
             return Shortfall(name, "cards", message, needed, cards, deployment.layout)
         notes.append(f"{message} The queue grows for as long as the trace lasts.")
     trial = trial or candidate.simulate(replicas, limit)

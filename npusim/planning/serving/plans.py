@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from npusim.base.units import format_count
 from npusim.planning.models.language_model import Split
 from npusim.planning.serving.costs import Cost, by_kind_ms
 from npusim.planning.serving.load import Latency
@@ -106,14 +107,10 @@ def late(deployment: Deployment, missed: dict[str, tuple[float, float]], case: s
     return Shortfall(deployment.product.name, worst, message, *missed[worst], deployment.layout)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def size_of(deployment: Deployment) -> str:
     layout = deployment.layout
-    cards = counted(deployment.cards(layout.chips), "card")
-    return f"{layout}, which takes {counted(layout.chips, 'chip')} on {cards}"
+    cards = format_count(deployment.cards(layout.chips), "card")
+    return f"{layout}, which takes {format_count(layout.chips, 'chip')} on {cards}"
 
 
 def plan_spread(deployment: Deployment) -> float:

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from npusim.base.units import format_count
 from npusim.planning.serving.candidate import Candidate, tokens_per_s
 from npusim.planning.serving.fixed import evaluate
 from npusim.planning.serving.load import Latency, Load, Targets
 from npusim.planning.serving.parallelism import Deployment
-from npusim.planning.serving.plans import Point, ServingPlan, Shortfall, counted, size_of
+from npusim.planning.serving.plans import Point, ServingPlan, Shortfall, size_of
 from npusim.planning.serving.search import search
 from npusim.planning.serving.step_times import Layers, Steps
 
@@ -44,7 +45,7 @@ def evaluate_pools(
     unit = deployment.cards(deployment.layout.chips)
     cards = cards or 2 * unit
     if (units := cards // unit) < 2:
-        message = f"{counted(cards, 'card')} cannot hold two pools of {size_of(deployment)}."
+        message = f"{format_count(cards, 'card')} cannot hold two pools of {size_of(deployment)}."
         return Shortfall(
             deployment.product.name, "cards", message, 2 * unit, cards, deployment.layout
         )

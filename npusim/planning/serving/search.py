@@ -20,6 +20,7 @@ from functools import cache, partial
 from heapq import heappop, heappush
 from itertools import count, takewhile
 
+from npusim.base.units import format_count
 from npusim.planning.serving.candidate import Candidate, Trial
 from npusim.planning.serving.feasibility import (
     layouts,
@@ -29,7 +30,7 @@ from npusim.planning.serving.feasibility import (
 )
 from npusim.planning.serving.load import Load, Targets
 from npusim.planning.serving.parallelism import Deployment, Layout
-from npusim.planning.serving.plans import ServingPlan, Shortfall, counted, late, size_of
+from npusim.planning.serving.plans import ServingPlan, Shortfall, late, size_of
 from npusim.planning.serving.step_times import Layers
 
 MOST_CARDS = 16384
@@ -67,7 +68,7 @@ class _Search:
             self._push(layout, layout.chips, partial(self._check_memory, layout))
         while self._queue and self._queue[0][0] <= self._limit:
             cards, *_, layout, test = heappop(self._queue)
-            announce(f"{self._base.product.name}, {layout}, from {counted(cards, 'card')}")
+            announce(f"{self._base.product.name}, {layout}, from {format_count(cards, 'card')}")
             test()
         if not self._found:
             return self._shortfall()
@@ -162,7 +163,7 @@ class _Search:
         if cards <= most_cards:
             trial = best.simulate(deployment.replicas(most_cards), best.batches[-1])
             if missed := best.missed(trial):
-                where = f"{counted(most_cards, 'card')} with {deployment.layout}"
+                where = f"{format_count(most_cards, 'card')} with {deployment.layout}"
                 return late(deployment, missed, f"at P{targets.percentile:g} on {where}. {fits}")
         cards = max(cards, most_cards + 1)
         needs = f"With {deployment.layout}, this load takes at least {cards:,} cards"

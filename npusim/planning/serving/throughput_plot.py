@@ -10,8 +10,9 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from npusim.analysis.figures import NotebookFigure
 from npusim.analysis.plots.style import GREY, SERIES_COLOURS
+from npusim.base.units import format_count
 from npusim.planning.serving.load import Targets
-from npusim.planning.serving.plans import Point, counted
+from npusim.planning.serving.plans import Point
 
 _LABELS = {
     "ttft_ms": "time to first token (ms)",
@@ -29,7 +30,7 @@ def plot_throughput(
     for ax, (key, label) in zip(axes, _LABELS.items(), strict=True):
         for (entry, points), colour in zip(curves, cycle(SERIES_COLOURS)):
             cards = entry["cards"]
-            name = f"{entry['product']}: {counted(cards, 'card')}, tp {entry['tp']}"
+            name = f"{entry['product']}: {format_count(cards, 'card')}, tp {entry['tp']}"
             times_ms = [getattr(point.latency, key) for point in points]
             rates = [point.tokens_per_s / cards for point in points]
             ax.plot(times_ms, rates, ".-", color=colour, label=name.replace("$", r"\$"))

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from npusim.analysis import markup
+from npusim.analysis import html_page, markup
 from npusim.base.files import PathLike
 from npusim.planning import page
 from npusim.planning.models.configs import load_model
@@ -66,9 +66,9 @@ def sweep_notes(
 def write_sweep_page(
     path: PathLike, title: str, rows: pd.DataFrame, figure: Figure, notes: list[str]
 ) -> None:
-    parts = [page.picture(figure, title), markup.table(*shown_table(rows, _MOST_ROWS))]
+    parts = [html_page.picture(figure, title), markup.table(*shown_table(rows, _MOST_ROWS))]
     if len(rows) > _MOST_ROWS:
         parts.append(markup.paragraph(f"The CSV has {len(rows) - _MOST_ROWS:,} more rows."))
     if errors := list(dict.fromkeys(filter(None, rows["error"])))[:_MOST_ROWS]:
         parts += [markup.heading("Points without a result", 2), markup.bullets(errors)]
-    page.write_page(path, title, parts + (page.grounds(notes) if notes else []))
+    html_page.write_page(path, title, parts + (page.grounds(notes) if notes else []))
