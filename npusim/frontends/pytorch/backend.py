@@ -54,7 +54,7 @@ def register() -> None:
 
     import_all("npusim.frontends.pytorch.aten")
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
-    for name in ("amp", "graphs", "memory", "random"):
+    for name in npu._SUBMODULES:
         sys.modules[f"torch.npu.{name}"] = getattr(npu, name)
     torch.ops.npu.__class__ = _VendorOps
     library: Any = torch.library.Library

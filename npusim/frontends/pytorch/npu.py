@@ -229,3 +229,5 @@ def _submodule(name: str, *words: str) -> ModuleType:
 
 memory = _submodule("memory", "memory", "mem_get_info", "empty_cache")
 random = _submodule("random", "rng_state", "seed")
+utils = _submodule("utils", "device", "stream", "synchronize", "is_bf16_supported")
+_SUBMODULES = "amp", "graphs", "memory", "random", "utils"

@@ -139,8 +139,15 @@ def test_fused_adamw_joins_its_tensors(device, amsgrad):
     assert_close(on_npu.cpu().state_dict(), on_cpu.state_dict())
 
 
+def test_the_older_module_of_device_functions():
+    from torch_npu.npu.utils import current_device, set_device
+
+    set_device(0)
+    assert current_device() == torch.npu.current_device() == 0
+
+
 def test_a_missing_name_is_blamed_on_npusim():
-    modules = torch.npu, torch.npu.amp, torch.npu.memory, torch.ops.npu
+    modules = torch.npu, torch.npu.amp, torch.npu.memory, torch.npu.utils, torch.ops.npu
     for module in torch_npu, torch_npu.optim, torchair, *modules:
         with pytest.raises(AttributeError, match=r"npusim lacks torch\S+\.unheard_of"):
             _ = module.unheard_of

@@ -39,7 +39,7 @@ __version__ = torch.__version__.partition("+")[0]
 
 # For `import torch_npu.npu`, and `from torch_npu.npu.amp import autocast`.
 sys.modules[f"{__name__}.npu"] = npu
-for _name in ("amp", "graphs", "memory", "random"):
+for _name in npu._SUBMODULES:
     sys.modules[f"torch_npu.npu.{_name}"] = getattr(npu, _name)
 
 
