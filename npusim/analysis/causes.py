@@ -9,6 +9,11 @@ class Cause(NamedTuple):
     advice: str
 
 
+# The author of a Triton kernel writes no loops over elements.
+COMPILED_SCALAR_ADVICE = (
+    "Use fewer instances, as each pays a prologue, and load whole rows, as single elements go "
+    "through the scalar unit."
+)
 CAUSES = {
     "launch": Cause("kernel launch", "Fuse it with its neighbours, or give each call more work."),
     "hbm": Cause(

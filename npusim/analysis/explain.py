@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from npusim.analysis import markup
 from npusim.analysis.calls import find_call
-from npusim.analysis.causes import CAUSES
+from npusim.analysis.causes import CAUSES, COMPILED_SCALAR_ADVICE
 from npusim.analysis.critical_path import critical_path, totals_us
 from npusim.analysis.suggestions import Suggestion, is_unaligned, suggest_changes, suggestions_html
 from npusim.analysis.tuning.advice import Advice, advise
+from npusim.analysis.tuning.changes import is_compiled
 from npusim.base.errors import NpusimError
 from npusim.base.units import format_time
 from npusim.trace import Trace
@@ -78,6 +79,8 @@ def explain(trace: Trace, call: int | str | None = None) -> Explanation:
         sources_us = totals_us((stretch.source, stretch.duration_us) for stretch in path)
         if listed := _shares(dict(list(sources_us.items())[:_MOST_SOURCES]), duration_us):
             lines.append(f"The source lines with most of that path: {listed}.")
+        if cause == "scalar" and is_compiled(found.kernels[0]):
+            advice = COMPILED_SCALAR_ADVICE
         own = advise(found, trace.product)
         suggestions += own.edits
         lines += own.remarks if own.answers(cause) else [advice, *own.remarks]

@@ -24,7 +24,8 @@ class Outliner:
         self._program, self._line_bytes = program, line_bytes
         self._is_wanted, self._has_locks = program.kernel_class in _OUTLINED_CLASSES, False
         # Iterations differ in their copies of a buffer, so loops are followed once round them all.
-        self._period = lcm(*(buffer.copies for buffer in program.buffers))
+        # It takes two to see how far a transfer advances.
+        self._period = lcm(2, *(buffer.copies for buffer in program.buffers))
         self._ops: dict[Op, int] = {}
         self._flags: dict[Hashable, int] = {}
         self._origins: dict[int, int] = {}

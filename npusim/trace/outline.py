@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+# The name of the op with which each further instance of a Triton kernel starts.
+PROLOGUE = "prologue"
+
 
 class View(NamedTuple):
     """The bytes that an instruction reads or writes in a core's buffer."""

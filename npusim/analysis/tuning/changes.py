@@ -12,6 +12,8 @@ from npusim.analysis.tuning.words import listed, places
 from npusim.base.errors import DeadlockError
 from npusim.base.tensor import Space
 from npusim.base.units import format_bytes
+from npusim.trace.outline import PROLOGUE
+from npusim.trace.records import KernelRun
 
 # A change must save this share of the time; a larger form of one, this much more.
 LEAST_GAIN, _LEAST_FURTHER_GAIN = 0.05, 0.03
@@ -72,12 +74,17 @@ def _buffers(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
         for more in (1, 2):
             if groups := needed_groups(simulator, form, _fitting(simulator, form, more), more):
                 edited = edits.deepened(form, groups, more)
-                yield _deeper(sketch, edited, groups, factor)
+                yield _deeper(sketch, edited, groups, factor, is_compiled(simulator.run))
+
+
+def is_compiled(run: KernelRun) -> bool:
+    """Whether a compiler chose the kernel's tiles and syncs, as Triton's does."""
+    return run.outline is not None and run.outline.kernel_class != "user"
 
 
 def can_deepen(simulator: Simulator, sketch: Sketch, more: int) -> list[int]:
     """Where a compiler places the tiles, its author can ask only for double buffering."""
-    is_by_hand = simulator.run.outline and simulator.run.outline.kernel_class == "user"
+    is_by_hand = not is_compiled(simulator.run)
     return [n for n in edits.handed_on(sketch) if is_by_hand or sketch.groups[n].depth + more <= 2]
 
 
@@ -102,7 +109,9 @@ def needed_groups(simulator: Simulator, sketch: Sketch, chosen: list[int], more:
     return sorted(chosen)
 
 
-def _deeper(sketch: Sketch, edited: Sketch, chosen: list[int], factor: Fraction) -> Change:
+def _deeper(
+    sketch: Sketch, edited: Sketch, chosen: list[int], factor: Fraction, by_compiler: bool
+) -> Change:
     pipes = {n: own for n, own in edits.handed_on(edited).items() if n in chosen}
     names = {n: sketch.groups[n].tiles.name for n in pipes}
     turns = listed(dict.fromkeys(pipe for own in pipes.values() for pipe in own))
@@ -116,6 +125,9 @@ def _deeper(sketch: Sketch, edited: Sketch, chosen: list[int], factor: Fraction)
         f"{listed(old)} tile{'' if old == ['1'] else 's'}"
     )
     remedy = f"use {listed(new)} tiles in the {groups}"
+    if by_compiler:
+        finding = f"{turns} take turns on the blocks at {places(names.values())}"
+        remedy = "give them two buffers each, with multibuffer=True"
     settings: dict[str, Any] = {"depths": {names[n]: edited.groups[n].depth for n in pipes}}
     if factor != 1:
         remedy = f"halve the loop's tiles to make room, and {remedy}"
@@ -170,7 +182,12 @@ def _tiles(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
         moved = " to ".join(dict.fromkeys(map(format_bytes, sizes[:1] + sizes[-1:])))
         lines = places(_sources(changed))
         finding = f"The transfers at {lines} move {moved} each, too little to hide their latency"
-        remedy = f"make the tiles at {places(names)} {factor} times as {_larger(sketch, edited)}"
+        parts = "blocks" if is_compiled(simulator.run) else "tiles"
+        remedy = f"make the {parts} at {places(names)} {factor} times as {_larger(sketch, edited)}"
+        if any(each.op.name == PROLOGUE for each, _ in _dropped(sketch, edited)):
+            count = f"{simulator.run.tiles:,}"
+            finding = f"Each of {count} instances pays a prologue, for transfers of only {moved}"
+            remedy += ", in a grid as many times smaller"
         yield Change(edited, finding, remedy, _sources(changed), {"tile_factor": factor})
 
 
@@ -204,15 +221,15 @@ def _alignment(simulator: Simulator, sketch: Sketch) -> Iterator[Change]:
         yield Change(edited, finding, remedy, sources, {"alignment_bytes": line_bytes})
 
 
+def _dropped(sketch: Sketch, edited: Sketch) -> list[tuple[Statement, int]]:
+    """The statements that an edit changes or runs less often, as they were, with their counts."""
+    kept = {each for stream in edited.streams for each in leaves(stream)}
+    return [each for stream in sketch.streams for each in leaves(stream) if each not in kept]
+
+
 def _changed(sketch: Sketch, edited: Sketch) -> list[Statement]:
     """The transfers that an edit changes, as they were."""
-
-    def counted(own: Sketch) -> set[tuple[Statement, int]]:
-        return {each for stream in own.streams for each in leaves(stream)}
-
-    kept = counted(edited)
-    own = (each for stream in sketch.streams for each in leaves(stream))
-    return [each[0] for each in own if each[0].op.transfer and each not in kept]
+    return [each for each, _ in _dropped(sketch, edited) if each.op.transfer]
 
 
 def _resized(sketch: Sketch, edited: Sketch) -> list[str]:

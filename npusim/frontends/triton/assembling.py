@@ -1,8 +1,10 @@
 """A launch's program: which core runs which instances, and the operands that they reach."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
+from types import FunctionType
 
 import numpy as np
 
@@ -80,7 +82,7 @@ def _batches(share: list[tuple[int, Array]], prologue: float | None, phase: int)
 
 @contextmanager
 def assembled(
-    name: str,
+    function: FunctionType,
     device: Device,
     memory: Memory,
     placed: tuple[Lowering, Placement],
@@ -89,7 +91,8 @@ def assembled(
     is_one_loop: bool,
 ) -> Iterator[Program]:
     """The program, for as long as its workspace is held. `instances` are those interpreted."""
-    product, (lowering, _), layout = device.product, placed, Layout(*placed)
+    product, (lowering, _), code = device.product, placed, function.__code__
+    layout = Layout(*placed, f"{code.co_filename}:{code.co_firstlineno}")
     prologue_cycles = product.constants("", KERNEL_CLASS).prologue_cycles
     cycles = [_rough_cycles(task, product) for task in lowering.tasks]
     weights = [1 + prologue_cycles + _weight(schedule, cycles) for schedule in lowering.schedules]
@@ -103,10 +106,16 @@ def assembled(
     size_bytes = layout.workspace_bytes
     workspace = device.empty((cores, size_bytes), UINT8) if size_bytes else None
 
+    alike = defaultdict[int, list[Array]](list)
+    for each in instances.values():
+        alike[each.kind].append(each.addresses)
+
     def addresses(instance: int) -> Array:
-        model = instances[int(stands_for[instance])]
-        own = instances.get(instance, model)
-        return own.addresses if own.kind == model.kind else model.addresses
+        """One that was not interpreted borrows from each in turn, so that its transfers advance."""
+        kind, own = int(kinds[stands_for[instance]]), instances.get(instance)
+        if own and own.kind == kind:
+            return own.addresses
+        return alike[kind][instance // cores % len(alike[kind])]
 
     def stream(block: int) -> Stream:
         own_workspace = workspace and workspace.select(0, block)
@@ -120,7 +129,7 @@ def assembled(
     signatures = tuple(tuple((kind, len(each), n) for kind, each, n in own) for own in batches)
     try:
         yield Program(
-            name,
+            function.__name__,
             layout.unit,
             group_blocks(signatures, stream),
             reached(is_written=False),

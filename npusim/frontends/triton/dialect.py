@@ -162,7 +162,7 @@ def install() -> None:
         **in_core,
         "cdiv": _cdiv,
         **{name: partial(_lacking, name) for name in ("dot_scaled", "inline_asm_elementwise")},
-        "assume": extension.compile_hint,
+        "assume": lambda cond: None,
         "range": control.loop,
         "static_range": control.static_range,
         "static_print": control.builtin_print,

@@ -92,8 +92,13 @@ def scope(*args: Any, **hints: Any) -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def compile_hint(*args: Any, **hints: Any) -> None:
-    """Hints change neither the values nor the estimate."""
+def multibuffer(src: Any, size: Any) -> None:
+    if unwrapped(size) != 2:
+        raise ValueError(f"multibuffer takes the size 2, not {unwrapped(size)}")
+    running.recording.doubled.add(tagged(src).tag.value)
 
 
-multibuffer = compile_hint
+def compile_hint(ptr: Any, hint_name: Any, hint_val: Any = None) -> None:
+    """The other hints change neither the values nor the estimate."""
+    if unwrapped(hint_name) == "hivm.multi_buffer":
+        multibuffer(ptr, hint_val)

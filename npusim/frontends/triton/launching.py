@@ -201,7 +201,7 @@ class _Launch:
         placed = run.placed(self.multibuffer)
         warned = self._check_fit(placed)
         parts = run.memory, placed, run.instances, stands_for, self.is_one_loop
-        with assembled(self.name, device, *parts) as program:
+        with assembled(self.function, device, *parts) as program:
             if (trials := trials_us.get()) is not None:
                 trials.append(_cold_duration_us(device, program))
                 return

@@ -29,7 +29,7 @@ class Lowering:
 
     def __init__(self, recording: Recording, product: Product) -> None:
         self.values, self._ops, self._product = recording.values, list(recording.ops), product
-        self._demands = Demands(recording)
+        self._demands, self.doubled = Demands(recording), recording.doubled
         # Beside a cube, each vector core takes its part of every block.
         self.sub_cores = product.sub_cores if self._demands.has_dot else 1
         self._scalar_pipe = CUBE_S if self._demands.has_dot else S

@@ -40,10 +40,11 @@ class Placement:
                     self._moved.add(home)
             if task.is_in_place:
                 carried |= {tile.home for tile in task.writes if tile in task.reads}
-        for home in self._moved - carried:
-            is_looped = multibuffer and lowering.values[home.value].is_in_loop
+        for home in self.sizes.keys() - carried:
+            is_looped = home in self._moved and lowering.values[home.value].is_in_loop
+            is_doubled = (multibuffer and is_looped) or home.value in lowering.doubled
             if home.space in (Space.L0A, Space.L0B) or (
-                is_looped and home.space in (Space.UB, Space.L1)
+                is_doubled and home.space in (Space.UB, Space.L1)
             ):
                 self.copies[home] = 2
         # Kinds of instance that differ only in their transfers' lengths have the same lives.

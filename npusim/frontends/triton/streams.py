@@ -16,6 +16,7 @@ from npusim.frontends.triton.vector_steps import scalar_step
 from npusim.program import Buffer, Compute, Copy, Loop, Matmul, SetFlag, Stream, WaitFlag, Work
 from npusim.program.pipes import CUBE_CORE, CUBE_S, Pipe, S
 from npusim.program.programs import Unit
+from npusim.trace.outline import PROLOGUE
 
 
 class _Region(NamedTuple):
@@ -47,10 +48,10 @@ def _no_values(*_: object) -> None:
 
 
 class Layout:
-    """What the cores of a launch share."""
+    """What the cores of a launch share. The prologue has the `source` of the kernel itself."""
 
-    def __init__(self, lowering: Lowering, placement: Placement) -> None:
-        self.lowering, self.placement = lowering, placement
+    def __init__(self, lowering: Lowering, placement: Placement, source: str) -> None:
+        self.lowering, self.placement, self.source = lowering, placement, source
         self.addresses, tasks = placement.addresses(), lowering.tasks
         ends = [
             at + placement.total_bytes(h) for h, at in self.addresses.items() if h.space is Space.GM
@@ -156,7 +157,7 @@ class Core:
                 flag = "barrier", other
                 yield from (SetFlag(other, flag), WaitFlag(pipe, flag))
             steps = (scalar_step(batch.prologue_values),)
-            yield Compute("prologue", _no_values, (), (), steps, pipe)
+            yield Compute(PROLOGUE, _no_values, (), (), steps, pipe, self._layout.source)
         addresses = self._addresses(int(batch.instances[index]))
         yield from self._run(self._layout.lowering.schedules[batch.kind], addresses, 0)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import npusim
-from npusim.base.errors import NpusimWarning
+from npusim.base.errors import NpusimWarning, ProgramError
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -26,12 +26,16 @@ def pick_rows(table, indices, out, WIDTH: tl.constexpr):
     tl.store(out + rows[:, None] * WIDTH + columns[None, :], values)
 
 
-def timed(count, block, turns=1, stride=1, multibuffer=True, **options):
+def traced(count, block, turns=1, stride=1, multibuffer=True, **options):
     with npusim.Device("910b3", **{"timing_only": True} | options) as device:
         x, out = torch.empty(count * stride, device="npu"), torch.empty(count, device="npu")
         grid = (triton.cdiv(count, block * turns),)
         scale[grid](x, out, count, block, turns, stride, multibuffer=multibuffer)
-    return device.trace.calls[-1]
+    return device.trace
+
+
+def timed(*args, **kwargs):
+    return traced(*args, **kwargs).calls[-1]
 
 
 def test_sampled_instances_take_the_time_of_all():
@@ -116,3 +120,62 @@ def test_autotune_picks_by_simulated_time_and_stores_once(device):
     (call,) = (call for call in device.trace.calls if call.op == "increment")
     assert increment.best_config.kwargs == {"BLOCK": 4096}
     assert time_ms == call.duration_us / 1000 and (x.cpu() == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("block", "turns", "multibuffer", "kind", "words"),
+    [
+        (4096, 1, True, "tiles", "Each of 1,024 instances pays a prologue"),
+        (1024, 16, True, "tiles", "too little to hide their latency"),
+        (2048, 8, False, "tiles", "too little to hide their latency"),
+        (8192, 16, False, "buffers", "multibuffer=True"),
+    ],
+)
+@pytest.mark.parametrize("timing_only", [True, False])
+def test_an_explained_gain_is_that_of_the_edit(block, turns, multibuffer, kind, words, timing_only):
+    found = traced(
+        1 << 22, block, turns, multibuffer=multibuffer, timing_only=timing_only
+    ).explain()
+    (edit,) = (each for each in found.suggestions if each.kind == kind)
+    factor = edit.settings.get("tile_factor", 1)
+    multibuffer |= kind == "buffers"
+    edited = timed(1 << 22, block * factor, max(1, turns // factor), multibuffer=multibuffer)
+    assert edit.duration_us == pytest.approx(edited.duration_us, rel=0.1)
+    assert words in str(edit)
+
+
+def test_the_prologue_has_the_kernels_line():
+    found = traced(1 << 20, 128).explain()
+    assert next(iter(found.sources_us)) == f"{__file__}:{scale.fn.__code__.co_firstlineno}"
+    assert found.cause == "scalar" and "loops over elements" not in str(found)
+
+
+def test_a_gather_of_single_elements_is_explained():
+    @triton.jit
+    def gather(x, indices, out):
+        places = tl.program_id(0) * 512 + tl.arange(0, 512)
+        tl.store(out + places, tl.load(x + tl.load(indices + places)))
+
+    with npusim.Device("a2") as device:
+        x, out = torch.zeros(2, 48 * 512).npu()
+        gather[(48,)](x, torch.arange(48 * 512).npu(), out)
+    assert "load whole rows" in str(device.trace.explain("gather"))
+
+
+def test_a_kernel_may_ask_for_two_buffers_of_one_value():
+    from triton.language.extra.cann import extension
+
+    @triton.jit
+    def kernel(x, out, size: tl.constexpr):
+        for turn in range(4):
+            values = tl.load(x + turn * 1024 + tl.arange(0, 1024))
+            extension.multibuffer(values, size)
+            tl.store(out + turn * 1024 + tl.arange(0, 1024), tl.exp(values))
+
+    with npusim.Device("950") as device:
+        x, out = torch.zeros(2, 4096).npu()
+        kernel[(1,)](x, out, 2)
+        with pytest.raises(ProgramError, match="the size 2, not 3"):
+            kernel[(1,)](x, out, 3)
+    # Two of the load, and one of the result.
+    assert device.trace.calls[-1].kernels[0].buffer_bytes["ub"] == 3 * 4096
