@@ -14,6 +14,7 @@ from npusim.cli.output import console, plain, table
 from npusim.product import Product, load_product
 
 _PIPES = ("V", "S", "MTE2", "MTE3")
+_MOST_COLUMNS = 160
 _HEADINGS = {
     "npusim": "npusim",
     "cross_validated": "held out",
@@ -94,7 +95,9 @@ def print_errors(summary: dict[str, Any]) -> None:
             rows.add_row(*cells)
         if entries:
             out.print(title, style="bold")
-            out.print(rows)
+            # Squeezed into a narrow terminal, so many figures would leave no room for the names.
+            rows.width = out.measure(rows, options=out.options.update_width(_MOST_COLUMNS)).maximum
+            out.print(rows, crop=False)
             out.print()
 
     quantiles = "absolute error in percent: median, 90th percentile"

@@ -72,6 +72,11 @@ def test_the_baselines_by_hand(tmp_path, capsys):
     assert "roofline" in run(capsys, "validate", path)[1]
 
 
+def test_a_narrow_terminal_still_names_the_ops(table, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    assert " Mish " in run(capsys, "validate", table)[1]
+
+
 def test_measurements_of_another_chip_or_of_none_are_refused(table, tmp_path, capsys):
     status, _, message = run(capsys, "validate", table, "--product", "950")
     assert status == 2 and "no row was measured on 950pr" in message
