@@ -7,6 +7,8 @@ from collections.abc import Iterable
 PARAM_INVALID = 161002
 # The exit statuses with which a shell reports a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, BROKEN_PIPE = 130, 141
+# A shell adds this to the number of the signal that ended a program.
+SIGNALLED = 128
 
 
 class NpusimError(Exception):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from npusim.base.errors import SIGNALLED
 from npusim.base.limits import MAX_DEVICES
 from npusim.cli.output import print_message
 from npusim.frontends.ranks import end_marker
@@ -18,8 +19,6 @@ from npusim.frontends.ranks import end_marker
 _LIFELINE = "NPUSIM_LIFELINE"
 _LOOPBACK = "127.0.0.1"
 _POLL_S, _GRACE_S = 0.05, 3
-# A shell adds this to the number of the signal that ended a program.
-_SIGNALLED = 128
 
 
 def rank_variables(ranks: int) -> list[dict[str, str]]:
@@ -59,7 +58,7 @@ def run_ranks(arguments: Sequence[str], ranks: int) -> int:
 
 
 def _terminated(number: int, frame: object) -> None:
-    raise SystemExit(_SIGNALLED + number)
+    raise SystemExit(SIGNALLED + number)
 
 
 def _attend(running: dict[int, subprocess.Popen[bytes]]) -> int:
@@ -73,7 +72,7 @@ def _attend(running: dict[int, subprocess.Popen[bytes]]) -> int:
                 how = signal.strsignal(-status) if status < 0 else f"status {status}"
                 rest = "; the other ranks are stopped" if running else ""
                 print_message(f"error: rank {rank} failed ({how}){rest}")
-                return status if status > 0 else _SIGNALLED - status
+                return status if status > 0 else SIGNALLED - status
             end_marker(rank).touch()
     return 0
 

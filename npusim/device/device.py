@@ -15,6 +15,7 @@ import numpy as np
 from npusim.base.dtypes import Array, dtype_of
 from npusim.base.errors import HazardWarning, InputError, NoDataError
 from npusim.base.files import PathLike
+from npusim.base.hazard import Hazard
 from npusim.base.locking import locked
 from npusim.base.tensor import Tensor
 from npusim.device.races import Races, Work
@@ -30,7 +31,7 @@ from npusim.product import Overrides, Product, load_product
 from npusim.product.names import DEFAULT_PRODUCT
 from npusim.program import Program
 from npusim.trace import Trace
-from npusim.trace.records import Call, Hazard, KernelRun
+from npusim.trace.records import Call, KernelRun
 
 _entered: ContextVar[tuple["Device", ...]] = ContextVar("entered devices", default=())
 _MOST_REPEATS = 4096

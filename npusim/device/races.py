@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Tensor, overlaps
 from npusim.device.timeline import HOST_STREAM, Timeline
 from npusim.engine.memory import DeviceMemory
-from npusim.trace.records import Hazard
 
 # Of one stream's calls that the host has not waited for, this many are remembered.
 _MOST_PENDING = 1 << 16

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import NamedTuple
 
 from npusim.base.errors import BufferOverflowError
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Space, Tensor
 from npusim.engine.overlap import ViewIndex, shared_bytes
 from npusim.product import Product
 from npusim.program import Program
-from npusim.trace.records import Hazard
 
 VectorClock = dict[int, int]
 _MAX_HAZARDS, _RECENT = 100, 32
@@ -48,6 +48,20 @@ class Access:
     # The stream that issued it, and its place there.
     issuer: "IssueOrder"
     position: int
+
+
+class _Place(NamedTuple):
+    pipe: str
+    name: str
+    source: str
+
+
+class _InStream(NamedTuple):
+    """Within one stream, a sync before the `second` orders all that the first's `pipe` did."""
+
+    pipe: str
+    second: _Place
+    space: Space
 
 
 class History:
@@ -131,12 +145,11 @@ class HazardChecker:
         """Whether two writes of one pipe may land in either order."""
         return earlier is not access and self._tracks[access.track][1] in self._program.loose_pipes
 
-    def _is_mended(self, key: Any) -> bool:
+    def _is_mended(self, key: Hashable) -> bool:
         """The flag that a reader between two writes of one pipe lacks would order those too."""
-        places, space = key
-        if type(places) is not tuple or places[0] != places[1][0]:
+        if not isinstance(key, _InStream) or key.pipe != key.second.pipe:
             return False
-        others = (self.hazards.get(((pipe, places[1]), space)) for _, pipe in self._tracks)
+        others = (self.hazards.get(key._replace(pipe=pipe)) for _, pipe in self._tracks)
         return any(other and other.kind == "write-after-read" for other in others)
 
     def _register(self, view: Tensor, access: Access) -> list[int]:
@@ -194,10 +207,13 @@ class HazardChecker:
             first, wrote, second, writes = second, writes, first, wrote
         (core_a, pipe_a), (core_b, pipe_b) = self._tracks[first.track], self._tracks[second.track]
         # One report for each pair of places, however many cores and iterations repeat it.
-        places = (pipe_a, first.name, first.source), (pipe_b, second.name, second.source)
-        is_one_stream = first.issuer is second.issuer and core_a == core_b
-        # One sync before the second orders all that the first's pipe did, so the nearest is named.
-        key = (pipe_a, places[1]) if is_one_stream else frozenset(places), view.space
+        places = (
+            _Place(pipe_a, first.name, first.source),
+            _Place(pipe_b, second.name, second.source),
+        )
+        key: Hashable = frozenset(places), view.space
+        if first.issuer is second.issuer and core_a == core_b:
+            key = _InStream(pipe_a, places[1], view.space)
         distance = _apart(first, second)
         if distance >= self._distances.get(key, inf if len(self.hazards) < _MAX_HAZARDS else -1):
             return

@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.engine.launch import Launch
-from npusim.trace.records import INSTRUCTION_FIELDS, Hazard, KernelRun, Operand
+from npusim.trace.records import INSTRUCTION_FIELDS, KernelRun, Operand
 
 _BOUND_NAMES = {"V": "vector", "M": "cube", "S": "scalar"}
 # Below this use of every resource, the pipes mostly wait for one another.
@@ -93,7 +93,7 @@ def summarise(launch: Launch, rows: Array) -> KernelRun:
         vector_operations=round(total(rows["operations"] * ~on_cube)),
         buffer_bytes={str(space): size for space, size in launch.checker.peak_bytes.items()},
         sampled=bool((rows["weight"] != 1).any()),
-        hazards=(*launch.checker.found(), *(Hazard(*finding) for finding in program.findings)),
+        hazards=(*launch.checker.found(), *program.findings),
         tracks=tuple(launch.tracks),
         labels=tuple(launch.labels),
         instructions=instructions,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Space, Tensor
 from npusim.program.buffers import Buffer, TileGroup
 from npusim.program.instructions import Stream
@@ -50,17 +51,6 @@ class Hop(NamedTuple):
         return self.latency_us + self.size_bytes / self.bytes_per_s * 1e6
 
 
-class Finding(NamedTuple):
-    """A fault in a user's kernel, which the trace lists among the hazards."""
-
-    kind: str
-    message: str
-    memory: str
-    start_byte: int
-    end_byte: int
-    sources: tuple[str, ...]
-
-
 class Traced(NamedTuple):
     """What tracing showed of a user's kernel, whose groups and loops keep the same promises."""
 
@@ -98,7 +88,7 @@ class Program:
     kernel: str = ""
     kernel_class: str = "user"
     # Faults that the streams themselves notice. They may add to it as they are read.
-    findings: Collection[Finding] = ()
+    findings: Collection[Hazard] = ()
     # What the user calls the operands, by origin, for messages.
     operand_names: Mapping[int, str] = field(default_factory=dict)
     traced: Traced | None = None

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple
 
 from npusim.base.dtypes import Array
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Tensor
 from npusim.trace.intervals import interval_us
 from npusim.trace.outline import Outline
@@ -47,18 +48,6 @@ class Operand(NamedTuple):
     @property
     def elements(self) -> int:
         return prod(self.shape)
-
-
-@dataclass(frozen=True)
-class Hazard:
-    """A fault of a program that a real chip would show only as an occasional wrong value."""
-
-    kind: str
-    message: str
-    memory: str
-    start_byte: int
-    end_byte: int
-    sources: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)

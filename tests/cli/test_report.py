@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.base.hazard import Hazard
 from npusim.cli import main
 from npusim.trace import Trace
-from npusim.trace.records import Hazard
 
 
 class Page(HTMLParser):

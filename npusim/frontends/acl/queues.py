@@ -5,12 +5,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from npusim.base.errors import RefusedError, require
+from npusim.base.hazard import Hazard
 from npusim.device import Device, current_device
 from npusim.device.timeline import DEFAULT_STREAM, HOST_STREAM, Mark
 from npusim.frontends.acl import enum_values as c
 from npusim.frontends.acl.state import current_state, report, returns_status
 from npusim.frontends.cards import cards
-from npusim.trace.records import Call, Hazard
+from npusim.trace.records import Call
 
 __all__ = [
     "aclrtCreateEvent",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from npusim.base.errors import InputError, ProgramError
+from npusim.base.errors import SIGNALLED, InputError, ProgramError
 from npusim.base.units import format_bytes
 from npusim.frontends.acl.queues import drain_streams
 from npusim.frontends.acl.state import Block, current_state
@@ -22,8 +22,6 @@ from npusim.frontends.cann.source_lines import SourceLines
 from npusim.frontends.cann.toolkit import cached_toolkit, compile_source
 from npusim.frontends.cards import cards
 
-# A shell adds this to the number of the signal that ended a program.
-_SIGNALLED = 128
 _SHOWN_LEAKS = 20
 
 
@@ -68,7 +66,7 @@ def _attend(process: subprocess.Popen[bytes], channel: Channel, say: Callable[[s
         status = process.wait()
     except KeyboardInterrupt:
         say("interrupted")
-        return _SIGNALLED + signal.SIGINT
+        return SIGNALLED + signal.SIGINT
     except ProgramError as error:
         say(f"error: {error}")
         return error.exit_status
@@ -81,7 +79,7 @@ def _attend(process: subprocess.Popen[bytes], channel: Channel, say: Callable[[s
     if status < 0:
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         say(f"error: the program was ended by {name} ({signal.strsignal(-status)}){place}")
-        return _SIGNALLED - status
+        return SIGNALLED - status
     for card in cards():
         with card:
             drain_streams()

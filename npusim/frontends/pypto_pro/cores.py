@@ -17,6 +17,7 @@ from greenlet import getcurrent, greenlet
 from npusim import program
 from npusim.base.dtypes import UINT32, Array
 from npusim.base.errors import NoDataError, NpusimError
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Shape, Space, Tensor
 from npusim.device import Device
 from npusim.frontends.pypto_pro.compiling import COMPILER, Compiler
@@ -29,7 +30,6 @@ from npusim.frontends.pypto_pro.tracing.indices import settled
 from npusim.program import Compute, Copy, Deferred, Step, Work
 from npusim.program.buffers import TileGroup
 from npusim.program.pipes import CUBE_CORE, Pipe, pipes_of
-from npusim.program.programs import Finding
 
 if TYPE_CHECKING:
     from npusim.frontends.pypto_pro.tiles import Tile
@@ -55,7 +55,7 @@ class KernelLaunch:
     # The origins of the arguments that hold values in a timing-only run, and of those written.
     known: set[int]
     written: set[int]
-    findings: dict[Hashable, Finding] = field(default_factory=dict)
+    findings: dict[Hashable, Hazard] = field(default_factory=dict)
     tile_groups: dict[TileGroup, None] = field(default_factory=dict)
     # For ops that keep something across cores, under a key of their own.
     state: dict[Hashable, Any] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class KernelLaunch:
         self.cores_left = self.blocks * len(self.sub_cores)
 
     def _report_unpaired(self, message: str, *sources: str) -> None:
-        finding = Finding(
+        finding = Hazard(
             "unpaired-sync", f"{self.name}: {sources[-1]}: {message}", "", 0, 0, sources
         )
         self.findings.setdefault((finding.kind, sources), finding)
@@ -73,7 +73,7 @@ class KernelLaunch:
     def report(self, kind: str, message: str, space: Space, span: Shape, *sources: str) -> None:
         """List a fault among the hazards, once. The last of `sources` is the line at fault."""
         text = f"{self.name}: {sources[-1]}: {message}"
-        finding = Finding(kind, text, space.upper(), span[0], span[1], sources)
+        finding = Hazard(kind, text, space.upper(), span[0], span[1], sources)
         self.findings.setdefault((kind, sources), finding)
 
 

@@ -30,7 +30,6 @@ from npusim.frontends.triton.placing import Placement
 from npusim.frontends.triton.recording import Instance, Recording
 from npusim.frontends.triton.rewriting import rewritten
 from npusim.program import Program
-from npusim.trace.records import Hazard
 
 _MOST_INSTANCES = 65535
 _ONE_LOOP = "TRITON_ALL_BLOCKS_PARALLEL"
@@ -209,7 +208,7 @@ class _Launch:
         overflow.warn(warned + [f"{self.name}: {note}" for note in notes if "depends on" in note])
         # A finding belongs to this launch's data, not to the schedule that equal launches share.
         findings = run.memory.findings.values()
-        device.report([Hazard(*f._replace(message=f"{self.name}: {f.message}")) for f in findings])
+        device.report([replace(f, message=f"{self.name}: {f.message}") for f in findings])
         for operand, block in zip(run.memory.operands, self.arguments.blocks, strict=False):
             block.known &= not operand.is_written
 

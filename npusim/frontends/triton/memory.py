@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import UINT8, Array, DType, dtype_of
+from npusim.base.hazard import Hazard
 from npusim.base.tensor import Tensor
 from npusim.device import Device
 from npusim.frontends.triton import patterns
 from npusim.frontends.triton.recording import REGISTER, Access, Recording, Tag, long_axes
-from npusim.program.programs import Finding
 
 Coordinates = tuple[int, ...]
 
@@ -51,7 +51,7 @@ class Memory:
         self, device: Device, recording: Recording, operands: list[Operand], stores: bool
     ) -> None:
         self.operands, self.stores = operands, stores
-        self.findings: dict[Hashable, Finding] = {}
+        self.findings: dict[Hashable, Hazard] = {}
         self.grid: Coordinates = (1, 1, 1)
         self.instance = 0
         self._device, self._recording = device, recording
@@ -234,7 +234,7 @@ class Memory:
 
     def _report(self, kind: str, message: str, start: int, size: int) -> None:
         source = self._recording.source
-        finding = Finding(kind, message, "GM", start, start + size, (source,))
+        finding = Hazard(kind, message, "GM", start, start + size, (source,))
         self.findings.setdefault((kind, source), finding)
 
     def _report_outside(self, name: str, operand: Operand | None, address: int, size: int) -> None:
