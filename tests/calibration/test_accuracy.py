@@ -55,6 +55,17 @@ def test_calibrating_recovers_a_cards_constants(table, capsys):
     assert after["npusim"]["p90"] < 5 < before["npusim"]["median"]
 
 
+def test_a_held_constant_keeps_its_value_and_its_mark(table, tmp_path, capsys):
+    command = "calibrate", table, "--product", "a2", "-o", tmp_path / "card.yaml", "--rounds", "1"
+    assert run(capsys, *command, "--hold", "hbm.efficiency")[0] == 0
+    fitted, shipped = map(npusim.load_product, (tmp_path / "card.yaml", "a2"))
+    assert fitted.hbm.efficiency == shipped.hbm.efficiency
+    assert fitted.marks["hbm.efficiency"] == shipped.marks["hbm.efficiency"]
+    assert fitted.marks["kernels.Mish.code"].source == "card.csv"
+    status, _, message = run(capsys, *command, "--hold", "hbm.size")
+    assert status == 2 and "--hold hbm.size: give one of" in message
+
+
 def test_calibrating_never_replaces_the_measurements(table, capsys):
     status, _, message = run(capsys, "calibrate", f"{table}=a2", "--product", "a2", "-o", table)
     assert status == 2 and "would replace the measurements" in message
