@@ -80,14 +80,14 @@ dma:
   l0c_to_gm: {rate: 114 B/cycle, latency: 45 ns}
   l0c_to_l1: {rate: 128 B/cycle, latency: 20 ns}
 
-transfers: {line: 512 B}
+transfers: {line: 512 B, burst_overhead: 16 B, burst_cycles: 5.3}
 l2: {bandwidth: 5.2 TB/s}
 hbm: {first_miss: 0.35 us}
 launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes:
   user: {spread: 1.25}
   generic: {spread: 3.0}
-  triton: {prologue_cycles: 1180, scalar_setup_cycles: 430, spread: 1.5}
+  triton: {prologue_cycles: 1176, scalar_setup_cycles: 440, spread: 1.5}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:
@@ -127,6 +127,8 @@ marks:
     keys: [interconnect.launch]
   - fitted: the pipe times of the Add example of hicann/asc-devkit
     keys: [vector.startup_cycles, vector.bank_conflict_cycles, scalar.element_cycles]
+  - fitted: the copies of 128-byte rows in the data-copy example of hicann/asc-devkit
+    keys: [transfers.burst_overhead, transfers.burst_cycles]
   - fitted: the cube time of float32 convolutions in a profile of AlexNet
     keys: [cube.hf32_depth]
   - assumed: no figure is published

@@ -13,7 +13,7 @@ awk 'NR == 1 || NR % 5 == 2' "$data/silicon/a3-sweeps.csv" > "$sample/a3-sweeps.
 grep -E '^(set|a3-sweep),' "$data/silicon/collectives.csv" > "$sample/collectives.csv"
 
 case "$family" in
-a2) files=(
+a2) inputs=(
     "$data/silicon/bench.csv"
     "$data/silicon/bench.csv=910b3"
     "$sample/a3-sweeps.csv=a3"
@@ -22,9 +22,11 @@ a2) files=(
     "$data/profiles/qwen3-train-last-stage-910b4.csv=910b4"
     "$data/profiles/longcat-decode-a3.csv.gz=a3"
     "${examples[@]/%/=910b1}"
+    # The copies show these alone. Library rows would move them to make up for other errors.
+    --hold transfers.burst_overhead --hold transfers.burst_cycles
 ) ;;
-a3) files=("$sample/collectives.csv") ;;
-950) files=("$data/silicon/bench.csv" "${examples[@]}") ;;
+a3) inputs=("$sample/collectives.csv") ;;
+950) inputs=("$data/silicon/bench.csv" "${examples[@]}") ;;
 esac
-npusim calibrate "${files[@]}" --product "$family" \
+npusim calibrate "${inputs[@]}" --product "$family" \
     --extends "$family.yaml" -o "$here/$family-fitted.yaml" "$@"

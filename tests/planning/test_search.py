@@ -40,14 +40,22 @@ def short_simulations():
         yield
 
 
-def test_the_grid_is_within_3_percent_of_the_engine():
+def grid_errors(seed):
     engine, grid = (Steps(deployed(), Layers.of(deployed(), exact)) for exact in (True, False))
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     cases = [(Steps.decode, *sizes) for sizes in random.integers(1, (80, 3000), (8, 2)).tolist()]
     cases += [(Steps.prefill, 1, length) for length in random.integers(1, 1200, 4).tolist()]
-    for phase, count, tokens in cases:
-        expected_us = total_us(phase(engine, count, tokens))
-        assert total_us(phase(grid, count, tokens)) == pytest.approx(expected_us, rel=0.03)
+    return [total_us(step(grid, *n)) / total_us(step(engine, *n)) - 1 for step, *n in cases]
+
+
+def test_the_grid_is_within_3_percent_of_the_engine():
+    assert np.abs(grid_errors(0)).max() <= 0.03
+
+
+def test_the_grid_is_unbiased_over_many_steps():
+    errors = np.array([grid_errors(seed) for seed in range(15)])
+    assert abs(errors.mean()) < 0.005
+    assert np.all(np.percentile(abs(errors), [50, 90, 100]) < [0.015, 0.03, 0.075])
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

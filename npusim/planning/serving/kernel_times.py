@@ -24,7 +24,8 @@ from npusim.product import Product
 _ROWS = (1, 128, 256, 1024, 4096)
 _SEQUENCES = (1, 4, 16, 64, 256)
 _KEYS = (1, 128, 512, 2048, 8192, 32768)
-_CACHED_KEYS = (1, 128, 512, 1024, 2048, 4096, 8192, 32768)
+# Keys go in blocks of 512. Knots at whole blocks would lie above the times between them.
+_CACHED_KEYS = (1, 128, 384, 768, 1792, 3840, 7936, 32768)
 _QUERY_ROWS = (1, 16, 128, 512)
 _EXPERTS = (1, 4, 16, 64)
 _EXPERT_ROWS = (1, 128, 512)

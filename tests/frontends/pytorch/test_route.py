@@ -200,7 +200,8 @@ def test_hf32_doubles_the_rate_of_the_cube(group, function, shapes, default):
     def cube_us(allowed):
         getattr(torch.npu, group).allow_hf32 = allowed
         (call,) = launched(function, *shapes, dtype=torch.float32)
-        return sum(k.duration_us * k.pipe_busy["M"] for k in call.kernels if k.cube_flops)
+        # Over all cores, as the two may use different numbers of them.
+        return sum(k.block_dim * k.duration_us * k.pipe_busy.get("M", 0) for k in call.kernels)
 
     assert getattr(torch.npu, group).allow_hf32 is default
     assert 1.8 < cube_us(False) / cube_us(True) <= 2
