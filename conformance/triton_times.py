@@ -1,21 +1,25 @@
 """Time measured Triton kernels from their published sources, and fit the class's constants.
 
-    python conformance/triton_times.py VTRITON KERNELS.csv [--fit]
+    python conformance/triton_times.py VTRITON KERNELS.csv [--fit] [--profiles FOLDER]
 
 VTRITON is a checkout of shane-kshongmo/vTriton. The CSV's rows of the set `triton` name a source
-there in their note, and give each pipe's time in their attributes.
+there in their note, and give each pipe's time in their attributes. The folder holds profiles of
+other kernels from there, to which nothing is fitted.
 """
 
 import argparse
 import csv
 import json
+import os
 import re
 import runpy
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import least_squares
 
 import npusim
@@ -24,6 +28,11 @@ PRODUCT = "910b3"
 PIPES = {"S": "scalar", "V": "vec", "MTE2": "mte2", "MTE3": "mte3"}
 CONSTANTS = ("prologue_cycles", "scalar_setup_cycles")
 STEP_CYCLES = 340
+PROFILES = {
+    "triton-seeded-910b3.csv": "seeded_serial_bench.py",
+    "triton-kda-910b3.csv": "chunk_kda_bwd_kernel_wy_dqkg_fused_opt_v2.py",
+    "triton-qkv-910b4.csv": "split_qkv_rmsnorm_mrope.py",
+}
 
 
 def measured_us(row):
@@ -62,11 +71,30 @@ def fitted(cases, start):
     return tuple(round(n) if slope.any() else 0 for n, slope in zip(found, slopes, strict=True))
 
 
+def check_profile(profile, source):
+    """Run a script that ends with the profile's Triton kernel."""
+    # The one script that has a setting was profiled at this size, as the rows' shapes show.
+    os.environ["SEED_N_A"] = str(1 << 22)
+    product = profile.stem.rpartition("-")[2]
+    with npusim.Device(product, timing_only=True) as device, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        runpy.run_path(str(source), run_name="__main__")
+    (run,) = device.trace.calls[-1].kernels
+    rows = pd.read_csv(profile)
+    median = rows[rows["Op Name"] == run.name].median(numeric_only=True)
+    duration_us, busiest = median["Task Duration(us)"], median.filter(like="_ratio").idxmax()
+    print(
+        f"{source.stem}: {run.duration_us / duration_us - 1:+.0%} of {duration_us:.0f} us; "
+        f"the busiest pipe is {max(run.pipe_busy, key=run.pipe_busy.get)} ({busiest})"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checkout", type=Path)
     parser.add_argument("measurements", type=Path)
     parser.add_argument("--fit", action="store_true", help="also fit, leaving out each kernel")
+    parser.add_argument("--profiles", type=Path, help="also run the kernels of these profiles")
     arguments = parser.parse_args()
     if not arguments.measurements.is_file():
         parser.error(f"{arguments.measurements}: no such file")
@@ -93,6 +121,8 @@ def main():
             print(f"  fitted without {row['op']}, to {cycles} cycles: {error:+.0%}")
     if arguments.fit:
         print("Fitted to all:", dict(zip(CONSTANTS, fitted(cases, start), strict=True)))
+    for profile, source in PROFILES.items() if arguments.profiles else ():
+        check_profile(arguments.profiles / profile, arguments.checkout / "test" / source)
     return met
 
 

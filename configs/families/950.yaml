@@ -88,7 +88,7 @@ launch: {first_core_share: 0.1, fetch_rate: 0.25 B/cycle}
 classes:
   user: {spread: 1.25}
   generic: {spread: 3.0}
-  triton: {prologue_cycles: 1176, scalar_setup_cycles: 440, spread: 2.0}
+  triton: {prologue_cycles: 1176, scalar_setup_cycles: 440, spread: 2.5}
 aicpu: {cores: 6, launch: 40 us, element: 4 ns}
 
 interconnect:

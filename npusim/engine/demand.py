@@ -132,7 +132,7 @@ def _walk(program: Program, demand: Demand, capacity_bytes: int, stride: int) ->
     table = np.array(rows)
     for write, totals in ((False, demand.read_bytes), (True, demand.written_bytes)):
         for index, asked_bytes in totals.items():
-            own = table[(table[:, 0] == index) & (table[:, 1] == write), 2:]
+            own = table[(table[:, 0] == index) & (table[:, 1] == write) & (table[:, 2] > 0), 2:]
             if len(own) < 2:
                 continue
             walked, recent = own.sum(0), own[len(own) // 2 :].sum(0)

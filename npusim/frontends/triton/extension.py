@@ -102,3 +102,5 @@ def compile_hint(ptr: Any, hint_name: Any, hint_val: Any = None) -> None:
     """The other hints change neither the values nor the estimate."""
     if unwrapped(hint_name) == "hivm.multi_buffer":
         multibuffer(ptr, hint_val)
+    elif unwrapped(hint_name) == "mayDiscretememaccess":
+        running.recording.scalarised.add(tagged(ptr).tag.value)

@@ -30,6 +30,7 @@ class Lowering:
     def __init__(self, recording: Recording, product: Product) -> None:
         self.values, self._ops, self._product = recording.values, list(recording.ops), product
         self._demands, self.doubled = Demands(recording), recording.doubled
+        self._scalarised = recording.scalarised
         # Beside a cube, each vector core takes its part of every block.
         self.sub_cores = product.sub_cores if self._demands.has_dot else 1
         self._scalar_pipe = CUBE_S if self._demands.has_dot else S
@@ -143,20 +144,30 @@ class Lowering:
         first, *rest = access.shape
         return access._replace(shape=(ceil_div(first, self.sub_cores), *rest))
 
+    def _is_direct(self, number: int, access: Access) -> bool:
+        """Whether the cube's own transfers can move a value."""
+        return not (access.is_gathered or access.is_selected or number in self._scalarised)
+
     def _move(self, op: Op, access: Access, task: Task) -> None:
         """Emit a transfer between an operand and the unified buffer."""
         work, pieces = self._product.work, access.shape[0]
+        if not pieces:
+            return
         indices = self._in_buffer(self._demands.indices(op.inputs[0])) if access.is_gathered else ()
-        if access.is_gathered and access.shape[1] == 1:
+        is_scalarised = (op.value if task.loaded else op.inputs[-1]) in self._scalarised
+        if is_scalarised or (access.is_gathered and access.shape[1] == 1):
             name, reads = "gather" if task.loaded else "scatter", (*task.reads, *indices)
+            elements = prod(access.shape)
             if self._product.vector.register_based:
-                threads = ceil_div(pieces, self.sub_cores) * work.thread_gathers
+                threads = ceil_div(elements, self.sub_cores) * work.thread_gathers
                 task = task._replace(pipe=V, steps=(Step("gather", FLOAT32, threads),))
             else:
-                steps = (scalar_step(pieces * work.far_element_values),)
-                task = task._replace(pipe=S, steps=steps, is_split=False)
+                # Only an element at an irregular address misses the scalar unit's cache.
+                far = pieces * access.is_gathered
+                values = (far * work.far_element_values + elements - far) / self.sub_cores
+                task = task._replace(pipe=S, steps=(scalar_step(values),))
             self._emit(task._replace(name=name, reads=reads))
-        elif pieces:
+        else:
             if access.is_gathered:
                 self._scalar("addresses", pieces * work.indexed_row_values, indices)
             self._emit(task)
@@ -167,8 +178,7 @@ class Lowering:
         if not value.shape:
             self._scalar("load", self._product.work.far_element_values)
             return
-        is_direct = not (access.is_gathered or access.is_selected)
-        if "cube" in users and is_direct:
+        if "cube" in users and self._is_direct(op.value, access):
             tile = held[Space.L1] = self._tile(op.value, Space.L1)
             if access.shape[0]:
                 self._emit(Task("copy", value.source, CUBE_MTE2, (), (tile,), loaded=access))
@@ -191,7 +201,7 @@ class Lowering:
             self._scalar("store", self._product.work.far_element_values, self._in_buffer([data]))
             return
         result = self._held.get(data, {}).get(Space.L0C)
-        if result and access.shape[0] and not (access.is_gathered or access.is_selected):
+        if result and access.shape[0] and self._is_direct(data, access):
             self._emit(task._replace(pipe=FIX, reads=(result,)))
             return
         reads = self._in_buffer([data])

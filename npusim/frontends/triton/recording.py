@@ -95,8 +95,9 @@ class Recording:
         self.most_turns = most_turns
         # By source line, the operands whose data decide an address, a mask or a branch there.
         self.steered: dict[str, int] = {}
-        # The values for which the kernel asks for two buffers.
+        # The values for which the kernel asks for two buffers, and for moves element by element.
         self.doubled: set[int] = set()
+        self.scalarised: set[int] = set()
         self.is_paused = False
         # The innermost of the user's functions, and the calls that led to it.
         self.frame: FrameType | None = None

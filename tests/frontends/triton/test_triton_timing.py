@@ -179,3 +179,41 @@ def test_a_kernel_may_ask_for_two_buffers_of_one_value():
             kernel[(1,)](x, out, 3)
     # Two of the load, and one of the result.
     assert device.trace.calls[-1].kernels[0].buffer_bytes["ub"] == 3 * 4096
+
+
+@pytest.mark.parametrize("hinted", ["load", "store"])
+def test_the_discrete_access_hint_moves_elements_one_by_one(hinted):
+    from triton.language.extra.cann import extension
+
+    @triton.jit
+    def kernel(x, out, hinted: tl.constexpr):
+        values = tl.load(x + tl.arange(0, 4096))
+        doubled = values + values
+        if hinted:
+            extension.compile_hint(values if hinted == "load" else doubled, "mayDiscretememaccess")
+        tl.store(out + tl.arange(0, 4096), doubled)
+
+    with npusim.Device("910b3", overrides={"scalar.element_cycles": 36}) as device:
+        x, out = torch.rand(2, 4096).npu()
+        for each in ("", hinted):
+            kernel[(1,)](x, out, each)
+        plain, slow = device.trace.calls[-2:]
+        assert torch.equal(out.cpu(), 2 * x.cpu())
+    assert slow.duration_us - plain.duration_us == pytest.approx(4096 * 36 / 1800, rel=0.03)
+    assert slow.kernels[0].bound == "scalar" and not slow.all_hazards
+
+
+def test_a_dot_waits_for_the_elements_that_the_vector_cores_gather(device):
+    @triton.jit
+    def kernel(a, indices, out):
+        places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        picked = tl.load(a + tl.load(indices + places))
+        tl.store(out + places, tl.dot(picked, tl.load(a + places)))
+
+    a, out = torch.ones(32, 32).half().npu(), torch.empty(32, 32, device="npu")
+    kernel[(1,)](a, torch.arange(1024).int().npu(), out)
+    (run,) = device.trace.calls[-1].kernels
+    rows = device.trace.instructions
+    gathers, (matmul,) = (rows[rows.instruction == name].start_us for name in ("gather", "matmul"))
+    assert len(gathers) == 2 and matmul > gathers.max()
+    assert max(run.pipe_busy, key=run.pipe_busy.get) == "vector.S" and not run.hazards
