@@ -19,10 +19,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import least_squares
 
 import npusim
+from npusim.frontends.profile.reading import read_profile
 
 PRODUCT = "910b3"
 PIPES = {"S": "scalar", "V": "vec", "MTE2": "mte2", "MTE3": "mte3"}
@@ -80,9 +80,9 @@ def check_profile(profile, source):
         warnings.simplefilter("ignore")
         runpy.run_path(str(source), run_name="__main__")
     (run,) = device.trace.calls[-1].kernels
-    rows = pd.read_csv(profile)
-    median = rows[rows["Op Name"] == run.name].median(numeric_only=True)
-    duration_us, busiest = median["Task Duration(us)"], median.filter(like="_ratio").idxmax()
+    rows = [row for row in read_profile(profile) if row.name == run.name]
+    duration_us = np.median([row.measured_us for row in rows])
+    busiest = max(PIPES, key=lambda pipe: np.median([row.pipes_us[pipe] for row in rows]))
     print(
         f"{source.stem}: {run.duration_us / duration_us - 1:+.0%} of {duration_us:.0f} us; "
         f"the busiest pipe is {max(run.pipe_busy, key=run.pipe_busy.get)} ({busiest})"

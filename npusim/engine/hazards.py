@@ -207,13 +207,11 @@ class HazardChecker:
             first, wrote, second, writes = second, writes, first, wrote
         (core_a, pipe_a), (core_b, pipe_b) = self._tracks[first.track], self._tracks[second.track]
         # One report for each pair of places, however many cores and iterations repeat it.
-        places = (
-            _Place(pipe_a, first.name, first.source),
-            _Place(pipe_b, second.name, second.source),
-        )
-        key: Hashable = frozenset(places), view.space
+        later = _Place(pipe_b, second.name, second.source)
         if first.issuer is second.issuer and core_a == core_b:
-            key = _InStream(pipe_a, places[1], view.space)
+            key: Hashable = _InStream(pipe_a, later, view.space)
+        else:
+            key = frozenset((_Place(pipe_a, first.name, first.source), later)), view.space
         distance = _apart(first, second)
         if distance >= self._distances.get(key, inf if len(self.hazards) < _MAX_HAZARDS else -1):
             return

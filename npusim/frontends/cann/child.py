@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from npusim.base.errors import SIGNALLED, InputError, ProgramError
+from npusim.base.errors import INTERRUPTED, SIGNALLED, InputError, ProgramError
 from npusim.base.units import format_bytes
 from npusim.frontends.acl.queues import drain_streams
 from npusim.frontends.acl.state import Block, current_state
@@ -66,7 +66,7 @@ def _attend(process: subprocess.Popen[bytes], channel: Channel, say: Callable[[s
         status = process.wait()
     except KeyboardInterrupt:
         say("interrupted")
-        return SIGNALLED + signal.SIGINT
+        return INTERRUPTED
     except ProgramError as error:
         say(f"error: {error}")
         return error.exit_status
